@@ -1,0 +1,25 @@
+"""vqa-evolve. The names in `__all__` are the public API; the subpackages are not."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `evolve --help` loads none of the heavy libraries.
+_HOMES = {
+    "EvolveError": "errors",
+    "InputError": "errors",
+    "RunError": "errors",
+}
+
+__all__ = [*_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'evolve' has no attribute {name!r}")
+    return getattr(import_module(f"evolve.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

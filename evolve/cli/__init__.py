@@ -1,0 +1,10 @@
+"""The command line: parse, call, print. Commands import their work lazily, to keep `--help` quick."""
+
+from evolve.cli import cluster, data, evaluation, report, study
+from evolve.cli.app import app
+
+__all__ = ["cluster", "data", "evaluation", "main", "report", "study"]
+
+
+def main() -> None:
+    app(prog_name="evolve")

@@ -1,0 +1,114 @@
+"""What every command shares: `--json`, exit statuses, and groups of options."""
+
+import errno
+import json
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import asdict, is_dataclass
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from evolve import __version__
+from evolve.errors import InputError, RunError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+# The result (a dataclass or a dict), and the same for people.
+Output = tuple[Any, str]
+Command = Callable[..., Output]
+_Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"vqa-evolve {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find, and test, the best way to ask a vision-language model multiple-choice questions."""
+
+
+def command(
+    name: str, parent: typer.Typer = app, **groups: Callable[..., Any]
+) -> Callable[[Command], Command]:
+    """Register a command. Each of `groups` lends its parameters, and its result fills the one it is named for."""
+
+    def register(function: Command) -> Command:
+        lent = {target: signature(group).parameters for target, group in groups.items()}
+
+        def invoke(as_json: bool, **given: Any) -> None:
+            def work() -> Output:
+                built = {t: groups[t](**{key: given.pop(key) for key in keys}) for t, keys in lent.items()}
+                return function(**given, **built)
+
+            _execute(work, as_json)
+
+        own = signature(function).parameters
+        parameters = [p for key in own for p in (lent[key].values() if key in lent else [own[key]])]
+        parameters.append(Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=_Json))
+        invoke.__signature__ = Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])  # type: ignore[attr-defined]
+        invoke.__annotations__ = {p.name: p.annotation for p in parameters}
+        parent.command(name, help=function.__doc__)(invoke)
+        return function
+
+    return register
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a live progress display swaps the stream.
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
+def _execute(work: Callable[[], Output], as_json: bool) -> None:
+    logger = logging.getLogger("evolve")
+    logger.handlers = [_Notes()]
+    logger.setLevel(logging.INFO)
+    # Pre-emption then unwinds like Ctrl-C, which closes logs and stops servers.
+    signal.signal(signal.SIGTERM, lambda *_: _interrupt())
+    try:
+        result, text = work()
+    except InputError as error:
+        _fail(str(error), 2, as_json)
+    except RunError as error:
+        _fail(str(error), 1, as_json)
+    except KeyboardInterrupt:
+        _fail("Interrupted. The same command resumes.", 1, as_json)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE):
+            _fail(f"{where}{error.strerror}. Free or mend the disk; the same command resumes.", 1, as_json)
+        _fail(f"{where}{error.strerror or error}. Check the path and its permissions.", 2, as_json)
+    if as_json:
+        plain = asdict(result) if is_dataclass(result) and not isinstance(result, type) else result
+        print(json.dumps(plain, default=str, allow_nan=False))
+    else:
+        print(text)
+
+
+def _interrupt() -> None:
+    # asyncio turns SIGINT into an orderly cancellation; a job started in the background ignores it.
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler):
+        raise KeyboardInterrupt
+    handler(signal.SIGINT, None)
+
+
+def _fail(message: str, status: int, as_json: bool) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": message, "status": status}))
+    raise typer.Exit(status)

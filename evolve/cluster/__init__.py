@@ -1,0 +1,1 @@
+"""vLLM's lifecycle, offline downloads and Slurm."""

@@ -1,0 +1,1 @@
+"""Items, images, readers and splits."""

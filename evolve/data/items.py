@@ -1,0 +1,39 @@
+"""One question with its images, options, gold answer, group and metadata."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from string import ascii_uppercase as LETTERS
+from typing import Protocol
+
+__all__ = ["LETTERS", "ImageRef", "Item"]
+
+
+class ImageRef(Protocol):
+    """Where an image is. Nothing is loaded until `read`."""
+
+    @property
+    def name(self) -> str:
+        """For messages: a path, or a row and column."""
+
+    def read(self) -> bytes:
+        """The stored file's bytes. Safe to call from any thread; raises InputError."""
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    id: str
+    group: str
+    # `<image 2>` in the question or an option stands for images[1].
+    question: str = ""
+    options: tuple[str, ...] = ()
+    # The data's own letter for each option: "BC" where column A was empty.
+    letters: str = ""
+    # The gold letter as in the data. An item without options holds its free-text answer here.
+    answer: str = ""
+    images: tuple[ImageRef, ...] = ()
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def gold(self) -> int:
+        """The index of the right option."""
+        return self.letters.index(self.answer)

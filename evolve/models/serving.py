@@ -1,0 +1,7 @@
+"""How to start vLLM for a model."""
+
+from evolve.data.schema import Settings
+
+
+class Serving(Settings):
+    pass

@@ -1,0 +1,58 @@
+"""Which model to use, and where it is."""
+
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from evolve.data.schema import Settings
+from evolve.models.landscape import Landscape
+from evolve.models.serving import Serving
+
+SIMULATED = "simulated"
+
+
+class ModelSettings(Settings):
+    model: str = Field(min_length=1)
+    """The served name, a hub id or a folder. `simulated` is the simulator."""
+    url: tuple[str, ...] = ()
+    """An OpenAI-compatible server, or a list of replicas. Left out, the model runs in process."""
+    revision: str | None = None
+    """The weights' revision. It is part of every call's key."""
+    concurrency: int | None = Field(None, ge=1)
+    """Most requests in flight (in process: the batch size). Left out, it adapts."""
+    api_key_env: str = "EVOLVE_API_KEY"
+    """The environment variable that holds the server's key."""
+    timeout: float = Field(600, gt=0)
+    """Seconds to wait for one reply."""
+    patience: float = Field(600, ge=0)
+    """Seconds to wait out a failing server before the run stops, resumably."""
+    device: str = "auto"
+    """In process: `auto`, `cpu`, `cuda`, `cuda:1`."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """In process: `auto` is float32 on a CPU and the weights' own type on a GPU."""
+    processor: dict[str, Any] = Field(default_factory=dict)
+    """In process: settings for the model's image processor."""
+    serve: Serving | None = None
+    """Start vLLM for this model, with these settings."""
+    landscape: Landscape | None = None
+    """The simulator's ground truth, with `model: simulated`."""
+
+    @field_validator("url", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return () if given is None else (given,) if isinstance(given, str) else given
+
+    @field_validator("url")
+    @classmethod
+    def _web_addresses(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
+        for url in urls:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname:
+                raise ValueError(f"{url!r} is not a web address; write it like http://127.0.0.1:8000/v1")
+        return urls
+
+    def identity(self) -> dict[str, Any]:
+        """What decides a reply, and so goes into call keys. Never the address."""
+        fields = {"model", "revision", "dtype", "processor", "landscape"}
+        return self.model_dump(mode="json", include=fields, exclude_defaults=True)

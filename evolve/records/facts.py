@@ -1,0 +1,150 @@
+"""The facts that a run's journal holds. These classes are the stored format: add, never change."""
+
+from dataclasses import astuple, dataclass, field
+from typing import Any, Literal
+
+Positions = Literal["published", "balanced"]
+Part = Literal["pool", "holdout", "test"]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What a set of distinct calls cost, whether or not their replies were already logged."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    # The prompt tokens of the replies that said how many were cached.
+    cache_reported_tokens: int = 0
+    # The calls' share of the time during which the model was busy.
+    seconds: float = field(default=0.0, compare=False)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    @property
+    def cached_rate(self) -> float | None:
+        return self.cached_tokens / self.cache_reported_tokens if self.cache_reported_tokens else None
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How one strategy did on one item. Letters are the data's, except in `shown`."""
+
+    id: str
+    prediction: str | None
+    correct: bool
+    calls: int = 1
+    # Each view's pick, and the letter it stood under in that view; "-" where none could be read.
+    votes: str = ""
+    shown: str = ""
+    # The options that the tie-break chose among, if it decided.
+    tied: str = ""
+    # From the views' mean log-probabilities, where there are any: the gold option's lead over the
+    # best other one, their SD over the options, and the probability of the prediction.
+    margin: float | None = None
+    spread: float | None = None
+    confidence: float | None = None
+    # The raw probability that the model put on any letter.
+    mass: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    kind: Literal["diff", "full"]
+    patch: str
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """One generation. Generation 0 is the start: it has no parent, and lives on every island."""
+
+    generation: int
+    island: int | None
+    parent: int | None
+    # scored: on the whole mini. stopped: dropped from the race. invalid: see `error`.
+    status: Literal["scored", "stopped", "invalid"]
+    hash: str | None = None
+    block: dict[str, Any] | None = None
+    inspirations: tuple[int, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    error: str | None = None
+    # Set only when scored, so that a partial score can never be ranked against a full one.
+    fitness: float | None = None
+    outcomes: tuple[Outcome, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Migration:
+    generation: int
+    source: int
+    # None: the strategy is shared with every island.
+    target: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Milestone:
+    """The best strategy so far, on the whole pool."""
+
+    generation: int
+    outcomes: tuple[Outcome, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Wave:
+    """Wave 0 holds the start alone. Usage is this wave's, and counts a call only in its first wave."""
+
+    number: int
+    candidates: tuple[Candidate, ...]
+    migrations: tuple[Migration, ...] = ()
+    milestone: Milestone | None = None
+    answerer: Usage = Usage()
+    proposer: Usage = Usage()
+    # The keys of the answerer calls counted here.
+    keys: tuple[str, ...] = ()
+    fact: Literal["wave"] = "wave"
+
+
+@dataclass(frozen=True, slots=True)
+class Scoring:
+    """One strategy on the whole holdout or test."""
+
+    hash: str
+    part: Part
+    positions: Positions
+    outcomes: tuple[Outcome, ...]
+    usage: Usage
+    time: str = field(compare=False)
+    fact: Literal["scoring"] = "scoring"
+
+    @property
+    def accuracy(self) -> float:
+        return accuracy(self.outcomes)
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """What a budget selects. It is written once all the scorings it rests on are in the journal:
+    the selected strategy and the start, on the holdout, and on the test under both positions."""
+
+    budget: int
+    # The last wave within the budget.
+    wave: int
+    finalists: tuple[int, ...]
+    generation: int
+    hash: str
+    reason: str = field(compare=False)
+    fact: Literal["selection"] = "selection"
+
+
+Fact = Wave | Scoring | Selection
+
+
+def accuracy(outcomes: tuple[Outcome, ...] | list[Outcome]) -> float:
+    return sum(outcome.correct for outcome in outcomes) / len(outcomes)

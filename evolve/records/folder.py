@@ -1,0 +1,161 @@
+"""A study's folder: where each record lies, and opening all of them."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from secrets import token_hex
+from typing import Any, TypeVar
+
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from evolve.data.files import write_whole
+from evolve.errors import InputError
+from evolve.records.facts import Part, Positions
+from evolve.records.journal import Run, read_run
+from evolve.records.lines import check_header, header, read_lines, seal
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    name: str
+    # Whether the answerer is the simulator. Everything made from such a study must say so.
+    simulated: bool
+    protocol: str
+    # The protocol's own positions.
+    positions: Positions
+    # Each strategy's name and starting block.
+    strategies: dict[str, dict[str, Any]]
+    seeds: tuple[int, ...]
+    budgets: tuple[int, ...]
+    # The study file with every default filled in. Paths are relative to the folder; no address is kept.
+    settings: dict[str, Any]
+    # Of the software, and what the backends said of themselves.
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class ItemRecord:
+    """An item without its pixels: enough to report on a study and to replay it."""
+
+    id: str
+    group: str
+    part: Part
+    question: str
+    options: tuple[str, ...]
+    letters: str
+    answer: str
+    # The SHA-256 of each image's file.
+    images: tuple[str, ...]
+    metadata: dict[str, str]
+
+
+@dataclass(frozen=True)
+class TestUse:
+    """One time that the test part was scored."""
+
+    __test__ = False
+
+    time: str
+    # A run's name, or the command.
+    by: str
+    model: str
+    hash: str
+    positions: Positions
+    items: int
+    accuracy: float
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def write_record(path: Path, kind: str, content: dict[str, Any]) -> None:
+    write_whole(path, orjson.dumps(header(kind) | content, option=orjson.OPT_INDENT_2) + b"\n")
+
+
+def read_record(path: Path, kind: str, shape: type[T]) -> T:
+    try:
+        found = orjson.loads(path.read_bytes())
+        check_header(found, kind, path)
+        return TypeAdapter(shape).validate_python(found)
+    except (orjson.JSONDecodeError, ValidationError):
+        raise InputError(f"{path} is damaged. Restore it from a copy, or use a new folder.") from None
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    @property
+    def study_file(self) -> Path:
+        return self.path / "study.json"
+
+    @property
+    def split_file(self) -> Path:
+        return self.path / "split.json"
+
+    def run_dir(self, strategy: str, seed: int) -> Path:
+        return self.path / "runs" / strategy / f"seed-{seed}"
+
+    def record(self) -> StudyRecord:
+        if not self.study_file.is_file():
+            raise InputError(f"{self.path} holds no study. Give the folder that was `--out` of `evolve run`.")
+        return read_record(self.study_file, "study", StudyRecord)
+
+    def write_record(self, record: StudyRecord) -> None:
+        write_record(self.study_file, "study", asdict(record))
+
+    def items(self) -> dict[str, ItemRecord]:
+        path, shape, items = self.path / "items.jsonl", TypeAdapter(ItemRecord), {}
+        for number, line in read_lines(path, "items"):
+            if line is None:
+                raise InputError(f"{path}, line {number} is damaged. Restore the file from a copy.")
+            item = shape.validate_json(line)
+            items[item.id] = item
+        if not items:
+            raise InputError(f"{path} is missing or empty. Restore the file from a copy.")
+        return items
+
+    def write_items(self, items: Iterable[ItemRecord]) -> None:
+        write_whole(self.path / "items.jsonl", b"".join(map(seal, [header("items"), *items])))
+
+    def run(self, strategy: str, seed: int) -> Run:
+        return read_run(self.run_dir(strategy, seed) / "journal.jsonl", strategy, seed)
+
+    def note_test_use(self, use: TestUse) -> None:
+        # A file each, since commands on several nodes may score at once.
+        write_record(self.path / "test-uses" / f"{token_hex(6)}.json", "test-use", asdict(use))
+
+
+@dataclass(frozen=True)
+class Study:
+    """A stored study, finished or not. Opening one runs no search code."""
+
+    folder: Folder
+    record: StudyRecord
+    items: dict[str, ItemRecord]
+    runs: list[Run]
+
+    @property
+    def test_uses(self) -> list[TestUse]:
+        """Every scoring of the test part, by the runs and by other commands, oldest first."""
+        model = self.record.settings["answerer"]["model"]
+        uses = [
+            TestUse(s.time, run.name, model, s.hash, s.positions, len(s.outcomes), s.accuracy)
+            for run in self.runs
+            for s in run.scorings.values()
+            if s.part == "test"
+        ]
+        uses += [read_record(p, "test-use", TestUse) for p in self.folder.path.glob("test-uses/*.json")]
+        return sorted(uses, key=lambda use: (use.time, use.by, use.hash, use.positions))
+
+
+def open_study(path: str | Path) -> Study:
+    folder = Folder(Path(path))
+    record = folder.record()
+    runs = [folder.run(strategy, seed) for strategy in record.strategies for seed in record.seeds]
+    return Study(folder, record, folder.items(), runs)

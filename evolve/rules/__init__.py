@@ -1,0 +1,1 @@
+"""Decision rules: a typed block and one decide() each."""

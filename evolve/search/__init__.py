@@ -1,0 +1,1 @@
+"""The island search and the race: pure, with no I/O."""

@@ -1,0 +1,1 @@
+"""Paired statistics, in numpy and scipy."""

@@ -1,0 +1,1 @@
+"""A whole study: every run of one study file."""
