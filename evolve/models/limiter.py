@@ -1,0 +1,45 @@
+"""How many requests one server should have in flight."""
+
+from collections.abc import Hashable
+
+START = 16
+CEILING = 512
+# Replies may take this many times their usual time, or this many seconds more. The short queue
+# that results keeps the server full between one reply and the next request.
+_STRETCH = 3.0
+_SLACK = 0.5
+
+
+class Limiter:
+    """vLLM queues without bound, so the only sign of a full server is that replies take longer.
+
+    A reply that took `t` with `n` in flight shows that `n * allowed / t` would take `allowed` at
+    worst, and the limit steps towards that: up faster than down, since an idle GPU costs more than
+    a queue.
+    """
+
+    def __init__(self, timeout: float, first_seconds: float = 0.0) -> None:
+        self._longest = timeout / 4
+        self._limit = max(1.0, min(START, self._longest / max(first_seconds, 1e-6)))
+        self._usual: dict[Hashable, float] = {}
+
+    @property
+    def limit(self) -> int:
+        return int(self._limit)
+
+    def answered(self, seconds: float, in_flight: int, kind: Hashable) -> None:
+        """`in_flight` counts the requests as this one left, itself included. Calls of a kind cost alike."""
+        usual = self._usual.setdefault(kind, seconds)
+        # Under load a slow reply may only have queued, so there the usual time can only fall.
+        if in_flight <= START or seconds < usual:
+            self._usual[kind] = usual = usual + 0.1 * (seconds - usual)
+        allowed = min(max(_STRETCH * usual, usual + _SLACK), self._longest)
+        target = in_flight * allowed / max(seconds, 1e-6)
+        if seconds > allowed:
+            self._limit = max(1.0, self._limit - 1, min(target, self._limit))
+        else:
+            self._limit = max(self._limit, min(target, self._limit + 3, 4 * in_flight, CEILING))
+
+    def overloaded(self) -> None:
+        """A time-out, 429 or 503. One step only, so that scattered errors leave the server full."""
+        self._limit = max(1.0, self._limit - 1)

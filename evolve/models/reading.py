@@ -1,0 +1,166 @@
+"""Read the chosen option from a reply's text. A reply that does not choose exactly one is unanswered."""
+
+import re
+from collections.abc import Sequence
+from string import ascii_uppercase as LETTERS
+
+# Every search below looks at a bounded stretch after its starting point, so time is linear.
+_WINDOW = 600
+_MOST_STATEMENTS = 50
+
+_THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>", re.I)
+_THOUGHT_START = re.compile(r"<(?:think|thinking|reasoning)>", re.I)
+_TYPESETTING = re.compile(r"\\(?:text(?:bf|rm|it)?|math(?:bf|rm))(?=\{)|\\[()\[\]]|[*`$]|__")
+_STATEMENT = re.compile(
+    r"(?<![a-z])(?<!wrong )(?<!incorrect )(?:"
+    r"(?P<field>answer[\"']? ?[:=\uff1a]|<answer>)"
+    r"|\\boxed(?=\{)"
+    r"|(?:answer|(?:correct|best|closest|right|final|likely|appropriate|my) (?:option|choice|match))"
+    r"(?: (?!is\b)[\w']{1,20},?){0,8}? (?:is|would be|should be|must be|will be)\b"
+    r"(?: (?:most likely|likely|probably|therefore|thus|clearly))?"
+    r"|(?:best|correct|final) (?:option|choice) ?:"
+    r"|I(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b"
+    r")",
+    re.I,
+)
+_FILLER = re.compile(r"[\s:>#\-\u2022]*(?:(?:option|choice|letter)\b:? ?)?", re.I)
+_LETTER = re.compile(r"(?P<open>[(\[{\"'_]{0,3}) ?(?P<letter>[A-Za-z])(?![^\W_])(?P<close> ?[)\]}]+|[\"'_]*)")
+_ANOTHER = re.compile(
+    r" ?(?:,? ?(?:or|and|and/or|OR|AND|[/&+]) (?:(?:maybe|possibly|perhaps|[Oo]ption) )?\(?[A-Z]\b"
+    r"|/\(?[A-Za-z]\b"
+    r"|[,;]? ?\(?[A-Z]\)?(?= ?(?:[,.;]|$)| (?:or|and|are)\b)"
+    r"|,? (?:or|and) \(?[a-z]\)?(?=[,.]|$))"
+)
+_LABEL_END = re.compile(r"$|[.,:;!](?![^\W_])|[.:](?=\w\w)| ?[(<\u2013\u2014\u3002]| - ")
+_AFFIRMED = re.compile(r" (?:because|since|as|is (?:the )?(?:correct|right|best|answer|most likely))\b")
+_DENIED = re.compile(r" ?(?:\?|(?:is|are) (?:not|wrong|incorrect|unlikely)\b|isn't|can(?:not|'t))")
+_LISTED = re.compile(r"^[ \-]{0,4}\(?([A-Z])[.):](?: |$)", re.M)
+_VERDICT = re.compile(
+    r"(?:\b[Oo]ption \(?|\()([A-Z])\)? is (?:the )?(?:correct|right answer|best answer|answer)\b"
+)
+_MENTION = re.compile(r"\b(?:[Oo]ption|[Cc]hoice) \(?([A-Z])\b|(?<![\w)])\(([A-Z])\)|(?<![\w.])([A-Z])[.)] ")
+_DOUBT = re.compile(
+    r"\b(?:not|no|none|neither|cannot|unable|if|incorrect|wrong|unlikely|out)\b|n't\b|\?", re.I
+)
+
+
+def read_answer(text: str, options: Sequence[str], *, truncated: bool = False) -> int | None:
+    """The index of the chosen option as shown (A is 0), or None.
+
+    In order: the last statement of an answer; a reply that opens with a letter or is an option's text;
+    a closing line that names one option. Thinking is ignored. `truncated` says that the reply ran
+    into its token limit, so its last words may be incomplete and are no conclusion.
+    """
+    text = _tidy(_THOUGHT_START.split(_THOUGHT_END.split(text)[-1], maxsplit=1)[0])
+    names = [_plain(_tidy(option)) for option in options]
+    if truncated and len(text) > 1:
+        # A final "A" may be the start of "A large mass".
+        text += " etc" if text[-1].isalnum() else ""
+    for statement in reversed(list(_STATEMENT.finditer(text))[-_MOST_STATEMENTS:]):
+        line = _first_line(text[statement.end() : statement.end() + _WINDOW])
+        choice = _choice(line, names, stated=True)
+        if choice is not None:
+            return choice
+        # "Answer: don't know" withdraws whatever came before, and so does "the answer is A or B".
+        if _STATEMENT.match(line):
+            continue
+        if statement["field"] or _names_several(line):
+            return None
+    if len(set(_LISTED.findall(text))) <= 1:
+        choice = _choice(_first_line(text[:_WINDOW]), names, stated=False)
+        if choice is not None:
+            return choice
+    return None if truncated else _conclusion(text, names)
+
+
+def _tidy(text: str) -> str:
+    lines = (" ".join(line.split()) for line in _TYPESETTING.sub("", text).splitlines())
+    return "\n".join(line for line in lines if line)
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split()).removesuffix("</answer>").strip(" .!\"'{}")
+
+
+def _first_line(text: str) -> str:
+    return _FILLER.sub("", text, count=1).partition("\n")[0]
+
+
+def _names_several(line: str) -> bool:
+    label = _LETTER.match(line)
+    return bool(label and _ANOTHER.match(line, label.end()))
+
+
+def _choice(line: str, names: list[str], *, stated: bool) -> int | None:
+    """The option that a line starts with, by letter or by text."""
+    whole = _plain(line)
+    # Text first, or the option "E. coli" would be read as E. A lone letter is always a label.
+    if len(whole) > 1 and whole in names:
+        return _by_text(whole, names)
+    label = _LETTER.match(line)
+    if label and not any(len(name) > 3 and whole.startswith(name) for name in names):
+        index = _by_letter(label, line[label.end() :], names, stated=stated)
+        if index is not None:
+            return index
+    sentence = _plain(re.split(r"\. |, (?:because|since|as|which) | because ", line, maxsplit=1)[0])
+    if label and len(sentence) == 1:
+        return None
+    found = _by_text(sentence, names)
+    return _by_text(re.sub(r"^(?:an?|the) ", "", sentence), names) if found is None else found
+
+
+def _by_text(text: str, names: list[str]) -> int | None:
+    return names.index(text) if text and names.count(text) == 1 else None
+
+
+def _by_letter(label: re.Match[str], rest: str, names: list[str], *, stated: bool) -> int | None:
+    letter = label["letter"]
+    index = LETTERS.index(letter.upper())
+    if index >= len(names):
+        return None
+    if names[index] and _plain(rest.lstrip(" .,:-")) == names[index] and rest[:1] != "-":
+        return index
+    if _ANOTHER.match(rest) or _DENIED.match(rest):
+        return None
+    if label["close"].strip("'_") or (label["open"] and label["close"]) or _LABEL_END.match(rest):
+        return index
+    if letter.islower():
+        return None
+    # Before a word, "A" and "I" are words themselves, and an unannounced "B" may be "B cells".
+    follows = stated and letter not in "AI" and rest.startswith(" ") and rest != " etc"
+    return index if follows or _AFFIRMED.match(rest) else None
+
+
+def _conclusion(text: str, names: list[str]) -> int | None:
+    """The one option that the reply calls correct, or that its last line settles on."""
+    last = text.rpartition("\n")[2][-_WINDOW:]
+    named = set(_VERDICT.findall(text))
+    if not named:
+        listed = _LISTED.findall(text)
+        before = text.rpartition("\n")[0].rpartition("\n")[2]
+        if _LISTED.match(last) or len(_plain(last)) == 1:
+            announced = before.endswith(":") and not _DOUBT.search(before[-_WINDOW:])
+            return _choice(_first_line(last), names, stated=False) if len(listed) <= 1 or announced else None
+        sentence = re.split(r"(?<=[a-z)]{2})\. (?=[A-Z])", last)[-1]
+        if _DOUBT.search(sentence) or re.search(r"\b[A-Z]\)?,? (?:or|and) \(?[A-Z]\b", sentence):
+            return None
+        named = {
+            letter
+            for mention in _MENTION.finditer(sentence)
+            if (letter := mention[mention.lastindex or 0]) in LETTERS[: len(names)]
+            and _is_label(mention, sentence, names[LETTERS.index(letter)])
+        }
+        if len({mention[mention.lastindex or 0] for mention in _MENTION.finditer(sentence)}) > 1:
+            return None
+    index = LETTERS.index(named.pop()) if len(named) == 1 else len(names)
+    return index if index < len(names) else None
+
+
+def _is_label(mention: re.Match[str], sentence: str, name: str) -> bool:
+    """Figures have panels called (B) too, so a mention must end the sentence or bring its option's text."""
+    rest = _plain(sentence[mention.end() :].lstrip(" ):.,"))
+    if name and rest == name:
+        return True
+    return not rest and (
+        mention[1] is not None or _plain(sentence[: mention.start()]).endswith((name, " is"))
+    )

@@ -1,0 +1,120 @@
+"""A call as the body of a chat-completions request."""
+
+from base64 import b64encode
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import orjson
+
+from evolve.data.picture import Picture
+from evolve.models.literal import literal
+from evolve.records.calls import Call
+
+# vLLM takes whatever is not sent from the model's generation config, which would change replies unseen.
+NEUTRAL_SAMPLING = {
+    "top_k": -1,
+    "min_p": 0.0,
+    "repetition_penalty": 1.0,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
+}
+NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+PREFILL = {"continue_final_message": True, "add_generation_prompt": False}
+
+Mode = Literal["token ids", "top logprobs", "text"]
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """What one server understands."""
+
+    model: str
+    mode: Mode = "text"
+    # Whether it continues an assistant's turn.
+    prefill: bool = False
+    # Fields outside the common core that it accepts.
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    # For each letter from A, the tokens that spell it.
+    token_ids: tuple[tuple[int, ...], ...] = ()
+    top: int = 20
+
+    def weighs(self, call: Call) -> bool:
+        """Whether the request asks for probabilities."""
+        return call.letters > 0 and self.mode != "text"
+
+    def continues(self, call: Call) -> bool:
+        """Whether the reply starts where the call's prefix ends."""
+        return self.prefill or not call.prefix
+
+
+class Encoder:
+    """Builds request bodies, keeping the most recently used pictures in their encoded form."""
+
+    def __init__(self, budget: int = 64 << 20) -> None:
+        self._free = budget
+        self._pictures: OrderedDict[str, tuple[orjson.Fragment, int]] = OrderedDict()
+
+    def body(self, call: Call, dialect: Dialect) -> bytes:
+        request = {
+            "model": dialect.model,
+            "messages": self._messages(call, dialect),
+            "max_tokens": call.max_tokens,
+            "temperature": call.temperature,
+            "top_p": 1.0,
+            **dialect.extras,
+        }
+        if call.seed is not None:
+            request["seed"] = call.seed % 2**63
+        if call.prefix and dialect.prefill:
+            request |= PREFILL
+        if dialect.weighs(call):
+            request["logprobs"] = True
+            if dialect.continues(call):
+                request["max_tokens"] = 1
+            if dialect.mode == "token ids":
+                request["logprob_token_ids"] = [i for ids in dialect.token_ids[: call.letters] for i in ids]
+            else:
+                request["top_logprobs"] = dialect.top
+        elif call.schema is not None:
+            schema = {"name": "reply", "schema": orjson.loads(call.schema)}
+            request["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return orjson.dumps(request)
+
+    def _messages(self, call: Call, dialect: Dialect) -> list[dict[str, Any]]:
+        turns = [(message.role, list(message.parts)) for message in call.messages]
+        if call.prefix and dialect.prefill:
+            turns.append(("assistant", [call.prefix]))
+        elif call.prefix:
+            # The next best place for the start of the reply is the end of the question.
+            turns[-1][1].append("\n" + call.prefix)
+        return [{"role": role, "content": self._content(parts)} for role, parts in turns]
+
+    def _content(self, parts: list[str | Picture]) -> str | list[Any]:
+        # Servers join neighbouring texts each in their own way, so they are joined here.
+        joined: list[str | Picture] = []
+        for part in parts:
+            if isinstance(part, str) and joined and isinstance(joined[-1], str):
+                joined[-1] += part
+            else:
+                joined.append(part)
+        if len(joined) == 1 and isinstance(joined[0], str):
+            return literal(joined[0])
+        return [
+            {"type": "text", "text": literal(part)} if isinstance(part, str) else self._picture(part)
+            for part in joined
+        ]
+
+    def _picture(self, picture: Picture) -> orjson.Fragment:
+        if picture.digest in self._pictures:
+            self._pictures.move_to_end(picture.digest)
+            return self._pictures[picture.digest][0]
+        template = b'{"type":"image_url","image_url":{"url":"data:%b;base64,%b"}}'
+        encoded = template % (picture.mime.encode(), b64encode(picture.data))
+        fragment = orjson.Fragment(encoded)
+        self._pictures[picture.digest] = fragment, len(encoded)
+        self._free -= len(encoded)
+        while self._free < 0:
+            self._free += self._pictures.popitem(last=False)[1][1]
+        return fragment
