@@ -1,1 +1,74 @@
-"""Commands."""
+"""`evolve check`, and the options that say how to read a data set."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from evolve.cli.app import Output, command
+from evolve.errors import InputError
+
+if TYPE_CHECKING:
+    from evolve.data.source import DataSource
+
+
+def data_options(
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ROLE=NAME",
+            help="The column for a role: id, question, context, options, answer, images, group or hidden.",
+        ),
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COL", help="The column that names each item's video, patient or case.")
+    ] = None,
+    images: Annotated[
+        str | None, Option(metavar="DIR", help="The folder that image paths start from.")
+    ] = None,
+    answer_base: Annotated[
+        int | None, Option(metavar="0|1", help="The first option's number, where answers are positions.")
+    ] = None,
+    data_subset: Annotated[
+        str | None, Option(metavar="NAME", help="A hub set's configuration, or a workbook's sheet.")
+    ] = None,
+    data_split: Annotated[
+        str | None, Option(metavar="NAME", help="The publisher's split, such as test.")
+    ] = None,
+    data_revision: Annotated[str | None, Option(metavar="REV", help="A hub set's commit or tag.")] = None,
+) -> dict[str, Any]:
+    columns: dict[str, str] = {}
+    for pair in [*(column or []), *([f"group={group}"] if group else [])]:
+        role, _, name = pair.partition("=")
+        if not name:
+            raise InputError(f"--column {pair}: write ROLE=NAME, as in --column answer=label.")
+        if columns.setdefault(role, name) != name:
+            raise InputError(
+                f"The role {role!r} is given two columns, {columns[role]!r} and {name!r}. Keep one."
+            )
+    given = {
+        "columns": columns or None,
+        "images": images,
+        "answer_base": answer_base,
+        "subset": data_subset,
+        "split": data_split,
+        "revision": data_revision,
+    }
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def data_source(path: str, options: dict[str, Any]) -> "DataSource":
+    from evolve.data.source import DataSource
+
+    return DataSource.parse({"path": path, **options}, "data")
+
+
+@command("check", options=data_options)
+def check(
+    data: Annotated[str, Argument(metavar="DATA", help="A data file, a folder or a hub id.")],
+    options: dict[str, Any],
+) -> Output:
+    """Describe a question set, and warn of what would mislead a study."""
+    from evolve.data.check import check_data
+
+    result = check_data(data_source(data, options))
+    return result, str(result)

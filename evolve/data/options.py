@@ -1,0 +1,80 @@
+"""Which options can change places without changing what any of them means."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from evolve.data.items import LETTERS
+
+_NOUN = r"(?:options?|choices?|answers?|statements?|alternatives?)"
+_ALL = r"(?:all|none|both|neither|either|any|each|one|two|three|some)"
+_ABOVE = re.compile(
+    rf"\b{_ALL}(?: of)?(?: the)? (?:above|preceding|foregoing|previous(?= {_NOUN}|\W*$))"
+    rf"(?=\W*$|\s*[,;:(]| (?:{_NOUN}|are|is|can|could|may|and|or|except|appl)|(?<=of the above) )"
+    rf"|\b(?:above {_NOUN}|{_NOUN} above)\b|以上(?:都|均|皆|选项|答案|全)",
+    re.IGNORECASE,
+)
+_BELOW = re.compile(rf"\b{_ALL} of the (?:below|following)(?: {_NOUN})?\W*$", re.IGNORECASE)
+# These mean the same anywhere, but readers expect them where the author put them.
+_OTHERS = re.compile(
+    rf"^\W*{_ALL}(?: of)? (?:these|them|those|(?:the )?(?:others?|(?:other |listed |given )?{_NOUN}))"
+    rf"(?: {_NOUN})?(?: (?:provided|listed|given))?(?: (?:is|are) \w+)?\W*$",
+    re.IGNORECASE,
+)
+_ORDINALS = ("first", "second", "third", "fourth", "fifth", "last")
+_ORDINAL = re.compile(
+    rf"\b(?:{'|'.join(_ORDINALS)})(?: two| three)? (?:option|choice|answer)s?\b", re.IGNORECASE
+)
+_NUMBERED = re.compile(r"\b(?:option|choice|answer)s? #?\d\b", re.IGNORECASE)
+_NAMED = re.compile(rf"\b(?i:{_NOUN}|same as) \(?([A-Z])\b\)?((?:(?:,|,? and|,? or| &) \(?[A-Z]\b\)?)*)")
+_GLUE = frozenset(
+    re.findall(
+        r"\w+",
+        "both and or nor neither either only all of none but not are is correct true false incorrect "
+        "right wrong the above except to through option options choice choices answer answers",
+    )
+)
+
+
+def movable(options: Sequence[str]) -> tuple[int, ...]:
+    """The indices of the options that may be reordered among themselves."""
+    return _movable(tuple(options))
+
+
+@lru_cache(maxsize=65536)
+def _movable(options: tuple[str, ...]) -> tuple[int, ...]:
+    everything = range(len(options))
+    named = [_letters_named(text, index, len(options)) for index, text in enumerate(options)]
+    # Where every option is made of letters ("A", "B", "A and B"), they label parts of the picture.
+    labels = all(found or len(text.strip(" .()")) == 1 for found, text in zip(named, options, strict=True))
+    pinned: set[int] = set()
+    walls = []
+    for index, text in enumerate(options):
+        if _ORDINAL.search(text) or _NUMBERED.search(text):
+            return ()
+        if named[index] and not labels:
+            pinned |= {index, *named[index]}
+        if _ABOVE.search(text) or _BELOW.search(text):
+            pinned.add(index)
+            walls.append(index)
+        elif _OTHERS.match(text):
+            pinned.add(index)
+    # An option that crossed "all of the above" would change its meaning, so only one stretch moves.
+    stretches = [
+        tuple(index for index in everything[start + 1 : end] if index not in pinned)
+        for start, end in zip([-1, *walls], [*walls, len(options)], strict=True)
+    ]
+    return max(stretches, key=len)
+
+
+def _letters_named(text: str, own: int, count: int) -> set[int]:
+    words = [word for word in re.findall(r"\w+", text) if word.lower() not in _GLUE]
+    only_letters = all(len(word) == 1 for word in words) and not re.search(r"[<>=→*^-]", text)
+    if only_letters and (len(words) > 1 or re.search(r"(?i)\bonly\b", text)):
+        letters = [word.upper() for word in words]
+    else:
+        letters = [x for found in _NAMED.findall(text) for x in re.findall(r"\b[A-Z]\b", " ".join(found))]
+    indices = {LETTERS.find(letter) for letter in letters}
+    if not indices or own in indices or not all(0 <= index < count for index in indices):
+        return set()
+    return set(range(min(indices), max(indices) + 1)) if re.search(r" (to|through) ", text) else indices

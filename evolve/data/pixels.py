@@ -1,0 +1,79 @@
+"""From a stored image file to upright 8-bit RGB."""
+
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from evolve.data.dicom import is_dicom, open_dicom
+from evolve.data.limits import MAX_IMAGE_PIXELS
+from evolve.errors import InputError
+
+# Only plain raster formats: some of Pillow's other readers start outside programs.
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "JPEG2000", "PPM")
+_TOO_LARGE = f"over the limit of {MAX_IMAGE_PIXELS:,} pixels. Scale it down."
+
+# The limit here is the lower one, and is an error.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def decode(data: bytes, name: str, *, max_side: int, background: str) -> Image.Image:
+    with _reading(name):
+        image = _eight_bit(ImageOps.exif_transpose(_open(data, name)))
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, background), image.convert("RGBA"))
+        image = image.convert("RGB")
+    scale = max_side / max(image.size)
+    if scale >= 1:
+        return image
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    return image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
+
+
+def verify(data: bytes, name: str) -> None:
+    """Refuse what `decode` would refuse, without decoding where a checksum or an end mark can tell."""
+    with _reading(name):
+        image = _open(data, name)
+        if image.format == "PNG":
+            image.verify()
+        elif not (image.format == "JPEG" and data.endswith(b"\xff\xd9")):
+            image.load()
+
+
+def _open(data: bytes, name: str) -> Image.Image:
+    if is_dicom(data):
+        return open_dicom(data, name)
+    image = Image.open(BytesIO(data), formats=_FORMATS)
+    if image.width * image.height > MAX_IMAGE_PIXELS:
+        raise InputError(f"{name}: {image.width} x {image.height} is {_TOO_LARGE}")
+    # A camera's MPO file is one photograph with its previews.
+    if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
+        raise InputError(f"{name}: holds {frames} frames. Save each frame to show as a file of its own.")
+    return image
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow clips deep greys at 255, so stretch the image's own range over the 8 bits instead."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values = np.array(image, dtype=np.float32)
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    values = np.nan_to_num(values, nan=low, posinf=high, neginf=low)
+    return Image.fromarray(np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8))
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError:
+        raise InputError(f"{name}: {_TOO_LARGE}") from None
+    except UnidentifiedImageError:
+        raise InputError(f"{name}: not an image. Use PNG, JPEG, TIFF, WebP, BMP, GIF or DICOM.") from None
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, IndexError, struct.error) as error:
+        raise InputError(f"{name}: the image is damaged ({error}). Copy or export it again.") from None

@@ -1,0 +1,76 @@
+"""Where a question set is, and what the reader cannot work out about it alone."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path, PurePath
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from evolve.data.schema import Settings
+
+ROLES = ("id", "question", "context", "options", "answer", "images", "group", "hidden")
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_FILE_NAME = re.compile(r".*\.(jsonl?|ndjson|[ct]sv|txt|parquet|arrow|xls[xm]?)", re.IGNORECASE)
+
+
+class DataSource(Settings):
+    """A question set. A bare path or hub id will do wherever the reader finds the rest itself."""
+
+    path: str = Field(min_length=1)
+    """A data file, a folder saved by `datasets` or holding Parquet files, or a hub id."""
+    columns: dict[str, str] = Field(default_factory=dict)
+    """The column for each role that is not found by its name: `id`, `question`, `context`, `options`,
+    `answer`, `images`, `group`, `hidden`. Separate several columns by commas; `none` turns a role off."""
+    images: str | None = None
+    """The folder that image paths start from. Left out: the data file's folder, or `images` in it."""
+    answer_base: int | None = Field(default=None, ge=0, le=1)
+    """Where gold answers are positions, the number of the first option: 0 or 1."""
+    revision: str | None = None
+    """The commit, tag or branch of a hub set."""
+    subset: str | None = None
+    """The configuration of a hub set or folder, or the sheet of a workbook, where there are several."""
+    split: str | None = None
+    """The publisher's split (such as `test`), where there are several."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _bare_path(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        return validate({"path": given} if isinstance(given, str | PurePath) else given)
+
+    @field_validator("path", "images", mode="before")
+    @classmethod
+    def _path_as_text(cls, given: Any) -> Any:
+        return str(given) if isinstance(given, PurePath) else given
+
+    @field_validator("columns")
+    @classmethod
+    def _known_roles(cls, given: dict[str, str]) -> dict[str, str]:
+        columns = {role.strip().lower(): name for role, name in given.items()}
+        for role in columns:
+            if role not in ROLES:
+                raise ValueError(f"unknown role {role!r}; the roles are {', '.join(ROLES)}")
+        return columns
+
+    def on_hub(self, base: Path = Path()) -> bool:
+        """Whether `path` has the form owner/name, and no folder of that owner's name is in `base`."""
+        if not _HUB_ID.fullmatch(self.path) or _FILE_NAME.fullmatch(self.path):
+            return False
+        return not (base / self.path).parent.is_dir()
+
+    def resolved(self, base: Path) -> Self:
+        """With local paths made absolute, starting from `base`."""
+        return self._moved(lambda path: os.path.normpath(base.absolute() / Path(path).expanduser()), base)
+
+    def relative_to(self, base: Path) -> Self:
+        """With local paths as seen from `base`."""
+        return self._moved(lambda path: os.path.relpath(path, base), Path())
+
+    def _moved(self, move: Callable[[str], str], base: Path) -> Self:
+        path = self.path if self.on_hub(base) else move(self.path)
+        return self.model_copy(update={"path": path, "images": self.images and move(self.images)})
+
+
+def as_source(source: DataSource | str | Path) -> DataSource:
+    return source if isinstance(source, DataSource) else DataSource.parse(source, "data")
