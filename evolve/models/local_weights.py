@@ -1,0 +1,138 @@
+"""Loading a model and its processor with transformers, and wording what can go wrong."""
+
+import logging
+from dataclasses import dataclass
+from difflib import get_close_matches
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import errors as hub
+
+from evolve.errors import InputError
+from evolve.models.settings import ModelSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Weights:
+    name: str
+    model: Any
+    tokenizer: Any
+    # None for a model that reads text only.
+    processor: Any
+
+    @property
+    def cache_argument(self) -> str:
+        """transformers renamed this within its fifth version."""
+        return "cache" if "cache" in signature(self.model.forward).parameters else "past_key_values"
+
+    def forward(self, **inputs: Any) -> tuple[torch.Tensor, Any]:
+        """The logits at `logits_to_keep`, and the attention cache."""
+        if "cache" in inputs:
+            inputs[self.cache_argument] = inputs.pop("cache")
+        output = self.model(**inputs)
+        return output.logits, output.get(self.cache_argument)
+
+
+def load(settings: ModelSettings) -> Weights:
+    device = _device(settings.device)
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    log.info("Loading %s on %s; the first use downloads it.", settings.model, device)
+    try:
+        return _load(settings, device)
+    except torch.OutOfMemoryError:
+        raise InputError(
+            f"{settings.model} does not fit in the memory of {device}; choose a smaller model or `dtype`, "
+            "or serve it with vLLM over several GPUs"
+        ) from None
+    except (OSError, ValueError, ImportError) as error:
+        raise InputError(f"cannot load the model {settings.model!r}: {_cause(error, settings)}") from error
+
+
+def _load(settings: ModelSettings, device: torch.device) -> Weights:
+    source = {"revision": settings.revision, "trust_remote_code": False}
+    config = transformers.AutoConfig.from_pretrained(settings.model, **source)
+    if config.is_encoder_decoder:
+        raise ValueError("it is an encoder-decoder; choose a chat model")
+    if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        processor = transformers.AutoProcessor.from_pretrained(settings.model, **source)
+        if settings.processor:
+            _check_keys(settings, processor)
+            processor = transformers.AutoProcessor.from_pretrained(
+                settings.model, **source, **settings.processor
+            )
+        tokenizer, kind = processor.tokenizer, transformers.AutoModelForImageTextToText
+    elif settings.processor:
+        raise ValueError("it reads text only; remove `processor`")
+    else:
+        processor, kind = None, transformers.AutoModelForCausalLM
+        tokenizer = transformers.AutoTokenizer.from_pretrained(settings.model, **source)
+    if not (processor or tokenizer).chat_template:
+        raise ValueError("it has no chat template; choose an instruction-tuned model")
+    dtype = "float32" if settings.dtype == "auto" and device.type == "cpu" else settings.dtype
+    model, found = kind.from_pretrained(settings.model, dtype=dtype, output_loading_info=True, **source)
+    if found["missing_keys"]:
+        raise ValueError(f"its files lack weights such as {min(found['missing_keys'])}; fetch it again")
+    return Weights(settings.model, model.to(device).eval(), tokenizer, processor)
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise InputError(f"device: {name!r} is not a device; write auto, cpu, cuda or cuda:1") from None
+    accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+    count = torch.accelerator.device_count() if accelerator and accelerator.type == device.type else 0
+    if device.type != "cpu" and (device.index or 0) >= count:
+        raise InputError(
+            f"device: {name!r} is not there: torch {torch.__version__} sees {count} of that kind; "
+            "write `device: auto`, or run on a machine that has it"
+        )
+    return device
+
+
+def _check_keys(settings: ModelSettings, processor: Any) -> None:
+    """transformers ignores a mistyped setting, and the model would then see other images than meant."""
+    images = processor.image_processor
+    known = {*vars(images), *getattr(getattr(images, "valid_kwargs", None), "__annotations__", ())}
+    known |= set(signature(type(processor).__init__).parameters) - {"self", "kwargs"}
+    for key in sorted(settings.processor.keys() - known):
+        near = get_close_matches(key, known, n=1)
+        keys = ", ".join(sorted(name for name in known if not name.startswith("_")))
+        fix = f"did you mean {near[0]!r}?" if near else f"the keys are {keys}"
+        raise InputError(f"processor: {settings.model} has no setting {key!r}; {fix}")
+
+
+def _cause(error: BaseException, settings: ModelSettings) -> str:
+    chain = [error]
+    while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
+        chain.append(earlier)
+
+    def saw(*kinds: type) -> bool:
+        return any(isinstance(link, kinds) for link in chain)
+
+    said = " ".join(str(error).split())[:300]
+    if isinstance(error, ImportError):
+        return f"it needs a package that is not installed ({said}); install that, or serve it with vLLM"
+    if Path(settings.model).is_dir() and not (Path(settings.model) / "config.json").exists():
+        return "that folder has no config.json; give the folder that holds the model's files"
+    if saw(hub.RevisionNotFoundError):
+        return f"it has no revision {settings.revision!r}; correct or remove `revision`"
+    if saw(hub.GatedRepoError):
+        return "it is gated; accept its terms on the hub, then run `hf auth login`"
+    if saw(hub.RepositoryNotFoundError, hub.HFValidationError):
+        return "there is no such folder or hub id; check the name, and run `hf auth login` if it is private"
+    if saw(hub.LocalEntryNotFoundError, hub.OfflineModeIsEnabled, hub.HfHubHTTPError):
+        revision = f" at revision {settings.revision!r}" if settings.revision else ""
+        return (
+            f"it is not in the local cache{revision}, and the hub is out of reach or did not serve it; "
+            "check the name, and on a machine without internet download it first with `evolve fetch`"
+        )
+    return said
