@@ -1,0 +1,102 @@
+"""Simulated annealing over moves and swaps of whole groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evolve.data.balance import Column, value_of
+from evolve.data.items import Item
+from evolve.data.split_sizes import Ints, fit_sizes, part_sizes
+
+Floats = NDArray[np.float64]
+# What a part pays, in the objective's units, for resting on e times fewer effective groups.
+_CONCENTRATION = np.array([0.0, 0.6, 0.6])
+_CANDIDATES = 192
+_SIZE, _SQUARES = -2, -1
+
+
+@dataclass(frozen=True, slots=True)
+class _Goal:
+    # A row per group: its count of each value, its size, and its size squared. The last row is no group.
+    rows: Floats
+    # A row per part, with the same columns.
+    expected: Floats
+    weights: Floats
+
+    def cost(self, sums: Floats, parts: Ints, size_price: float) -> Floats:
+        """For each row of `sums`, what that part would cost if it held them."""
+        gaps = np.abs(sums - self.expected[parts])
+        size = np.maximum(sums[:, _SIZE], 1e-9)
+        crowding = _CONCENTRATION[parts] * np.log(np.maximum(sums[:, _SQUARES], 1) / size**2)
+        cost: Floats = np.einsum("ij,ij->i", gaps, self.weights[parts]) + crowding
+        return cost + size_price * gaps[:, _SIZE] + 1e9 * (size < 1)
+
+
+def balanced_layout(
+    groups: Sequence[Sequence[Item]],
+    columns: Sequence[Column],
+    start: Ints,
+    wanted: Ints,
+    rng: np.random.RandomState,
+) -> Ints:
+    """Improve on `start`, whose sizes are already as near to `wanted` as they can be."""
+    sizes = np.array([len(group) for group in groups])
+    reachable = part_sizes(sizes, start)
+    goal = _goal(groups, columns, reachable)
+    # Small sets are done in a blink; from a thousand items on, the steps grow with the groups.
+    steps = int(len(groups) * np.clip(sizes.sum() ** 2 / 100_000, 2, 30)) + 100
+    # About what one misplaced item costs, which sets the scale of temperatures and prices.
+    unit = float((goal.rows[:-1] @ goal.weights.mean(axis=0)).sum() + 2) / sizes.sum()
+    layout = _anneal(goal, start, rng, np.geomspace(6, 0.03, steps) * unit, np.geomspace(0.1, 1, steps) * unit)
+    layout = fit_sizes(sizes, layout, reachable)
+    if np.abs(part_sizes(sizes, layout) - wanted).sum() > np.abs(reachable - wanted).sum():
+        layout = start
+    goal = _goal(groups, columns, part_sizes(sizes, layout))
+    return _anneal(goal, layout, rng, np.geomspace(0.1, 0.003, steps // 4) * unit, np.full(steps // 4, 1e6))
+
+
+def _goal(groups: Sequence[Sequence[Item]], columns: Sequence[Column], wanted: Ints) -> _Goal:
+    place = {key: n for n, key in enumerate((c.name, value) for c in columns for value in c.totals)}
+    rows = np.zeros((len(groups) + 1, len(place) + 2))
+    for row, group in zip(rows, groups, strict=False):
+        row[_SIZE], row[_SQUARES] = len(group), len(group) ** 2
+        for key in ((column.name, value_of(item, column.name)) for item in group for column in columns):
+            if key in place:
+                row[place[key]] += 1
+    expected = np.outer(wanted / wanted.sum(), rows.sum(axis=0))
+    weights = np.array([column.weight for column in columns for _ in column.totals] + [0, 0]) / expected
+    return _Goal(rows, expected, weights)
+
+
+def _anneal(
+    goal: _Goal, start: Ints, rng: np.random.RandomState, temperatures: Floats, size_prices: Floats
+) -> Ints:
+    """Each step weighs a batch of changes, and takes the best one, or none, after adding noise."""
+    count, parts = len(start), np.arange(3)
+    # Three empty stand-ins, one in each part, turn a move into a swap.
+    layout = np.concatenate([start, parts])
+    rows = goal.rows[np.minimum(np.arange(count + 3), count)]
+    sums = np.array([rows[layout == part].sum(axis=0) for part in parts])
+    partners = np.concatenate([np.arange(count), np.resize(parts + count, max(3, count // 4))])
+    for temperature, price in zip(temperatures, size_prices, strict=True):
+        ones = rng.randint(count, size=_CANDIDATES)
+        others = partners[rng.randint(len(partners), size=_CANDIDATES)]
+        apart = layout[ones] != layout[others]
+        ones, others = ones[apart], others[apart]
+        if not len(ones):
+            continue
+        here, there, flow = layout[ones], layout[others], rows[others] - rows[ones]
+        after = np.concatenate([sums[here] + flow, sums[there] - flow, sums])
+        costs = goal.cost(after, np.concatenate([here, there, parts]), price)
+        change = costs[:-3].reshape(2, -1).sum(axis=0) - costs[-3:][here] - costs[-3:][there]
+        noisy = change - temperature * rng.standard_exponential(len(change))
+        best = int(np.argmin(noisy))
+        if noisy[best] < 0:
+            sums[here[best]] += flow[best]
+            sums[there[best]] -= flow[best]
+            layout[ones[best]] = there[best]
+            if others[best] < count:
+                layout[others[best]] = here[best]
+    return layout[:count]

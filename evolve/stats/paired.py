@@ -1,0 +1,111 @@
+"""Intervals for a difference in accuracy, and for one accuracy, when items come in groups."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from math import sqrt
+from typing import Literal, get_args
+
+from numpy.typing import ArrayLike
+
+from evolve.errors import InputError
+from evolve.stats.bootstrap import percentile, resampled_means
+from evolve.stats.spread import Spread, jackknife, least_variance
+from evolve.stats.totals import Totals, by_group, score_table
+
+Method = Literal["jackknife", "bootstrap", "item-bootstrap"]
+METHODS: tuple[Method, ...] = get_args(Method)
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    delta: float
+    ci: tuple[float, float]
+    # Two-sided, never 0, and under 1 - level just when `ci` excludes zero.
+    p: float
+    items: int
+    groups: int
+    effective_groups: float
+    seeds: int
+    method: str
+
+
+def paired(
+    a: ArrayLike,
+    b: ArrayLike,
+    groups: Iterable[Hashable],
+    *,
+    method: str = "jackknife",
+    level: float = 0.95,
+    seed: int = 0,
+) -> Difference:
+    """The mean of a - b over items, with an interval for new groups and new seeds.
+
+    `a` and `b` are scores from 0 to 1, of shape (items,) or (seeds, items); one row stands against every
+    seed of the other. `bootstrap` resamples groups. `item-bootstrap` takes items as independent, and is
+    only for comparison with papers that do. `seed` fixes the resampling.
+    """
+    if method not in METHODS:
+        raise InputError(f"There is no method {method!r}. Choose one of {', '.join(METHODS)}.")
+    alpha = _alpha(level)
+    first, second = score_table(a, "a"), score_table(b, "b")
+    if first.shape[1] != second.shape[1] or len({len(first), len(second)} - {1}) > 1:
+        raise InputError(
+            f"Scores of shape {first.shape} and {second.shape} cannot be paired. "
+            "Give both the same items, and the same seeds or a single one."
+        )
+    totals = by_group(first - second, groups)
+    units = by_group(first - second, range(totals.items)) if method == "item-bootstrap" else totals
+    if len(units.sizes) == 1:
+        low, high, p = -1.0, 1.0, 1.0
+    elif method == "jackknife":
+        low, high, p = _jackknife(units, alpha)
+    else:
+        low, high, p = _bootstrap(units, alpha, seed)
+    ci = (max(-1.0, low), min(1.0, high))
+    return Difference(
+        totals.mean, ci, p, totals.items, len(totals.sizes), totals.effective_groups, totals.seeds, method
+    )
+
+
+def mean_interval(
+    scores: ArrayLike, groups: Iterable[Hashable], *, level: float = 0.95
+) -> tuple[float, float]:
+    """The interval for one system's mean score, of shape (items,) or (seeds, items)."""
+    alpha = _alpha(level)
+    totals = by_group(score_table(scores, "scores"), groups)
+    if len(totals.sizes) == 1:
+        return 0.0, 1.0
+    mean, spread = totals.mean, jackknife(totals)
+    per_item = mean * (1 - mean)
+    if spread.groups < 1e-20 or not per_item:
+        # Groups that agree perfectly show nothing of how groups vary, so each counts as one observation.
+        reach = Spread(1 / totals.effective_groups, totals.freedom).margin(alpha) ** 2
+        reach += spread.margin(alpha) ** 2 / per_item if per_item else 0.0
+    else:
+        reach = spread.margin(alpha) ** 2 / per_item
+    # Wilson's interval at the effective sample size n, where reach = t² / n. It stays within 0 and 1.
+    centre = (mean + reach / 2) / (1 + reach)
+    half = sqrt(reach * per_item + reach**2 / 4) / (1 + reach)
+    return max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half))
+
+
+def _alpha(level: float) -> float:
+    if not 0.5 <= level < 1:
+        raise InputError(f"The level {level} is not from 0.5 to below 1. Write 0.95 for a 95% interval.")
+    return 1 - level
+
+
+def _jackknife(totals: Totals, alpha: float) -> tuple[float, float, float]:
+    spread = jackknife(totals)
+    return _around(totals.mean, replace(spread, groups=max(spread.groups, least_variance(totals))), alpha)
+
+
+def _bootstrap(totals: Totals, alpha: float, seed: int) -> tuple[float, float, float]:
+    low, high, p = percentile(resampled_means(totals, seed), alpha)
+    floor = _around(totals.mean, Spread(least_variance(totals), totals.freedom), alpha)
+    return min(low, floor[0]), max(high, floor[1]), max(p, floor[2])
+
+
+def _around(delta: float, spread: Spread, alpha: float) -> tuple[float, float, float]:
+    margin = spread.margin(alpha)
+    return delta - margin, delta + margin, spread.p(delta)

@@ -1,0 +1,62 @@
+"""Per-item scores, checked and summed by group: all that the intervals need."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from evolve.errors import InputError
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    sums: Floats  # (seeds, groups)
+    sizes: Floats  # (groups,)
+
+    @property
+    def items(self) -> int:
+        return int(self.sizes.sum())
+
+    @property
+    def seeds(self) -> int:
+        return len(self.sums)
+
+    @property
+    def mean(self) -> float:
+        return float(self.sums.sum() / (self.items * self.seeds))
+
+    @property
+    def effective_groups(self) -> float:
+        return float(self.items**2 / (self.sizes**2).sum())
+
+    @property
+    def freedom(self) -> float:
+        """Degrees of freedom over groups. A few big groups leave far fewer than their count suggests."""
+        return max(1.0, self.effective_groups - 1)
+
+
+def score_table(scores: ArrayLike, name: str) -> Floats:
+    """Scores as (seeds, items)."""
+    try:
+        table = np.atleast_2d(np.asarray(scores, dtype=float))
+    except (TypeError, ValueError):
+        raise InputError(f"{name} is not a table of numbers. Give each seed one score per item.") from None
+    if table.ndim != 2 or not table.size:
+        raise InputError(f"{name} has shape {table.shape}. Give (items,) or (seeds, items), not empty.")
+    bad = np.argwhere(~((table >= 0) & (table <= 1)))
+    if len(bad):
+        seed, item = bad[0]
+        raise InputError(f"{name} has the score {table[seed, item]} for item {item}. Scores run from 0 to 1.")
+    return table
+
+
+def by_group(table: Floats, groups: Iterable[Hashable]) -> Totals:
+    codes: dict[Hashable, int] = {}
+    index = [codes.setdefault(group, len(codes)) for group in groups]
+    if not index or len(index) != table.shape[1]:
+        raise InputError(f"There are {table.shape[1]} items and {len(index)} group labels. Give one per item.")
+    sums = np.array([np.bincount(index, weights=row) for row in table], dtype=float)
+    return Totals(sums, np.bincount(index).astype(float))
