@@ -86,7 +86,7 @@ class LocalModel:
             await asyncio.sleep(0)
 
     def _take(self, size: int) -> list[_Waiting]:
-        """The oldest waiting calls of one kind, letters or text. An item's calls are not parted needlessly."""
+        """The oldest waiting calls of one kind, letters or text, with an item's calls kept together."""
         batch: list[_Waiting] = []
         while self._queues and len(batch) < size:
             kind, queue = next(iter(self._queues.items()))

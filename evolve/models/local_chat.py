@@ -90,7 +90,7 @@ class Chat:
         logits = logits.float().cpu()
         if not logits.max().isfinite():
             raise InputError(
-                f"{self.weights.name} overflows in {self.weights.model.dtype}; set `dtype: bfloat16` or float32"
+                f"{self.weights.name} overflows in {self.weights.model.dtype}; set `dtype: bfloat16`"
             )
         return logits.clamp(min=-1e4)
 

@@ -3,6 +3,7 @@
 import gc
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from io import BytesIO
 from threading import Event
 
@@ -50,7 +51,7 @@ class Engine:
             "torch": str(torch.__version__),
             "device": str(model.device),
             "dtype": str(model.dtype).removeprefix("torch."),
-            "revision": getattr(model.config, "_commit_hash", None) or "unknown",
+            "revision": self.chat.weights.revision,
             "probabilities": "logits",
             "shortcuts": self.path.shortcuts,
         }
@@ -90,8 +91,8 @@ class Engine:
         """Halve the batch and what is kept. Raises RunError when nothing is left to give up."""
         if failed == 1 and not self._prefixes.capacity:
             raise RunError(
-                f"{self.chat.weights.name} ran out of memory on a single call; use smaller images (`processor`), "
-                "a smaller `dtype`, or a GPU with more free memory"
+                f"{self.chat.weights.name} ran out of memory on a single call; use smaller images "
+                "(`processor`), a smaller `dtype`, or a GPU with more free memory"
             )
         if failed > 1:
             self.batch_size = failed // 2
@@ -107,8 +108,8 @@ class Engine:
             expected = plain.logits(calls[-1:])[0]
         except UNSUPPORTED as error:
             raise InputError(
-                f"{self.chat.weights.name} fails on a first small question ({error}); check `processor` (with "
-                "SmolVLM, `image_seq_len` must be (max_image_size / 64) squared), or serve it with vLLM"
+                f"{self.chat.weights.name} fails on a first small question ({error}); check `processor` "
+                "(with SmolVLM, `image_seq_len` must be (max_image_size / 64) squared), or use vLLM"
             ) from error
         paths: list[Plain | Packed] = [
             Forking(self.chat, self._features),
@@ -131,6 +132,7 @@ class Engine:
         try:
             # The second time draws on what the first has kept.
             found = [path.logits(calls)[-1], path.logits(calls[-1:])[0]]
+            path.write([replace(calls[-1], letters=0, max_tokens=2)])
         except UNSUPPORTED as error:
             log.debug("%s failed: %r", type(path).__name__, error)
             return False

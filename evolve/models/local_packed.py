@@ -119,7 +119,7 @@ class Packed:
         return logits, cache, sees
 
     def _recall(self, prompts: list[_Prompt]) -> tuple[Any, list[list[int]], int]:
-        """A cache of the kept blocks that the prompts begin with, each prompt's columns in it, and its length."""
+        """A cache of the prompts' kept blocks, each prompt's columns in it, and its length."""
         starts: dict[bytes, int] = {}
         blocks: list[torch.Tensor] = []
         paths: list[list[int]] = [[] for _ in prompts]

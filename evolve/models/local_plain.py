@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import wraps
 from itertools import groupby
 from typing import Any
 
@@ -74,6 +75,7 @@ class Remembering(Plain):
             return
         encode, seen = owner.get_image_features, [tuple(picture.digest for picture in call.pictures)]
 
+        @wraps(encode)
         def remembered(*args: Any, **kwargs: Any) -> Any:
             # A model may encode in several steps, which are told apart by their count.
             seen.append(())

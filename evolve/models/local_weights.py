@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import errors as hub
+from huggingface_hub import try_to_load_from_cache
 
 from evolve.errors import InputError
 from evolve.models.settings import ModelSettings
@@ -24,6 +25,7 @@ class Weights:
     tokenizer: Any
     # None for a model that reads text only.
     processor: Any
+    revision: str = "unknown"
 
     @property
     def cache_argument(self) -> str:
@@ -78,7 +80,15 @@ def _load(settings: ModelSettings, device: torch.device) -> Weights:
     model, found = kind.from_pretrained(settings.model, dtype=dtype, output_loading_info=True, **source)
     if found["missing_keys"]:
         raise ValueError(f"its files lack weights such as {min(found['missing_keys'])}; fetch it again")
-    return Weights(settings.model, model.to(device).eval(), tokenizer, processor)
+    return Weights(settings.model, model.to(device).eval(), tokenizer, processor, _revision(settings))
+
+
+def _revision(settings: ModelSettings) -> str:
+    """The commit that was loaded, which names its folder in the hub's cache."""
+    if Path(settings.model).is_dir():
+        return "unknown"
+    config = try_to_load_from_cache(settings.model, "config.json", revision=settings.revision)
+    return Path(config).parent.name if isinstance(config, str) else "unknown"
 
 
 def _device(name: str) -> torch.device:
