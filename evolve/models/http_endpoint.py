@@ -107,7 +107,7 @@ class Endpoint:
     def key_error(self, refusal: Refusal) -> InputError:
         sent = "refused the key" if "Authorization" in self._headers else "wants a key"
         return InputError(
-            f"{self.name} {sent} ({refusal}); put the server's key in the environment variable {self._key_env}"
+            f"{self.name} {sent} ({refusal}); put its key in the environment variable {self._key_env}"
         )
 
     def _failure(self, response: aiohttp.ClientResponse, content: bytes) -> Exception:

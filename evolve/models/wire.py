@@ -88,22 +88,17 @@ class Encoder:
             turns.append(("assistant", [call.prefix]))
         elif call.prefix:
             # The next best place for the start of the reply is the end of the question.
-            turns[-1][1].append("\n" + call.prefix)
+            turns[-1][1].append(call.prefix)
         return [{"role": role, "content": self._content(parts)} for role, parts in turns]
 
     def _content(self, parts: list[str | Picture]) -> str | list[Any]:
-        # Servers join neighbouring texts each in their own way, so they are joined here.
-        joined: list[str | Picture] = []
-        for part in parts:
-            if isinstance(part, str) and joined and isinstance(joined[-1], str):
-                joined[-1] += part
-            else:
-                joined.append(part)
-        if len(joined) == 1 and isinstance(joined[0], str):
-            return literal(joined[0])
+        # Some servers take only plain strings for text, so a turn without pictures becomes one.
+        texts = [part for part in parts if isinstance(part, str)]
+        if len(texts) == len(parts):
+            return literal("\n".join(texts))
         return [
             {"type": "text", "text": literal(part)} if isinstance(part, str) else self._picture(part)
-            for part in joined
+            for part in parts
         ]
 
     def _picture(self, picture: Picture) -> orjson.Fragment:
