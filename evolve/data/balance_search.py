@@ -49,7 +49,9 @@ def balanced_layout(
     steps = int(len(groups) * np.clip(sizes.sum() ** 2 / 100_000, 2, 30)) + 100
     # About what one misplaced item costs, which sets the scale of temperatures and prices.
     unit = float((goal.rows[:-1] @ goal.weights.mean(axis=0)).sum() + 2) / sizes.sum()
-    layout = _anneal(goal, start, rng, np.geomspace(6, 0.03, steps) * unit, np.geomspace(0.1, 1, steps) * unit)
+    layout = _anneal(
+        goal, start, rng, np.geomspace(6, 0.03, steps) * unit, np.geomspace(0.1, 1, steps) * unit
+    )
     layout = fit_sizes(sizes, layout, reachable)
     if np.abs(part_sizes(sizes, layout) - wanted).sum() > np.abs(reachable - wanted).sum():
         layout = start

@@ -11,7 +11,7 @@ from typing import Any
 
 from evolve.data.files import write_whole
 from evolve.data.items import Item
-from evolve.data.text import read_text
+from evolve.data.text import read_text, some
 from evolve.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -176,7 +176,9 @@ def _check_items(split: Split, items: Sequence[Item], path: Path) -> None:
             "That leaks between parts. Keep each group whole, or make a split with `evolve split`."
         )
     if unused := [item.id for item in items if item.id not in part_of]:
-        log.warning("%s puts %d items in no part, so they are not used: %s.", path, len(unused), _some(unused))
+        log.warning(
+            "%s puts %d items in no part, so they are not used: %s.", path, len(unused), _some(unused)
+        )
 
 
 def _repeated(names: Iterable[str]) -> list[str]:
@@ -184,8 +186,7 @@ def _repeated(names: Iterable[str]) -> list[str]:
 
 
 def _some(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    return ", ".join(map(repr, ordered[:5])) + (f" and {len(ordered) - 5} more" if len(ordered) > 5 else "")
+    return some(map(repr, sorted(names)))
 
 
 def _parts_digest(split: Split) -> str:

@@ -29,6 +29,12 @@ class Difference:
     method: str
 
 
+@dataclass(frozen=True, slots=True)
+class Accuracy:
+    mean: float
+    ci: tuple[float, float]
+
+
 def paired(
     a: ArrayLike,
     b: ArrayLike,
@@ -67,12 +73,13 @@ def paired(
     )
 
 
-def mean_interval(
-    scores: ArrayLike, groups: Iterable[Hashable], *, level: float = 0.95
-) -> tuple[float, float]:
-    """The interval for one system's mean score, of shape (items,) or (seeds, items)."""
-    alpha = _alpha(level)
+def mean_interval(scores: ArrayLike, groups: Iterable[Hashable], *, level: float = 0.95) -> Accuracy:
+    """One system's mean score, with its interval. `scores` has the shape (items,) or (seeds, items)."""
     totals = by_group(score_table(scores, "scores"), groups)
+    return Accuracy(totals.mean, _wilson(totals, _alpha(level)))
+
+
+def _wilson(totals: Totals, alpha: float) -> tuple[float, float]:
     if len(totals.sizes) == 1:
         return 0.0, 1.0
     mean, spread = totals.mean, jackknife(totals)

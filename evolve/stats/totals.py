@@ -57,6 +57,8 @@ def by_group(table: Floats, groups: Iterable[Hashable]) -> Totals:
     codes: dict[Hashable, int] = {}
     index = [codes.setdefault(group, len(codes)) for group in groups]
     if not index or len(index) != table.shape[1]:
-        raise InputError(f"There are {table.shape[1]} items and {len(index)} group labels. Give one per item.")
+        raise InputError(
+            f"There are {table.shape[1]} items and {len(index)} group labels. Give one per item."
+        )
     sums = np.array([np.bincount(index, weights=row) for row in table], dtype=float)
     return Totals(sums, np.bincount(index).astype(float))

@@ -1,0 +1,45 @@
+"""`evolve split`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from evolve.cli.app import Output, command
+from evolve.cli.data import data_options, data_source
+
+
+@command("split", options=data_options)
+def split(
+    *,
+    data: Annotated[str, Argument(metavar="DATA", help="A data file, a folder or a hub id.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The manifest to write.")],
+    sizes: Annotated[
+        str | None,
+        Option(metavar="POOL,HOLDOUT,TEST", help="Counts or fractions. Left out: the paper's proportions."),
+    ] = None,
+    balance: Annotated[
+        str | None, Option(metavar="COL,...", help="Columns to balance. Left out: modality and answer.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="The same seed and data give the same file.")] = 0,
+    random: Annotated[bool, Option("--random", help="Assign groups at random, blind to labels.")] = False,
+    join_pictures: Annotated[
+        bool, Option("--join-pictures", help="Keep groups that share a picture in one part.")
+    ] = False,
+    force: Annotated[bool, Option("--force", help="Replace a different file at --out.")] = False,
+    options: dict[str, Any],
+) -> Output:
+    """Divide a question set into pool, holdout and test by whole groups, and freeze the result."""
+    from evolve.data.split import make_split
+
+    result = make_split(
+        data_source(data, options),
+        out,
+        sizes=sizes,
+        balance=balance,
+        seed=seed,
+        random=random,
+        join_pictures=join_pictures,
+        force=force,
+    )
+    return result, str(result)
