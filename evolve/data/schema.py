@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -14,21 +14,38 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
 
+    @staticmethod
+    def plain_keys(given: Mapping[Any, Any]) -> dict[str, Any]:
+        """Keys as people type them (`Tie-Break`) under the fields' names."""
+        values: dict[str, Any] = {}
+        for key, value in given.items():
+            name = str(key).strip().lower().replace("-", "_").replace(" ", "_")
+            if name in values:
+                raise ValueError(f"the key {name!r} is given twice; keep one")
+            values[name] = value
+        return values
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
-        values: dict[str, Any] = {}
-        for key, value in given.items():
-            name = str(key).strip().lower().replace("-", "_").replace(" ", "_")
+        values = cls.plain_keys(given)
+        for name, value in values.items():
             if name not in cls.model_fields:
                 near = get_close_matches(name, list(cls.model_fields), n=1)
                 fix = f"did you mean {near[0]!r}?" if near else f"the keys are {', '.join(cls.model_fields)}"
-                raise ValueError(f"unknown key {key!r}; {fix}")
-            if name in values:
-                raise ValueError(f"the key {name!r} is given twice; keep one")
-            values[name] = value
+                raise ValueError(f"unknown key {name!r}; {fix}")
+            kind = cls.model_fields[name].annotation
+            if get_origin(kind) is Literal and isinstance(value, str) and value not in get_args(kind):
+                values[name] = value.lower() if value.lower() in get_args(kind) else value
+            elif (
+                get_origin(kind) is tuple
+                and get_args(kind)[-1] is ...
+                and isinstance(value, str | int | float)
+            ):
+                # `seeds: 0` for `seeds: [0]`.
+                values[name] = [value]
         return values
 
     @classmethod

@@ -27,6 +27,6 @@ class Landscape(Settings):
     effects: dict[str, float] = Field(default_factory=dict)
     """What each phrase adds to the ability when the prompt holds it."""
     confidence: dict[str, float] = Field(default_factory=dict)
-    """What each phrase multiplies the sharpness by. It changes no answer."""
+    """What each phrase multiplies the sharpness by. It leaves accuracy alone."""
     seed: int = 0
     """Seeds all the noise."""

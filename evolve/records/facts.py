@@ -46,9 +46,8 @@ class Outcome:
     # The options that the tie-break chose among, if it decided.
     tied: str = ""
     # From the views' mean log-probabilities, where there are any: the gold option's lead over the
-    # best other one, their SD over the options, and the probability of the prediction.
+    # best other one, and the probability of the prediction.
     margin: float | None = None
-    spread: float | None = None
     confidence: float | None = None
     # The raw probability that the model put on any letter.
     mass: float | None = None

@@ -1,0 +1,101 @@
+"""Showing a question with its options in one order, and reading the reply."""
+
+from collections.abc import Iterable, Sequence
+from math import exp, log
+
+from evolve.data.items import LETTERS
+from evolve.data.picture import Picture
+from evolve.errors import ContextOverflow
+from evolve.models.logged import Ask
+from evolve.models.reading import read_answer
+from evolve.models.together import together
+from evolve.records.calls import Call, Message
+from evolve.rules.block import Block, Question, View
+
+Order = tuple[int, ...]
+# With less than this on all the letters together the model was saying something else,
+# and the likeliest letter would be a guess.
+LEAST_MASS = 1e-3
+_FREE_REPLY_TOKENS = 512
+
+
+def messages(block: Block, question: Question, text: str) -> tuple[Message, ...]:
+    """Images first and `text` last, so that a server computes what views share only once."""
+    parts: list[str | Picture] = []
+    for number, picture in enumerate(question.pictures, start=1):
+        # Not str.format: any other braces are the author's text.
+        caption = block.caption.replace("{n}", str(number)).replace("{total}", str(len(question.pictures)))
+        parts += [caption, picture] if caption else [picture]
+    user = Message("user", (*parts, text))
+    return (Message("system", (block.system,)), user) if block.system else (user,)
+
+
+def prompt(question: Question, order: Order, instructions: str) -> str:
+    lines = [f"{column}: {value}" for column, value in question.metadata.items()]
+    lines.append(f"Question: {question.text}")
+    lines += [f"{LETTERS[place]}. {question.options[option]}" for place, option in enumerate(order)]
+    return "\n".join([*lines, instructions] if instructions else lines)
+
+
+async def show(
+    block: Block, question: Question, ask: Ask, order: Order, instructions: str, *, free: bool = False
+) -> View:
+    """One call. With `free`, the model replies in its own words instead of continuing the prefix."""
+    said = messages(block, question, prompt(question, order, instructions))
+    reply = await ask(
+        Call(said, max_tokens=_FREE_REPLY_TOKENS) if free else Call(said, block.prefix, len(order))
+    )
+    mass = sum(map(exp, reply.logprobs)) if reply.logprobs else None
+    if reply.logprobs and mass and mass >= LEAST_MASS:
+        total = log(mass)
+        choice = order[reply.logprobs.index(max(reply.logprobs))]
+        return View(order, choice, tuple([logprob - total for logprob in reply.logprobs]), mass)
+    place = read_answer(reply.text, [question.options[option] for option in order], truncated=reply.truncated)
+    return View(order, None if place is None else order[place], None, mass)
+
+
+async def show_all(
+    block: Block, question: Question, ask: Ask, orders: Iterable[Order], instructions: str
+) -> tuple[View, ...]:
+    async def attempt(order: Order) -> View | ContextOverflow:
+        try:
+            return await show(block, question, ask, order, instructions)
+        except ContextOverflow as error:
+            # Raised once all are in: which calls were made must not depend on timing.
+            return error
+
+    views = []
+    for view in await together(map(attempt, orders)):
+        if isinstance(view, ContextOverflow):
+            raise view
+        views.append(view)
+    return tuple(views)
+
+
+def as_given(question: Question) -> Order:
+    return tuple(range(len(question.options)))
+
+
+def distinct_orders(question: Question, arrangements: Iterable[Sequence[int]], most: int) -> list[Order]:
+    """Orders that put each arrangement of the movable options in the movable places."""
+    orders: list[Order] = []
+    for arrangement in arrangements:
+        order = list(as_given(question))
+        for place, option in zip(question.movable, arrangement, strict=True):
+            order[place] = option
+        if tuple(order) not in orders:
+            orders.append(tuple(order))
+        if len(orders) == most:
+            break
+    return orders
+
+
+def mean_logprobs(views: Iterable[View], options: int) -> list[float] | None:
+    """Each option's mean over the views that showed all of them."""
+    totals, count = [0.0] * options, 0
+    for view in views:
+        if view.logprobs and len(view.order) == options:
+            count += 1
+            for option, logprob in zip(view.order, view.logprobs, strict=True):
+                totals[option] += logprob
+    return [total / count for total in totals] if count else None

@@ -1,0 +1,10 @@
+rule: order_vote_plus
+system: You answer multiple-choice questions about images.
+caption: "Image {n}:"
+instructions: Reply with the letter of the best option.
+prefix: "Answer:"
+views: 2
+tie_break: earlier
+fallback: none
+trigger: either
+correction_instructions: The choice is between these two. Look again, and reply with the letter of the better one.
