@@ -1,1 +1,42 @@
-"""Commands."""
+"""`evolve report`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evolve.cli.app import Output, command
+
+log = logging.getLogger(__name__)
+
+
+@command("report")
+def report(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Folders that `evolve run` wrote, one or several.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            help="The folder to write. Default: DIR/report; for several, the first's report-combined."
+        ),
+    ] = None,
+    images: Annotated[
+        bool | None,
+        typer.Option(
+            "--images/--no-images", help="Put images on the case cards. Default: as in the study file."
+        ),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Break the test accuracy down by this column. May be repeated."),
+    ] = None,
+) -> Output:
+    """Write the page, tables, figures and winning strategy of a study. Needs no server."""
+    from evolve.report.write import write_report
+
+    written = write_report(folders, out=out, images=images, by=by or ())
+    for warning in written.warnings:
+        log.warning("%s", warning)
+    return written, "\n".join([*written.answers, f"Report: {written.path}"])

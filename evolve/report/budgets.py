@@ -1,0 +1,129 @@
+"""Budget sensitivity: what each budget would have selected, what it cost, and how the score held up."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from evolve.records.facts import Usage, accuracy
+from evolve.report.contrasts import difference, level
+from evolve.report.results import Result, Results
+from evolve.report.sheet import Cell, Column, Estimate, Spread, Table
+from evolve.report.table import ARM
+
+
+@dataclass(frozen=True)
+class Step:
+    """One strategy at one budget, over the seeds that its other steps also have."""
+
+    strategy: str
+    budget: int
+    results: list[Result]
+    holdout: Estimate
+    test: Estimate
+    holdout_gain: Estimate
+    test_gain: Estimate
+    # On the test part, from the budget before. None for the first.
+    increment: Estimate | None
+
+    @property
+    def generations(self) -> float:
+        return fmean(result.generations for result in self.results)
+
+    def cost(self, measure: str) -> float:
+        """Calls, tokens or seconds per run, of the answerer and the proposer together."""
+        return fmean(getattr(result.usage[0] + result.usage[1], measure) for result in self.results)
+
+
+def steps(study: Results) -> list[Step]:
+    found = []
+    on_holdout, on_test = study.groups("holdout"), study.groups("test")
+    for strategy in study.strategies:
+        before = None
+        for budget, results in study.ladder(strategy).items():
+            holdout, test = study.marks(results, "holdout"), study.marks(results, "test")
+            step = Step(
+                strategy,
+                budget,
+                results,
+                holdout=level(holdout, on_holdout),
+                test=level(test, on_test),
+                holdout_gain=difference(holdout, study.marks(results, "holdout", start=True), on_holdout),
+                test_gain=difference(test, study.marks(results, "test", start=True), on_test),
+                increment=None if before is None else difference(test, before, on_test),
+            )
+            found.append(step)
+            before = test
+    return found
+
+
+def budget_table(study: Results, found: list[Step]) -> Table:
+    columns = [
+        *ARM,
+        Column("Holdout", "percent", "interval"),
+        Column("Test", "percent", "interval"),
+        Column("Test gain over start", "points", "interval"),
+        Column("Test gain over last budget", "points", "interval"),
+    ]
+    rows: list[list[Cell]] = [
+        [s.strategy, s.budget, len(s.results), s.holdout, s.test, s.test_gain, s.increment] for s in found
+    ]
+    note = (
+        "What each budget would have selected, taken from the same runs and paired by seed. "
+        "The 95% intervals are over groups and seeds, and are not corrected for their number."
+    )
+    return Table("budgets", "Accuracy by budget", note, columns, rows, study.record.simulated)
+
+
+def cost_table(study: Results, found: list[Step]) -> Table:
+    columns = [*ARM[:2], Column("Generations", "count")]
+    for model in ("Answerer", "Proposer"):
+        columns += [Column(f"{model} calls", "count"), Column(f"{model} tokens", "count")]
+        columns += [Column(f"{model} seconds", "number"), Column(f"{model} cached", "percent")]
+    rows = []
+    for step in found:
+        row: list[Cell] = [step.strategy, step.budget, step.generations]
+        for model in (0, 1):
+            total, runs = sum((result.usage[model] for result in step.results), Usage()), len(step.results)
+            row += [total.calls / runs, total.tokens / runs, total.seconds / runs, total.cached_rate]
+        rows.append(row)
+    note = (
+        "Cumulative cost of one search, mean over seeds; holdout and test are not included. Seconds are the "
+        "calls' share of the server's busy time. Cached is the share of prompt tokens that the server "
+        "reused, where it says."
+    )
+    return Table("costs", "Cost by budget", note, columns, rows, study.record.simulated)
+
+
+def gap_table(study: Results, found: list[Step]) -> Table:
+    columns = [
+        *ARM[:2],
+        *(Column(part, "percent", "spread") for part in ("Search", "Holdout", "Test")),
+        Column("Search to holdout", "points", "spread"),
+        Column("Holdout to test", "points", "spread"),
+        Column("Search gain", "points", "spread"),
+        Column("Holdout gain", "points", "interval"),
+        Column("Test gain", "points", "interval"),
+    ]
+    rows = []
+    for step in found:
+        scores = [stages(result) for result in step.results]
+        starts = [stages(result, start=True) for result in step.results]
+        row: list[Cell] = [step.strategy, step.budget, *map(Spread.of, zip(*scores, strict=True))]
+        row += [Spread.of(s[stage + 1] - s[stage] for s in scores) for stage in (0, 1)]
+        row.append(Spread.of(s[0] - first[0] for s, first in zip(scores, starts, strict=True)))
+        rows.append([*row, step.holdout_gain, step.test_gain])
+    note = (
+        "The selected strategy at each stage, mean ± SD over seeds. The stages have different items, so the "
+        "gains over the start show overfitting better than the scores do. Search and holdout chose the "
+        "strategy and flatter it; only the test does not."
+    )
+    return Table("gaps", "From search to holdout to test", note, columns, rows, study.record.simulated)
+
+
+def stages(result: Result, *, start: bool = False) -> tuple[float, float, float]:
+    """Accuracy in the search, on the holdout and on the test."""
+    search = accuracy((result.start if start else result.selected).outcomes)
+    return (
+        search,
+        result.scoring("holdout", start=start).accuracy,
+        result.scoring("test", start=start).accuracy,
+    )

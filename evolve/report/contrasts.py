@@ -1,0 +1,152 @@
+"""The comparisons that the report's answers rest on, corrected together as one family."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evolve.records.facts import Positions
+from evolve.report.results import Result, Results, best_on_holdout, by_seed
+from evolve.report.sheet import Estimate
+from evolve.stats.holm import holm
+from evolve.stats.paired import Method, mean_interval, paired
+
+ALPHA = 0.05
+Question = Literal["rule", "evolution", "budget", "study"]
+Marks = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Side:
+    study: Results
+    results: Sequence[Result]
+    # The strategy that the runs began with, in place of the one that they selected.
+    start: bool = False
+
+    @property
+    def strategy(self) -> str:
+        return self.results[0].run.strategy
+
+    @property
+    def budget(self) -> int:
+        return self.results[0].selection.budget
+
+    def marks(self, positions: Positions | None = None) -> Marks:
+        return self.study.marks(self.results, "test", positions, start=self.start)
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A minus B on the test part, paired by item and by seed."""
+
+    question: Question
+    a: Side
+    b: Side
+    estimate: Estimate
+    p: float
+    # Nothing is claimed until `judge` has corrected p for the whole family.
+    holm: float = 1.0
+
+    @property
+    def verdict(self) -> Literal["gain", "loss", "unresolved"]:
+        if self.holm >= ALPHA:
+            return "unresolved"
+        return "gain" if self.estimate.value > 0 else "loss"
+
+    @property
+    def label(self) -> str:
+        a, b = self.a, self.b
+        return {
+            "rule": f"{a.strategy} vs {b.strategy}",
+            "evolution": f"{a.strategy}: selected vs start",
+            "budget": f"{a.strategy}: budget {a.budget} vs {b.budget}",
+            "study": f"{a.study.name} ({a.strategy}) vs {b.study.name} ({b.strategy})",
+        }[self.question]
+
+    def again(self, *, positions: Positions | None = None, method: Method = "jackknife") -> Estimate:
+        """The same difference on other positions, or by another method."""
+        return difference(
+            self.a.marks(positions), self.b.marks(positions), self.a.study.groups("test"), method
+        )
+
+
+def difference(a: Marks, b: Marks, groups: Sequence[str], method: Method = "jackknife") -> Estimate:
+    found = paired(a, b, groups, method=method)
+    return Estimate(found.delta, found.ci)
+
+
+def level(marks: Marks, groups: Sequence[str]) -> Estimate:
+    """An accuracy, with its interval over groups and seeds."""
+    return Estimate(float(marks.mean()), mean_interval(marks, groups).ci)
+
+
+def judge(studies: Sequence[Results]) -> list[Contrast]:
+    """Every comparison from which one page may claim something, with Holm's correction over all of them."""
+    contrasts = [contrast for study in studies for contrast in _within(study)]
+    contrasts += [contrast for a, b in combinations(studies, 2) for contrast in _between(a, b)]
+    adjusted = holm(contrast.p for contrast in contrasts)
+    return [replace(contrast, holm=p) for contrast, p in zip(contrasts, adjusted, strict=True)]
+
+
+def _contrast(question: Question, a: Side, b: Side) -> Contrast:
+    found = paired(a.marks(), b.marks(), a.study.groups("test"))
+    return Contrast(question, a, b, Estimate(found.delta, found.ci), found.p)
+
+
+def _leader_first(question: Question, a: Side, b: Side) -> Iterator[Contrast]:
+    """The tests are two-sided, so the order is a matter of reading only."""
+    first, second = by_seed(a.results, b.results)
+    if first:
+        sides = [replace(a, results=first), replace(b, results=second)]
+        yield _contrast(question, *sorted(sides, key=lambda side: -side.marks().sum()))
+
+
+def _within(study: Results) -> Iterator[Contrast]:
+    sides = [Side(study, study.at(strategy)) for strategy in study.strategies]
+    for a, b in combinations(sides, 2):
+        yield from _leader_first("rule", a, b)
+    if study.budget > 0:
+        for side in sides:
+            yield _contrast("evolution", side, replace(side, start=True))
+    for strategy in study.strategies:
+        searched = [found for budget, found in study.ladder(strategy).items() if budget > 0]
+        # Two budgets that round up to the same wave are one budget.
+        if searched and searched[-1][0].generations > searched[0][0].generations:
+            yield _contrast("budget", Side(study, searched[-1]), Side(study, searched[0]))
+
+
+def obstacle(a: Results, b: Results) -> str | None:
+    """Why two studies cannot be paired, if they cannot."""
+
+    def content(study: Results) -> list[object]:
+        return [replace(item, metadata={}) for item in study.items("test")]
+
+    if not (a.all and b.all):
+        return "one of them has no finished run"
+    if a.record.simulated != b.record.simulated:
+        return "one of them is simulated"
+    if content(a) != content(b):
+        return "their test items differ"
+    if a.record.positions != b.record.positions:
+        return f"one shows {a.record.positions} positions and the other {b.record.positions} positions"
+    if not any(by_seed(a.at(x), b.at(y))[0] for x, y in _counterparts(a, b)):
+        return "they have no finished seed in common"
+    return None
+
+
+def _counterparts(a: Results, b: Results) -> list[tuple[str, str]]:
+    """Strategies of the same name; failing that, the best of each on its holdout."""
+
+    def best(study: Results) -> str:
+        return best_on_holdout(r for name in study.strategies for r in study.at(name)).run.strategy
+
+    return [(name, name) for name in a.strategies if name in b.strategies] or [(best(a), best(b))]
+
+
+def _between(a: Results, b: Results) -> Iterator[Contrast]:
+    if obstacle(a, b) is None:
+        for x, y in _counterparts(a, b):
+            yield from _leader_first("study", Side(a, a.at(x)), Side(b, b.at(y)))

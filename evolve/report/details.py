@@ -1,0 +1,184 @@
+"""The tables behind the answers: comparisons, positions, breakdowns, runs and uses of the test part."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from evolve.errors import InputError
+from evolve.records.folder import ItemRecord
+from evolve.report.budgets import stages
+from evolve.report.contrasts import Contrast, difference, level
+from evolve.report.results import Results
+from evolve.report.sheet import Cell, Column, Spread, Table
+from evolve.report.table import ARM
+from evolve.report.words import counted, file_names
+
+# Without `by`, this many metadata columns are shown, each with at most this many values.
+_COLUMNS, _VALUES = 4, 12
+_BUILT_IN: dict[str, Callable[[ItemRecord], str]] = {
+    "image count": lambda item: str(len(item.images)),
+    "answer": lambda item: item.answer,
+    "group": lambda item: item.group,
+}
+
+
+def contrast_table(contrasts: Sequence[Contrast], family: int, simulated: bool) -> Table:
+    columns = [
+        Column("Comparison"),
+        Column("Seeds", "count"),
+        Column("Difference", "points", "interval"),
+        Column("p", "p"),
+        Column("Holm p", "p"),
+        Column("Verdict"),
+        Column("Group bootstrap", "points", "interval"),
+        Column("Item-level bootstrap (ignores groups)", "points", "interval"),
+    ]
+    rows: list[list[Cell]] = [
+        [
+            *(c.label, len(c.a.results), c.estimate, c.p, c.holm, c.verdict),
+            *(c.again(method="bootstrap"), c.again(method="item-bootstrap")),
+        ]
+        for c in contrasts
+    ]
+    note = (
+        "Test accuracy of the first minus the second, paired by item and seed. The 95% interval is a "
+        "jackknife over groups that counts variation over seeds too. Verdicts follow Holm's correction over "
+        f"the report's {counted(family, 'comparison')}. The item-level bootstrap treats items as "
+        "independent, so it is too narrow where groups differ; it is here for comparison with published "
+        "work and decides nothing."
+    )
+    return Table("comparisons", "Paired comparisons", note, columns, rows, simulated)
+
+
+def position_table(study: Results) -> Table:
+    columns = [
+        *ARM,
+        Column("Published", "percent", "spread"),
+        Column("Balanced", "percent", "spread"),
+        Column("Published minus balanced", "points", "interval"),
+        Column("Ties, published", "percent"),
+        Column("Ties, balanced", "percent"),
+    ]
+    rows = []
+    for strategy, budget, found in study.arms():
+        both = [[r.scoring("test", positions) for r in found] for positions in ("published", "balanced")]
+        marks = study.marks(found, "test", "published"), study.marks(found, "test", "balanced")
+        row: list[Cell] = [strategy, budget, len(found)]
+        row += [Spread.of(scoring.accuracy for scoring in scorings) for scorings in both]
+        row.append(difference(*marks, study.groups("test")))
+        rows.append(row + [fmean(len(o.tied) > 1 for s in scorings for o in s.outcomes) for scorings in both])
+    letter, count = Counter(item.answer for item in study.items("test")).most_common(1)[0]
+    note = (
+        "Test accuracy with the options as published, and reordered so that gold is spread evenly over the "
+        "letters. Ties is the share of items that a tie-break decided. As published, always answering "
+        f"{letter} scores {count / len(study.items('test')):.1%}."
+    )
+    return Table("positions", "Published and balanced positions", note, columns, rows, study.record.simulated)
+
+
+def _metadata_columns(study: Results) -> list[str]:
+    return sorted({key for item in study.study.items.values() for key in item.metadata})
+
+
+def _find(column: str, study: Results) -> str | None:
+    def plain(name: str) -> str:
+        return name.strip().lower().replace("_", " ").replace("-", " ")
+
+    known = [*_metadata_columns(study), *_BUILT_IN]
+    return column if column in known else next((name for name in known if plain(name) == plain(column)), None)
+
+
+def check_columns(studies: Sequence[Results], by: Sequence[str]) -> None:
+    for column in by:
+        if not any(_find(column, study) for study in studies):
+            known = dict.fromkeys(
+                [*(key for study in studies for key in _metadata_columns(study)), *_BUILT_IN]
+            )
+            raise InputError(
+                f"--by {column!r}: the items have no such column. Use one of: {', '.join(known)}."
+            )
+
+
+def breakdowns(study: Results, by: Sequence[str]) -> list[Table]:
+    if by:
+        chosen = [found for column in by if (found := _find(column, study))]
+    else:
+        fitting = [c for c in _metadata_columns(study) if 1 < len(_strata(study, c)) <= _VALUES]
+        chosen = [*fitting[:_COLUMNS], "answer"]
+    columns = list(dict.fromkeys(["image count", *chosen]))
+    return [_breakdown(study, *named) for named in zip(columns, file_names(columns), strict=True)]
+
+
+def _strata(study: Results, column: str) -> dict[str, list[int]]:
+    """The positions in `items("test")` that have each value."""
+    read = None if column in _metadata_columns(study) else _BUILT_IN[column]
+    strata = defaultdict(list)
+    for index, item in enumerate(study.items("test")):
+        strata[(read(item) if read else item.metadata.get(column)) or "(none)"].append(index)
+    return dict(sorted(strata.items(), key=lambda pair: (pair[0].isdecimal() and len(pair[0]), pair[0])))
+
+
+def _breakdown(study: Results, column: str, name: str) -> Table:
+    columns = [Column(column), Column("Items", "count"), Column("Groups", "count")]
+    columns += [Column(strategy, "percent", "interval") for strategy in study.strategies]
+    marks = [study.marks(study.at(strategy), "test") for strategy in study.strategies]
+    every_group = study.groups("test")
+    rows: list[list[Cell]] = []
+    for value, members in _strata(study, column).items():
+        groups = [every_group[index] for index in members]
+        rows.append([value, len(members), len(set(groups)), *(level(m[:, members], groups) for m in marks)])
+    note = f"Budget {study.budget}, mean over seeds, with uncorrected 95% intervals. For exploring only."
+    return Table(f"by-{name}", f"Test accuracy by {column}", note, columns, rows, study.record.simulated)
+
+
+def run_table(study: Results) -> Table:
+    columns = [Column("Strategy"), Column("Seed", "id"), Column("Budget", "id"), Column("Selected")]
+    columns += [Column("Generation", "id"), *(Column(p, "percent") for p in ("Search", "Holdout", "Test"))]
+    columns += [Column("Stopped early", "count"), Column("Invalid", "count"), Column("Why selected")]
+    rows: list[list[Cell]] = []
+    for result in study.all:
+        chosen, statuses = result.selection, Counter(c.status for c in result.candidates)
+        row: list[Cell] = [
+            result.run.strategy,
+            result.run.seed,
+            chosen.budget,
+            chosen.hash,
+            chosen.generation,
+        ]
+        rows.append([*row, *stages(result), statuses["stopped"], statuses["invalid"], chosen.reason])
+    note = "What each run selected at each budget. Generation 0 is the start."
+    return Table("runs", "Every run", note, columns, rows, study.record.simulated)
+
+
+def use_table(study: Results) -> Table:
+    uses = study.study.test_uses
+    columns = [*map(Column, ("Time", "By", "Model", "Strategy hash", "Positions"))]
+    columns += [Column("Items", "count"), Column("Accuracy", "percent")]
+    rows: list[list[Cell]] = [[u.time, u.by, u.model, u.hash, u.positions, u.items, u.accuracy] for u in uses]
+    runs = {run.name for run in study.study.runs}
+    note = (
+        f"The test part was scored {counted(len(uses), 'time')}, for "
+        f"{counted(len({use.hash for use in uses}), 'distinct block')}; "
+        f"{sum(use.by not in runs for use in uses)} of those scorings came from outside this study's runs."
+    )
+    return Table("test-uses", "Uses of the test part", note, columns, rows, study.record.simulated)
+
+
+def side_by_side(studies: Sequence[Results]) -> Table:
+    columns = [*map(Column, ("Study", "Answerer", "Positions")), Column("Test items", "count"), *ARM]
+    columns += [Column("Test", "percent", "spread"), Column("Start on test", "percent", "spread")]
+    columns.append(Column("Search calls", "count"))
+    rows = []
+    for study in studies:
+        model = "simulated" if study.record.simulated else study.record.settings["answerer"]["model"]
+        for strategy in study.strategies:
+            found = study.at(strategy)
+            row: list[Cell] = [study.name, model, study.record.positions, len(study.items("test"))]
+            row += [strategy, study.budget, len(found)]
+            row += [
+                Spread.of(r.scoring("test", start=start).accuracy for r in found) for start in (False, True)
+            ]
+            rows.append([*row, fmean(result.usage[0].calls for result in found)])
+    note = "Mean ± SD over seeds. Accuracies on different test items or positions cannot be compared."
+    simulated = any(study.record.simulated for study in studies)
+    return Table("studies", "The studies side by side", note, columns, rows, simulated)

@@ -1,0 +1,69 @@
+"""The main table, for the page and for the terminal."""
+
+from dataclasses import replace
+from statistics import fmean
+
+from evolve.records.facts import Usage
+from evolve.records.folder import Study
+from evolve.report.results import Result, Results
+from evolve.report.sheet import Cell, Column, Spread, Table, as_text
+from evolve.report.words import one_line
+
+ARM = [Column("Strategy"), Column("Budget", "id"), Column("Seeds", "count")]
+_COLUMNS = [
+    *ARM,
+    Column("Holdout", "percent", "spread"),
+    Column("Test", "percent", "spread"),
+    Column("Start on test", "percent", "spread"),
+    Column("Invalid", "number"),
+    Column("Unanswered", "number"),
+    Column("Test calls", "count"),
+    Column("Test tokens", "count"),
+    Column("Test seconds", "number"),
+    Column("Cached", "percent"),
+    Column("Search calls", "count"),
+]
+
+
+def main_table(results: Results) -> Table:
+    note = (
+        f"Accuracy of the selected strategy on {results.record.positions} positions, mean ± SD over seeds. "
+        "The rest are means per run: invalid proposals; test items with no readable answer, which count as "
+        "wrong; the cost of one scoring of the test part, and the share of its prompt tokens that the server "
+        "had cached; and the answerer's calls in the search."
+    )
+    rows: list[list[Cell]] = [[name, budget, *_row(found)] for name, budget, found in results.arms()]
+    return Table("main", "Main results", note, _COLUMNS, rows, results.record.simulated)
+
+
+def _row(found: list[Result]) -> list[Cell]:
+    tests = [result.scoring("test") for result in found]
+    return [
+        len(found),
+        Spread.of(result.scoring("holdout").accuracy for result in found),
+        Spread.of(test.accuracy for test in tests),
+        Spread.of(result.scoring("test", start=True).accuracy for result in found),
+        fmean(sum(c.status == "invalid" for c in result.candidates) for result in found),
+        fmean(sum(o.prediction is None for o in test.outcomes) for test in tests),
+        fmean(test.usage.calls for test in tests),
+        fmean(test.usage.tokens for test in tests),
+        fmean(test.usage.seconds for test in tests),
+        sum((test.usage for test in tests), Usage()).cached_rate,
+        fmean(result.usage[0].calls for result in found),
+    ]
+
+
+def summary_text(study: Study) -> str:
+    """The main table as plain text, in the columns that fit a terminal."""
+    results = Results(study)
+    table = main_table(results)
+    wide = ("Invalid", "Test tokens", "Test seconds", "Cached")
+    kept = [index for index, column in enumerate(table.columns) if column.title not in wide]
+    narrow = replace(
+        table, columns=[table.columns[i] for i in kept], rows=[[row[i] for i in kept] for row in table.rows]
+    )
+    lines = ["SIMULATED: no real model answered."] if table.simulated else []
+    lines.append(as_text(narrow) if table.rows else "No run has reached a budget yet.")
+    if table.rows and results.missing:
+        lines.append(one_line(f"Not finished: {'; '.join(results.missing)}."))
+    return "\n".join(lines)

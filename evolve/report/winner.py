@@ -1,0 +1,76 @@
+"""The strategy that did best on the holdout: its block, how it differs from the start, and its descent."""
+
+from dataclasses import dataclass
+from difflib import Differ
+from itertools import pairwise
+
+from evolve.data.yamlfile import dump_yaml
+from evolve.records.facts import Candidate
+from evolve.report.results import Result, Results, search_score
+from evolve.report.sheet import Cell, Column, Table
+from evolve.report.words import file_names, one_line
+
+
+@dataclass(frozen=True)
+class Winner:
+    result: Result
+    block: str
+    # Each line with its mark: "+", "-" or " ". Empty where the start itself won.
+    diff: list[tuple[str, str]]
+    lineage: Table
+
+
+def describe_winner(study: Results, result: Result) -> Winner:
+    start, block = _yaml(result.start), _yaml(result.selected)
+    lines = Differ().compare(start.splitlines(), block.splitlines()) if start != block else ()
+    diff = [(line[0], line[2:]) for line in lines if line[0] != "?"]
+    return Winner(result, block, diff, _lineage(study, result))
+
+
+def _yaml(candidate: Candidate) -> str:
+    return dump_yaml(candidate.block or {})
+
+
+def ancestry(result: Result) -> list[Candidate]:
+    """From the start down to the selected strategy."""
+    line = [result.selected]
+    while (parent := line[-1].parent) is not None:
+        line.append(result.candidates[parent])
+    return line[::-1]
+
+
+def _lineage(study: Results, result: Result) -> Table:
+    line = ancestry(result)
+    rows: list[list[Cell]] = [[0, "all", "the start", "", "", search_score(line[0])]]
+    for parent, child in pairwise(line):
+        origin = f"generation {parent.generation}"
+        if parent.island not in (None, child.island):
+            origin += f", which came from island {parent.island}"
+        before, after = parent.block or {}, child.block or {}
+        changed = ", ".join(key for key in before | after if before.get(key) != after.get(key))
+        inspirations = ", ".join(map(str, child.inspirations))
+        rows.append([child.generation, child.island, origin, changed, inspirations, search_score(child)])
+    columns = [Column("Generation", "id"), Column("Island", "id"), Column("Parent"), Column("Changed")]
+    columns += [Column("Inspired by"), Column("Search accuracy", "percent")]
+    note = f"Each step from the start to the winner, in {result.run.name}."
+    return Table("lineage", "The winner's lineage", note, columns, rows, study.record.simulated)
+
+
+def strategy_files(study: Results) -> dict[str, str]:
+    """The winner and every other selected block, by file name, as `evolve eval` takes them."""
+    stems = dict(zip(study.record.strategies, file_names(study.record.strategies), strict=True))
+    named = {
+        f"selected/{stems[r.run.strategy]}-seed-{r.run.seed}-budget-{r.selection.budget}.yaml": r
+        for r in study.all
+    }
+    if study.winner:
+        named["winner.yaml"] = study.winner
+    origin = "a SIMULATED study" if study.record.simulated else "the study"
+    return {
+        name: one_line(
+            f"# Selected on the holdout by {origin} {study.name}: {result.run.name}, "
+            f"budget {result.selection.budget}, generation {result.selection.generation}."
+        )
+        + f"\n{_yaml(result.selected)}"
+        for name, result in named.items()
+    }

@@ -1,0 +1,137 @@
+"""Writing the report of one study or several."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from evolve import __version__
+from evolve.errors import InputError
+from evolve.records.folder import Study, open_study
+from evolve.report.answers import Answer, across
+from evolve.report.canvas import Drawing, house_style
+from evolve.report.chapter import Chapter, build_chapter
+from evolve.report.contrasts import Contrast, judge
+from evolve.report.destination import publish
+from evolve.report.details import check_columns, contrast_table, side_by_side
+from evolve.report.figures import comparisons
+from evolve.report.results import Results
+from evolve.report.sheet import Table, as_csv, as_latex
+from evolve.report.winner import strategy_files
+from evolve.report.words import counted, file_names, one_line
+
+
+@dataclass(frozen=True)
+class Report:
+    # The page. Tables, figures and strategy files lie beside it.
+    path: Path
+    # The sentences that it opens with.
+    answers: tuple[str, ...]
+    # Whether any of the studies is.
+    simulated: bool
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Overview:
+    answer: Answer
+    tables: list[Table]
+    drawings: list[Drawing]
+
+
+def write_report(
+    studies: str | Path | Sequence[str | Path] | Study,
+    *,
+    out: str | Path | None = None,
+    images: bool | None = None,
+    by: Sequence[str] = (),
+) -> Report:
+    """Write one self-contained page, with its tables, figures and selected strategies as files beside it.
+
+    `studies` are folders that `evolve run` wrote, finished or not. `out` is a folder: by default `report`
+    in the study's, or for several studies `report-combined` in the first. `images` puts images on the case
+    cards or leaves them out; by default the study file decides. `by` names the columns of the breakdowns.
+    """
+    opened, by = _open(studies), [by] if isinstance(by, str) else by
+    check_columns(opened, by)
+    several = len(opened) > 1
+    folder = Path(out or opened[0].study.folder.path / ("report-combined" if several else "report"))
+    family = judge(opened)
+    prefixes = [f"studies/{name}/" for name in file_names(s.name for s in opened)] if several else [""]
+    with house_style():
+        chapters = [build_chapter(s, family, p, images, by) for s, p in zip(opened, prefixes, strict=True)]
+        overview = _overview(opened, family) if several else None
+    files = _exports("", overview.tables, overview.drawings) if overview else {}
+    for chapter in chapters:
+        files |= _exports(chapter.prefix, chapter.tables.values(), chapter.drawings.values())
+        files |= {chapter.prefix + name: text for name, text in strategy_files(chapter.study).items()}
+    publish(folder, {"index.html": _page(chapters, overview)} | files)
+    return _summary(folder / "index.html", chapters, overview)
+
+
+def _open(studies: str | Path | Sequence[str | Path] | Study) -> list[Results]:
+    if isinstance(studies, Study):
+        return [Results(studies)]
+    paths = [Path(studies)] if isinstance(studies, str | Path) else [Path(path) for path in studies]
+    if not paths:
+        raise InputError("No study was given. Give the folder that was `--out` of `evolve run`.")
+    resolved = [path.resolve() for path in paths]
+    for path, place in zip(paths, resolved, strict=True):
+        if resolved.count(place) > 1:
+            raise InputError(f"{path} is given twice. Give each study once.")
+    opened = [open_study(path) for path in paths]
+    names = [study.record.name for study in opened]
+    if len(set(names)) < len(names):
+        names = [path.name for path in resolved]
+    if len(set(names)) < len(names):
+        names = [f"{path.name} {number}" for number, path in enumerate(resolved, start=1)]
+    return [Results(study, name) for study, name in zip(opened, names, strict=True)]
+
+
+def _overview(studies: Sequence[Results], family: Sequence[Contrast]) -> _Overview:
+    tables, drawings = [side_by_side(studies)], []
+    if paired := [contrast for contrast in family if contrast.question == "study"]:
+        simulated = any(contrast.a.study.record.simulated for contrast in paired)
+        tables.append(contrast_table(paired, len(family), simulated))
+        drawings.append(comparisons(paired, simulated))
+    return _Overview(across(studies, family), tables, drawings)
+
+
+def _exports(prefix: str, tables: Iterable[Table], drawings: Iterable[Drawing]) -> dict[str, str | bytes]:
+    files: dict[str, str | bytes] = {}
+    for table in tables:
+        files[f"{prefix}tables/{table.name}.csv"] = as_csv(table)
+        files[f"{prefix}tables/{table.name}.tex"] = as_latex(table)
+    for drawing in drawings:
+        files[f"{prefix}figures/{drawing.name}.png"] = drawing.png
+        files[f"{prefix}figures/{drawing.name}.pdf"] = drawing.pdf
+    return files
+
+
+def _page(chapters: Sequence[Chapter], overview: _Overview | None) -> str:
+    environment = Environment(
+        loader=PackageLoader("evolve.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = lambda content: b64encode(content).decode()
+    environment.filters["counted"] = counted
+    return environment.get_template("page.html").render(
+        chapters=chapters, overview=overview, version=__version__
+    )
+
+
+def _summary(path: Path, chapters: Sequence[Chapter], overview: _Overview | None) -> Report:
+    simulated = any(chapter.study.record.simulated for chapter in chapters)
+    answers = [("[simulated] " if simulated else "") + overview.answer.text] if overview else []
+    warnings = []
+    for chapter in chapters:
+        name = one_line(f"{chapter.study.name}: ") if overview else ""
+        label = "[simulated] " if chapter.study.record.simulated else ""
+        answers += [label + name + answer.text for answer in chapter.answers]
+        warnings += [name + warning for warning in chapter.warnings]
+    return Report(path, tuple(answers), simulated, tuple(warnings))
