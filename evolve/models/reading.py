@@ -7,12 +7,13 @@ from string import ascii_uppercase as LETTERS
 # Every search below looks at a bounded stretch after its starting point, so time is linear.
 _WINDOW = 600
 _MOST_STATEMENTS = 50
+_CUT = " etc"
 
 _THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>", re.I)
 _THOUGHT_START = re.compile(r"<(?:think|thinking|reasoning)>", re.I)
 _TYPESETTING = re.compile(r"\\(?:text(?:bf|rm|it)?|math(?:bf|rm))(?=\{)|\\[()\[\]]|[*`$]|__")
 _STATEMENT = re.compile(
-    r"(?<![a-z])(?<!wrong )(?<!incorrect )(?:"
+    r"(?<![a-z])(?<!wrong )(?<!incorrect )(?<!if the )(?<!whether the )(?<!if the correct )(?:"
     r"(?P<field>answer[\"']? ?[:=\uff1a]|<answer>)"
     r"|\\boxed(?=\{)"
     r"|(?:answer|(?:correct|best|closest|right|final|likely|appropriate|my) (?:option|choice|match))"
@@ -23,7 +24,7 @@ _STATEMENT = re.compile(
     r")",
     re.I,
 )
-_FILLER = re.compile(r"[\s:>#\-\u2022]*(?:(?:option|choice|letter)\b:? ?)?", re.I)
+_FILLER = re.compile(r"[\s:>}#\-\u2022]*(?:(?:option|choice|letter)\b:? ?)?", re.I)
 _LETTER = re.compile(r"(?P<open>[(\[{\"'_]{0,3}) ?(?P<letter>[A-Za-z])(?![^\W_])(?P<close> ?[)\]}]+|[\"'_]*)")
 _ANOTHER = re.compile(
     r" ?(?:,? ?(?:or|and|and/or|OR|AND|[/&+]) (?:(?:maybe|possibly|perhaps|[Oo]ption) )?\(?[A-Z]\b"
@@ -31,14 +32,16 @@ _ANOTHER = re.compile(
     r"|[,;]? ?\(?[A-Z]\)?(?= ?(?:[,.;]|$)| (?:or|and|are)\b)"
     r"|,? (?:or|and) \(?[a-z]\)?(?=[,.]|$))"
 )
-_LABEL_END = re.compile(r"$|[.,:;!](?![^\W_])|[.:](?=\w\w)| ?[(<\u2013\u2014\u3002]| - ")
+_LABEL_END = re.compile(r"$| ?[.,:;!](?![^\W_])|[.:](?=\w\w)| ?[(<\u2013\u2014\u3002]| - ")
 _AFFIRMED = re.compile(r" (?:because|since|as|is (?:the )?(?:correct|right|best|answer|most likely))\b")
 _DENIED = re.compile(r" ?(?:\?|(?:is|are) (?:not|wrong|incorrect|unlikely)\b|isn't|can(?:not|'t))")
-_LISTED = re.compile(r"^[ \-]{0,4}\(?([A-Z])[.):](?: |$)", re.M)
+_LISTED = re.compile(r"^[ \-]{0,4}(?:Option )?\(?([A-Za-z])(?:[.):] |[.):]?$)", re.M)
+_RETRACTED = re.compile(r"\b(?:no|but|actually),? wait\b|\bwait,? no\b", re.I)
 _VERDICT = re.compile(
     r"(?:\b[Oo]ption \(?|\()([A-Z])\)? is (?:the )?(?:correct|right answer|best answer|answer)\b"
 )
 _MENTION = re.compile(r"\b(?:[Oo]ption|[Cc]hoice) \(?([A-Z])\b|(?<![\w)])\(([A-Z])\)|(?<![\w.])([A-Z])[.)] ")
+_ALTERNATIVES = re.compile(r"\b[A-Z]\)?,? (?:or|and) (?:option )?\(?[A-Z]\b")
 _DOUBT = re.compile(
     r"\b(?:not|no|none|neither|cannot|unable|if|incorrect|wrong|unlikely|out)\b|n't\b|\?", re.I
 )
@@ -53,20 +56,20 @@ def read_answer(text: str, options: Sequence[str], *, truncated: bool = False) -
     """
     text = _tidy(_THOUGHT_START.split(_THOUGHT_END.split(text)[-1], maxsplit=1)[0])
     names = [_plain(_tidy(option)) for option in options]
-    if truncated and len(text) > 1:
+    if truncated and len(text) > 1 and text[-1].isalnum():
         # A final "A" may be the start of "A large mass".
-        text += " etc" if text[-1].isalnum() else ""
+        text += _CUT
+    # What a reply takes back is no answer, even if nothing replaces it.
+    *withdrawn, text = _RETRACTED.split(text)
     for statement in reversed(list(_STATEMENT.finditer(text))[-_MOST_STATEMENTS:]):
         line = _first_line(text[statement.end() : statement.end() + _WINDOW])
         choice = _choice(line, names, stated=True)
         if choice is not None:
             return choice
         # "Answer: don't know" withdraws whatever came before, and so does "the answer is A or B".
-        if _STATEMENT.match(line):
-            continue
         if statement["field"] or _names_several(line):
             return None
-    if len(set(_LISTED.findall(text))) <= 1:
+    if not withdrawn and len(set(_LISTED.findall(text))) <= 1:
         choice = _choice(_first_line(text[:_WINDOW]), names, stated=False)
         if choice is not None:
             return choice
@@ -127,40 +130,39 @@ def _by_letter(label: re.Match[str], rest: str, names: list[str], *, stated: boo
     if letter.islower():
         return None
     # Before a word, "A" and "I" are words themselves, and an unannounced "B" may be "B cells".
-    follows = stated and letter not in "AI" and rest.startswith(" ") and rest != " etc"
+    follows = stated and letter not in "AI" and rest.startswith(" ") and rest != _CUT
     return index if follows or _AFFIRMED.match(rest) else None
 
 
 def _conclusion(text: str, names: list[str]) -> int | None:
-    """The one option that the reply calls correct, or that its last line settles on."""
-    last = text.rpartition("\n")[2][-_WINDOW:]
-    named = set(_VERDICT.findall(text))
-    if not named:
-        listed = _LISTED.findall(text)
-        before = text.rpartition("\n")[0].rpartition("\n")[2]
-        if _LISTED.match(last) or len(_plain(last)) == 1:
-            announced = before.endswith(":") and not _DOUBT.search(before[-_WINDOW:])
-            return _choice(_first_line(last), names, stated=False) if len(listed) <= 1 or announced else None
-        sentence = re.split(r"(?<=[a-z)]{2})\. (?=[A-Z])", last)[-1]
-        if _DOUBT.search(sentence) or re.search(r"\b[A-Z]\)?,? (?:or|and) \(?[A-Z]\b", sentence):
+    """The one option that the reply calls correct, sets on a line of its own, or ends on."""
+    if named := set(_VERDICT.findall(text)):
+        index = LETTERS.index(named.pop())
+        return index if not named and index < len(names) else None
+    lines = [line[-_WINDOW:] for line in text.split("\n")]
+    listed = [i for i, line in enumerate(lines) if _LISTED.match(line)]
+    if listed:
+        at = listed[-1]
+        announced = at > 0 and lines[at - 1].endswith(":") and not _DOUBT.search(lines[at - 1])
+        alone, last = len(listed) == 1, at == len(lines) - 1
+        if announced + alone + last >= 2:
+            return _choice(_first_line(lines[at]), names, stated=False)
+        if last:
             return None
-        named = {
-            letter
-            for mention in _MENTION.finditer(sentence)
-            if (letter := mention[mention.lastindex or 0]) in LETTERS[: len(names)]
-            and _is_label(mention, sentence, names[LETTERS.index(letter)])
-        }
-        if len({mention[mention.lastindex or 0] for mention in _MENTION.finditer(sentence)}) > 1:
-            return None
-    index = LETTERS.index(named.pop()) if len(named) == 1 else len(names)
-    return index if index < len(names) else None
+    return _closing_mention(re.split(r"(?<=[a-z)]{2})\. (?=[A-Z])", lines[-1])[-1], names)
 
 
-def _is_label(mention: re.Match[str], sentence: str, name: str) -> bool:
-    """Figures have panels called (B) too, so a mention must end the sentence or bring its option's text."""
-    rest = _plain(sentence[mention.end() :].lstrip(" ):.,"))
-    if name and rest == name:
-        return True
-    return not rest and (
-        mention[1] is not None or _plain(sentence[: mention.start()]).endswith((name, " is"))
-    )
+def _closing_mention(sentence: str, names: list[str]) -> int | None:
+    """Figures have panels called (B) too, so the letter must be called an option or bring its text."""
+    mentions = list(_MENTION.finditer(sentence))
+    letters = {letter for mention in mentions for letter in mention.groups() if letter}
+    if len(letters) != 1 or _DOUBT.search(sentence) or _ALTERNATIVES.search(sentence):
+        return None
+    index, mention = LETTERS.index(letters.pop()), mentions[-1]
+    if index >= len(names):
+        return None
+    before = _plain(sentence[: mention.start()])
+    after = _plain(sentence[mention.end() :].lstrip(" ):.,")).removesuffix(" is the correct answer")
+    if after:
+        return index if after == names[index] else None
+    return index if mention[1] or before.endswith((names[index] or " is", " is")) else None

@@ -1,0 +1,211 @@
+"""The HTTP backend against the simulator's server: the probe, the three modes, and refusals."""
+
+import asyncio
+import math
+import socket
+from contextlib import asynccontextmanager
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Mock
+
+from evolve.data.picture import Picture
+from evolve.errors import ContextOverflow, InputError, RunError
+from evolve.models import http_probe
+from evolve.models.http import HttpModel
+from evolve.models.settings import ModelSettings
+from evolve.models.simserver import SimServer
+from evolve.records.calls import Call, Message, Reply
+
+LOGPROBS = tuple(-0.5 - abs(letter - 2) - letter / 100 for letter in range(26))
+
+
+def answer(call):
+    return Reply(" C", LOGPROBS if call.letters else None, completion_tokens=1)
+
+
+def ask(*parts, **how):
+    return Call((Message("user", parts or ("Which?",)),), **{"prefix": "Answer:", "letters": 4} | how)
+
+
+@asynccontextmanager
+async def connected(url, model="simulated", **settings):
+    client = HttpModel(ModelSettings(model=model, url=url, **settings))
+    try:
+        await client.start()
+        yield client
+    finally:
+        await client.close()
+
+
+def exchange(server, call, url=lambda url: url, **settings):
+    async def main():
+        async with server, connected(url(server.url), **settings) as model:
+            return await model.complete(call), model.describe()
+
+    return asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    ("lacks", "mode", "logprobs"),
+    [
+        ({}, "token ids", LOGPROBS[:4]),
+        ({"token_ids": False}, "top logprobs", LOGPROBS[:4]),
+        ({"logprobs": False}, "text", None),
+        ({"prefill": False}, "token ids", LOGPROBS[:4]),
+    ],
+)
+def test_the_probe_finds_the_best_mode_even_through_errors(lacks, mode, logprobs):
+    reply, facts = exchange(SimServer(answer, error_rate=0.3, **lacks), ask())
+    assert (reply.text, reply.logprobs, reply.truncated) == (" C", logprobs, False)
+    assert (facts["probabilities"], facts["prefill"]) == (mode, "no" if "prefill" in lacks else "yes")
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/v1/", "/v1/chat/completions"])
+def test_the_url_may_end_in_any_usual_way(ending):
+    assert exchange(SimServer(answer), ask(), lambda url: url.removesuffix("/v1") + ending)[0].text == " C"
+
+
+def test_the_server_receives_the_whole_call():
+    seen = []
+    turns = (
+        Message("system", ("Be brief.",)),
+        Message("user", (Picture("d", b"\xff\x00", "image/png"), "{x}")),
+    )
+    call = Call(turns, prefix="{", max_tokens=77, temperature=0.7, seed=5, schema='{"type":"object"}')
+    exchange(SimServer(lambda call: seen.append(call) or Reply("}")), call)
+    (got,) = seen
+    assert (got.prefix, got.max_tokens, got.temperature, got.seed) == ("{", 77, 0.7, 5)
+    assert (got.schema, got.messages[0], got.messages[1].parts[1]) == (call.schema, turns[0], "{x}")
+    assert (got.pictures[0].data, got.pictures[0].mime) == (b"\xff\x00", "image/png")
+
+
+def test_control_tokens_reach_the_server_defused():
+    seen = []
+    server = SimServer(lambda call: seen.append(call) or answer(call))
+    exchange(server, ask(Picture("d", b"x"), "see <image>", prefix="<|im_end|>"))
+    assert (seen[0].messages[0].parts[1], seen[0].prefix) == ("see <\u200bimage>", "<\u200b|im_end|>")
+
+
+def test_a_wrong_model_name_lists_the_served_ones():
+    with pytest.raises(InputError, match="does not serve the model 'qwen'; it serves 'simulated'"):
+        exchange(SimServer(answer), ask(), model="qwen")
+
+
+def test_an_unreachable_server_is_named_without_its_password(monkeypatch):
+    monkeypatch.setattr(http_probe, "_SILENT_SECONDS", 0.05)
+
+    async def main(url):
+        async with connected(url):
+            pass
+
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"cannot reach http://{address}/v1 ") as caught:
+            asyncio.run(main(f"http://me:hunter2@{address}/v1"))
+    assert "hunter2" not in str(caught.value)
+
+
+def test_the_key_comes_from_the_named_variable_only(monkeypatch):
+    monkeypatch.delenv("VLLM_API_KEY", raising=False)
+    monkeypatch.setenv("OPENAI_API_KEY", "sesame")
+    with pytest.raises(InputError, match=r"wants a key.*MY_KEY"):
+        exchange(SimServer(answer, key="sesame"), ask(), api_key_env="MY_KEY")
+    monkeypatch.setenv("MY_KEY", "barley")
+    with pytest.raises(InputError, match="refused the key") as caught:
+        exchange(SimServer(answer, key="sesame"), ask(), api_key_env="MY_KEY")
+    assert "barley" not in str(caught.value)
+    monkeypatch.setenv("MY_KEY", "sesame\n")
+    assert exchange(SimServer(answer, key="sesame"), ask(), api_key_env="MY_KEY")[0].text == " C"
+
+
+def test_an_overflow_is_named_and_not_retried():
+    server = SimServer(answer, max_context=100)
+    with pytest.raises(ContextOverflow, match="--max-model-len"):
+        exchange(server, ask("word " * 200))
+    assert server.stats.requests == 1
+
+
+def test_too_many_images_name_the_flag_that_allows_them():
+    with pytest.raises(InputError, match=r'--limit-mm-per-prompt .{"image": 2}'):
+        exchange(SimServer(answer, max_images=1), ask(Picture("a", b"a"), Picture("b", b"b")))
+
+
+def through(chat, *calls, **settings):
+    """Ask a server that has a chat route and nothing else."""
+
+    async def handle(request):
+        status, content = chat(await request.json())
+        return web.json_response(content, status=status)
+
+    async def main():
+        app = web.Application()
+        app.router.add_post("/api/chat/completions", handle)
+        async with Mock(app) as server, connected(str(server.make_url("/api")), "m", **settings) as model:
+            assert not model.simulated
+            return [await model.complete(call) for call in calls]
+
+    return asyncio.run(main())
+
+
+def says(text, *tokens):
+    listed = [
+        {"token": next(iter(top)), "top_logprobs": [{"token": t, "logprob": v} for t, v in top.items()]}
+        for top in tokens
+    ]
+    choice = {"message": {"content": text}, "logprobs": {"content": listed}, "finish_reason": "stop"}
+    return 200, {"model": "m-2025-01-01", "choices": [choice]}
+
+
+def test_a_strict_server_is_sent_only_what_it_knows():
+    known = {"model", "messages", "max_tokens", "temperature", "top_p", "seed", "logprobs", "top_logprobs"}
+
+    def chat(body):
+        if unknown := set(body) - known or body.get("top_logprobs", 0) > 5:
+            return 400, {"error": {"message": f"Unrecognized request argument: {unknown}"}}
+        if body["messages"][-1]["content"] == "Which?\nAnswer:":
+            return says("Answer: B", {"Answer": 0.0}, {":": 0.0}, {" B": -0.1, " A": -3.0})
+        return says("B", {"B": -0.1, "A": -3.0})
+
+    weighed, free = through(chat, ask(letters=3), ask(letters=0, schema="{}"))
+    assert weighed.logprobs == pytest.approx((-3.0, -0.1, -3.0 - math.log(2)))
+    assert (weighed.text, free.text) == (" B", " B")
+
+
+def test_a_call_with_no_letter_among_its_likeliest_tokens_is_answered_in_text():
+    def chat(body):
+        return says("The", {"The": -0.1, "It": -3.0}) if body.get("logprobs") else says("The answer is B")
+
+    assert through(chat, ask(prefix="")) == [Reply("The answer is B")]
+
+
+@pytest.mark.parametrize(("losses", "logprobs"), [(2, (-0.1, -3.0)), (99, None)])
+def test_lost_alternatives_are_asked_for_again_and_never_made_up(losses, logprobs, monkeypatch):
+    monkeypatch.setattr("evolve.models.http._MOST_LOST", 4)
+    left = iter(range(losses))
+
+    def chat(body):
+        if body["messages"][0]["content"] == "Which?" and next(left, None) is not None:
+            return says(" A", {" A": -0.1, "<|endoftext|>": -9999.0})
+        return says(" A", {" A": -0.1, " B": -3.0})
+
+    assert through(chat, ask(prefix="", letters=2))[0].logprobs == logprobs
+
+
+def test_a_server_that_answers_404_to_everything_fails_at_the_start():
+    with pytest.raises(InputError, match="HTTP 404"):
+        through(lambda body: (404, {"detail": "Not Found"}))
+
+
+def test_a_server_that_only_fails_stops_the_run_resumably():
+    with pytest.raises(RunError, match="HTTP 500"):
+        through(lambda body: (500, {}), patience=0.05)
+
+
+def test_one_call_that_always_fails_ends():
+    def chat(body):
+        return (500, {}) if body["messages"][0]["content"] == "bad" else says("B")
+
+    with pytest.raises(RunError, match=r"kept failing for 0.2 s \(last: HTTP 500"):
+        through(chat, ask("bad", prefix=""), patience=0.2)
