@@ -1,0 +1,71 @@
+"""Items as they are put to a rule: options in their published or balanced places."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+
+from evolve.data.items import Item
+from evolve.data.options import movable
+from evolve.data.text import some
+from evolve.errors import InputError
+from evolve.records.facts import Positions
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    item: Item
+    # The item's options, by index, in the order that the rule gets them.
+    order: tuple[int, ...]
+
+    @property
+    def gold(self) -> int:
+        return self.order.index(self.item.gold)
+
+
+def present(items: Sequence[Item], positions: Positions) -> list[Case]:
+    """Balanced positions depend on the set of items alone: not on their order, a seed or a library."""
+    if positions == "published":
+        return [Case(item, tuple(range(len(item.options)))) for item in items]
+    golds: dict[int, Counter[int]] = defaultdict(Counter)
+    orders = {}
+    # Items whose gold cannot move come first, so that the others make up for them.
+    for item in sorted(items, key=lambda item: (item.gold in movable(item.options), _draw(item.id))):
+        places, used = movable(item.options), golds[len(item.options)]
+        shuffled = sorted(places, key=lambda option: _draw(item.id, option))
+        if item.gold in places:
+            target = min(places, key=lambda place: (used[place], _draw(item.id, "place", place)))
+            shuffled.remove(item.gold)
+            shuffled.insert(places.index(target), item.gold)
+        moved = dict(zip(places, shuffled, strict=True))
+        orders[item.id] = tuple(moved.get(place, place) for place in range(len(item.options)))
+        used[orders[item.id].index(item.gold)] += 1
+    return [Case(item, orders[item.id]) for item in items]
+
+
+def stratified(cases: Iterable[Case]) -> list[Case]:
+    """An order in which every stretch mirrors the whole in gold letter and modality."""
+    strata: dict[tuple[int, str], list[Case]] = defaultdict(list)
+    for case in sorted(cases, key=lambda case: _draw(case.item.id, "mini")):
+        modality = next((value for key, value in case.item.metadata.items() if key.lower() == "modality"), "")
+        strata[case.gold, modality].append(case)
+    places = {
+        case.item.id: (rank + _draw(*stratum)) / len(members)
+        for stratum, members in strata.items()
+        for rank, case in enumerate(members)
+    }
+    every = (case for members in strata.values() for case in members)
+    return sorted(every, key=lambda case: (places[case.item.id], case.item.id))
+
+
+def check_metadata(columns: Iterable[str], items: Sequence[Item]) -> None:
+    present = {column for item in items for column in item.metadata}
+    if missing := [column for column in columns if column not in present]:
+        raise InputError(
+            f"metadata: the data has no column {missing[0]!r} that a prompt may show. "
+            f"It has: {some(sorted(present)) or 'none'}."
+        )
+
+
+def _draw(*name: object) -> float:
+    return int.from_bytes(sha256("/".join(map(str, name)).encode()).digest()[:6]) / 2**48

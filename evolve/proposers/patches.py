@@ -1,0 +1,135 @@
+"""Turning a proposer's reply into a block, forgiving slips of form and nothing else."""
+
+import json
+import re
+from difflib import SequenceMatcher, get_close_matches
+from textwrap import dedent
+from typing import Literal
+
+from evolve.data.yamlfile import dump_yaml, parse_yaml
+from evolve.errors import InputError
+from evolve.rules.block import Block
+from evolve.rules.strategies import parse_block
+
+_THOUGHTS = re.compile(r"<think>.*?(</think>|\Z)", re.DOTALL)
+_OPEN = re.compile(r"\s*(<{3,}\s*(search|original)?|<*\s*search:?)\s*", re.IGNORECASE)
+_DIVIDE = re.compile(r"\s*(={3,}|-{4,})\s*(replace)?\s*=*\s*|\s*replace:\s*", re.IGNORECASE)
+_CLOSE = re.compile(r"\s*(>{3,}.*|```|replace\s*>*)\s*", re.IGNORECASE)
+_FENCED = re.compile(r"```[^\n`]*\n(.*?)(?:^\s*```|\Z)", re.DOTALL | re.MULTILINE)
+_ENTRY = re.compile(r"\s*([a-z_]+):(?:\s+(.*))?")
+_ALIKE = 0.85
+
+
+def kind_of(patch: str) -> Literal["diff", "full"]:
+    """By what was written, which is not always what was asked for."""
+    return "diff" if any(_OPEN.fullmatch(line) for line in _THOUGHTS.sub("", patch).splitlines()) else "full"
+
+
+def apply_patch(parent: Block, patch: str) -> Block:
+    """Raises an InputError that is written for the proposer to read."""
+    patch = _THOUGHTS.sub("", patch).replace("\r\n", "\n")
+    before = parent.plain()
+    if kind_of(patch) == "diff":
+        text = dump_yaml(before)
+        for search, replace in _edits(patch):
+            text = _edit(text, search, replace)
+    else:
+        blocks = [block for block in _FENCED.findall(patch) if block.strip()] or [patch]
+        text = dedent(blocks[0])
+    values = parse_yaml(_quoted(text, parent), "the new block")
+    if not isinstance(values, dict):
+        raise InputError("the reply holds neither an edit nor `key: value` lines.")
+    # A frozen key that was left out has only one possible value. Any other is missing, and an error.
+    child = parse_block({key: before[key] for key in parent.frozen_keys} | values, "the new block")
+    for key in parent.frozen_keys:
+        if child.plain().get(key) != before[key]:
+            raise InputError(f"the key {key!r} may not change; leave it as {before[key]!r}.")
+    return child
+
+
+def _edits(patch: str) -> list[tuple[list[str], list[str]]]:
+    edits: list[tuple[list[str], list[str]]] = []
+    search: list[str] | None = None
+    replace: list[str] | None = None
+    # The end of the reply closes an edit too: small models stop early.
+    for line in [*patch.splitlines(), ">>>"]:
+        opens = _OPEN.fullmatch(line)
+        if (
+            replace is not None
+            and search is not None
+            and (opens or _CLOSE.fullmatch(line) or _DIVIDE.fullmatch(line))
+        ):
+            edits.append((search, replace))
+            search = replace = None
+        if opens:
+            search = []
+        elif search is not None and replace is None and _DIVIDE.fullmatch(line):
+            replace = []
+        elif search is not None and not line.lstrip().startswith("```"):
+            (search if replace is None else replace).append(line.rstrip())
+    if not edits:
+        raise InputError("the edit needs the old line, then a line of =======, then the new line.")
+    # A model that loops writes the same edit again and again.
+    return [edit for index, edit in enumerate(edits) if edit not in edits[:index]]
+
+
+def _edit(text: str, search: list[str], replace: list[str]) -> str:
+    lines = text.splitlines()
+    old, new = ("\n".join(part).strip("\n") for part in (search, replace))
+    wanted = [_loose(line) for line in search if line.strip()]
+    if not wanted:
+        raise InputError("the SEARCH part is empty; copy into it the line to change.")
+    spans = [range(start, start + len(wanted)) for start in range(len(lines) - len(wanted) + 1)]
+    likeness = {
+        span: SequenceMatcher(None, "\n".join(wanted), "\n".join(_loose(lines[n]) for n in span)).ratio()
+        for span in spans
+    }
+    span = max(spans, key=likeness.__getitem__, default=range(0))
+    if likeness.get(span, 0) < 1 and text.count(old.strip()) == 1:
+        return text.replace(old.strip(), new.strip())
+    if likeness.get(span, 0) < _ALIKE:
+        # The old value is misquoted, but its key leaves no doubt which line is meant.
+        entry = _ENTRY.fullmatch(old) if "\n" not in old else None
+        keyed = [
+            n
+            for n, line in enumerate(lines)
+            if entry and line.startswith(f"{entry[1]}:") and line[-1] not in "|-"
+        ]
+        if not keyed:
+            near = get_close_matches(old.strip().splitlines()[0], lines, n=2, cutoff=0)
+            raise InputError(
+                f"the SEARCH text is not in the strategy. The nearest lines are: {' | '.join(near)}"
+            )
+        span = range(keyed[0], keyed[0] + 1)
+    indent = lines[span.start][: -len(lines[span.start].lstrip())]
+    return (
+        "\n".join(
+            [*lines[: span.start], *(indent + line for line in dedent(new).splitlines()), *lines[span.stop :]]
+        )
+        + "\n"
+    )
+
+
+def _loose(line: str) -> str:
+    return " ".join(re.sub("[\"'`]", "", line).split())
+
+
+def _quoted(text: str, parent: Block) -> str:
+    """Quote one-line wording that YAML would misread, such as `prefix: Answer:` or a `#` in a sentence."""
+    wording = {key for key, value in parent.plain().items() if isinstance(value, str)}
+    lines = text.splitlines()
+    for number, line in enumerate(lines):
+        entry = _ENTRY.fullmatch(line.rstrip())
+        if (
+            not entry
+            or entry[1] not in wording
+            or line[0].isspace()
+            or not entry[2]
+            or entry[2][0] in "\"'|>"
+        ):
+            continue
+        continued = number + 1 < len(lines) and lines[number + 1][:1].isspace()
+        # After one word, a `#` starts a comment, as in `tie_break: later  # why`.
+        if not continued and not re.match(r"\w+\s+#", entry[2]) and re.search(r":|#|^\W", entry[2]):
+            lines[number] = f"{entry[1]}: {json.dumps(entry[2], ensure_ascii=False)}"
+    return "\n".join(lines) + "\n"

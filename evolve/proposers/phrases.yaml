@@ -1,0 +1,65 @@
+# The mutator's sentences, by the key they are written for. Any other wording draws on `instructions`.
+# The keys under `whole` hold one phrase at a time; the others collect sentences.
+whole:
+  caption:
+    - "Image {n}:"
+    - "Frame {n}:"
+    - "Image {n} of {total}:"
+    - "Frame {n} of {total}:"
+    - "Picture {n}:"
+    - "[{n}]"
+  prefix:
+    - "Answer:"
+    - "Final answer:"
+    - "Best option:"
+    - "The answer is"
+    - "The correct option is"
+    - "Letter:"
+sentences:
+  system:
+    - You are a careful observer.
+    - You read images the way a specialist does.
+    - You report what is visible and nothing else.
+    - You are sitting an exam in which one option is right.
+    - You compare related images before you conclude.
+    - You distrust your first impression until it is checked.
+    - You are brief and exact.
+    - You notice small details that others miss.
+  instructions:
+    - Look at every image before you choose.
+    - Compare the images with one another.
+    - Mind the order in which the images are shown.
+    - Rule out any option that an image contradicts.
+    - Choose the option that fits all the images, not just one.
+    - Rely on what you can see, not on what is usual.
+    - The order of the options carries no information.
+    - A longer option is not more likely to be right.
+    - Check sides, sizes and positions.
+    - Read each option to its end.
+    - Watch for negations in the question.
+    - Find the one detail in which the options differ, and look for it.
+    - Give most weight to the clearest image.
+    - Note colours, shapes and edges.
+    - If two options seem right, take the one that claims less.
+    - Commit to a single letter.
+  read_frames:
+    - Work out what each image shows and from which side.
+    - Scan each image from the centre outwards.
+    - Look for anything asymmetric.
+    - Judge each image alone at first.
+    - Tell real findings from artefacts.
+  read_sequence:
+    - Decide whether the images differ in time, place or technique.
+    - Follow each finding from the first image to the last.
+    - Note what stays the same throughout.
+    - Let later images correct your reading of earlier ones.
+  compare_options:
+    - Split each option into its claims and test them one by one.
+    - Drop an option as soon as one of its claims fails.
+    - Set the two likeliest options side by side.
+    - Ask what the images would show if each option were true.
+  conclude:
+    - Take the option with the least evidence against it.
+    - Check your choice once more against the images.
+    - Prefer direct evidence to inference.
+    - Do not let the position of an option sway you.
