@@ -12,8 +12,9 @@ from evolve.data.split_sizes import Ints, fit_sizes, part_sizes
 
 Floats = NDArray[np.float64]
 # What a part pays, in the objective's units, for resting on e times fewer effective groups.
-_CONCENTRATION = np.array([0.0, 0.6, 0.6])
+_CONCENTRATION = np.array([0.0, 1.2, 1.2])
 _CANDIDATES = 192
+_MOST_STEPS = 200_000
 _SIZE, _SQUARES = -2, -1
 
 
@@ -45,13 +46,13 @@ def balanced_layout(
     sizes = np.array([len(group) for group in groups])
     reachable = part_sizes(sizes, start)
     goal = _goal(groups, columns, reachable)
-    # Small sets are done in a blink; from a thousand items on, the steps grow with the groups.
-    steps = int(len(groups) * np.clip(sizes.sum() ** 2 / 100_000, 2, 30)) + 100
+    # Few steps on small sets, which a study splits as it starts.
+    steps = min(40 * len(groups), max(1500, int(sizes.sum()) ** 2 // 200), _MOST_STEPS)
     # About what one misplaced item costs, which sets the scale of temperatures and prices.
     unit = float((goal.rows[:-1] @ goal.weights.mean(axis=0)).sum() + 2) / sizes.sum()
-    layout = _anneal(
-        goal, start, rng, np.geomspace(6, 0.03, steps) * unit, np.geomspace(0.1, 1, steps) * unit
-    )
+    # Sizes are held loosely at first, or a big group could never change its part.
+    temperatures, size_prices = np.geomspace(200, 0.03, steps) * unit, np.geomspace(0.05, 1, steps) * unit
+    layout = _anneal(goal, start, rng, temperatures, size_prices)
     layout = fit_sizes(sizes, layout, reachable)
     if np.abs(part_sizes(sizes, layout) - wanted).sum() > np.abs(reachable - wanted).sum():
         layout = start
@@ -75,30 +76,32 @@ def _goal(groups: Sequence[Sequence[Item]], columns: Sequence[Column], wanted: I
 def _anneal(
     goal: _Goal, start: Ints, rng: np.random.RandomState, temperatures: Floats, size_prices: Floats
 ) -> Ints:
-    """Each step weighs a batch of changes, and takes the best one, or none, after adding noise."""
+    """Each step draws a group, weighs a batch of partners, and takes the best or none, after noise."""
     count, parts = len(start), np.arange(3)
     # Three empty stand-ins, one in each part, turn a move into a swap.
     layout = np.concatenate([start, parts])
     rows = goal.rows[np.minimum(np.arange(count + 3), count)]
     sums = np.array([rows[layout == part].sum(axis=0) for part in parts])
     partners = np.concatenate([np.arange(count), np.resize(parts + count, max(3, count // 4))])
+    # Big groups matter most, so they are drawn more often.
+    tickets = np.repeat(np.arange(count), np.sqrt(rows[:count, _SIZE]).astype(int))
     for temperature, price in zip(temperatures, size_prices, strict=True):
-        ones = rng.randint(count, size=_CANDIDATES)
-        others = partners[rng.randint(len(partners), size=_CANDIDATES)]
-        apart = layout[ones] != layout[others]
-        ones, others = ones[apart], others[apart]
-        if not len(ones):
+        group = tickets[rng.randint(len(tickets))]
+        here = layout[group]
+        others = partners[rng.randint(len(partners), size=min(_CANDIDATES, len(partners)))]
+        others = others[layout[others] != here]
+        if not len(others):
             continue
-        here, there, flow = layout[ones], layout[others], rows[others] - rows[ones]
+        there, flow = layout[others], rows[others] - rows[group]
         after = np.concatenate([sums[here] + flow, sums[there] - flow, sums])
-        costs = goal.cost(after, np.concatenate([here, there, parts]), price)
+        costs = goal.cost(after, np.concatenate([np.full_like(there, here), there, parts]), price)
         change = costs[:-3].reshape(2, -1).sum(axis=0) - costs[-3:][here] - costs[-3:][there]
         noisy = change - temperature * rng.standard_exponential(len(change))
         best = int(np.argmin(noisy))
         if noisy[best] < 0:
-            sums[here[best]] += flow[best]
+            sums[here] += flow[best]
             sums[there[best]] -= flow[best]
-            layout[ones[best]] = there[best]
+            layout[group] = there[best]
             if others[best] < count:
-                layout[others[best]] = here[best]
+                layout[others[best]] = here
     return layout[:count]

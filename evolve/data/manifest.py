@@ -72,6 +72,7 @@ def read_split(path: Path, items: Sequence[Item]) -> Split:
     if "format" in manifest and "fingerprint" in manifest:
         _check_fingerprint(manifest["fingerprint"], split, path)
     _check_items(split, items, path)
+    _compare_answer_counts(manifest.get("stats"), split, items, path)
     return split
 
 
@@ -179,6 +180,17 @@ def _check_items(split: Split, items: Sequence[Item], path: Path) -> None:
         log.warning(
             "%s puts %d items in no part, so they are not used: %s.", path, len(unused), _some(unused)
         )
+
+
+def _compare_answer_counts(stats: Any, split: Split, items: Sequence[Item], path: Path) -> None:
+    """The paper's manifest has no fingerprint, but it does count each part's answers."""
+    answers = {item.id: item.answer for item in items}
+    for name in _PAPER_NAMES:
+        part = stats.get(name) if isinstance(stats, dict) else None
+        stated = part.get("answer_distribution") if isinstance(part, dict) else None
+        found = dict(sorted(Counter(answers[id_] for id_ in split.part(name)).items()))
+        if stated and stated != found:
+            log.warning("%s counts the answers of %s as %s, and the data has %s.", path, name, stated, found)
 
 
 def _repeated(names: Iterable[str]) -> list[str]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from evolve.errors import InputError
 from evolve.stats.bootstrap import percentile, resampled_means
-from evolve.stats.spread import Spread, jackknife, least_variance
+from evolve.stats.spread import Spread, jackknife, least_variance, t_quantile
 from evolve.stats.totals import Totals, by_group, score_table
 
 Method = Literal["jackknife", "bootstrap", "item-bootstrap"]
@@ -84,12 +84,12 @@ def _wilson(totals: Totals, alpha: float) -> tuple[float, float]:
         return 0.0, 1.0
     mean, spread = totals.mean, jackknife(totals)
     per_item = mean * (1 - mean)
-    if spread.groups < 1e-20 or not per_item:
-        # Groups that agree perfectly show nothing of how groups vary, so each counts as one observation.
-        reach = Spread(1 / totals.effective_groups, totals.freedom).margin(alpha) ** 2
-        reach += spread.margin(alpha) ** 2 / per_item if per_item else 0.0
+    if not 0 < mean < 1:
+        reach = t_quantile(totals.freedom, alpha) ** 2 / totals.items
     else:
-        reach = spread.margin(alpha) ** 2 / per_item
+        # Groups that agree perfectly are no surer than independent items.
+        over_groups = spread.groups if spread.groups > 1e-20 else per_item / totals.items
+        reach = replace(spread, groups=over_groups).margin(alpha) ** 2 / per_item
     # Wilson's interval at the effective sample size n, where reach = t² / n. It stays within 0 and 1.
     centre = (mean + reach / 2) / (1 + reach)
     half = sqrt(reach * per_item + reach**2 / 4) / (1 + reach)

@@ -4,8 +4,15 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from math import sqrt
 
+import numpy as np
+from scipy.special import ndtri
+
 from evolve.errors import InputError
 from evolve.stats.spread import t_quantile
+from evolve.stats.totals import Floats, Totals
+
+# Five groups all lean one way by chance more than 5% of the time, so they can show nothing.
+_FEWEST_GROUPS = 6
 
 
 def effective_groups(groups: Iterable[Hashable]) -> float:
@@ -24,10 +31,34 @@ def detectable(
     """
     if not (0 < disagreement <= 1 and 0 <= group_sd <= sqrt(disagreement) and 0.5 <= power < 1):
         raise InputError("Give fractions: disagreement above 0, group_sd at most its root, power from 0.5.")
-    labels = list(groups)
-    if len(set(labels)) < 6:
+    sizes = np.array(list(Counter(groups).values()), dtype=float)
+    if len(sizes) < _FEWEST_GROUPS:
         return 1.0
-    effective = effective_groups(labels)
-    freedom = max(1.0, effective - 1)
-    variance = group_sd**2 / effective + (disagreement - group_sd**2) / len(labels)
-    return min(1.0, (t_quantile(freedom, 0.05) + t_quantile(freedom, 2 * (1 - power))) * sqrt(variance))
+    design = Totals(np.zeros((1, len(sizes))), sizes)
+    low, high = 0.0, 1.0
+    for _ in range(40):
+        delta = (low + high) / 2
+        # A gain of delta needs the systems to disagree on at least that share of the items.
+        within = max(0.0, max(disagreement, delta) - delta**2 - group_sd**2)
+        shown = delta >= _needed(design, within, group_sd, power)
+        shown = shown and _enough_differ(sizes, max(disagreement, delta), power)
+        low, high = (low, delta) if shown else (delta, high)
+    return high
+
+
+def _enough_differ(sizes: Floats, disagreement: float, power: float) -> bool:
+    """On a few dozen items, what limits a study is that too few groups hold any disagreement."""
+    differs = 1 - (1 - disagreement) ** sizes
+    count = differs.sum() - ndtri(power) * sqrt((differs * (1 - differs)).sum())
+    return bool(count >= _FEWEST_GROUPS - 0.5)
+
+
+def _needed(design: Totals, within: float, group_sd: float, power: float) -> float:
+    """The interval's expected half-width, plus the slack that lets `power` of all studies clear it."""
+    sizes, items = design.sizes, design.items
+    variances, shares = sizes * within + (sizes * group_sd) ** 2, sizes / items
+    # With unequal groups the jackknife's variance runs above the true one.
+    left_out = (variances * (1 - 2 * shares) + shares**2 * variances.sum()) / (items - sizes) ** 2
+    expected = max(left_out.sum() * (1 - 1 / len(sizes)), 2 / items**2)
+    slack = t_quantile(design.freedom, 2 * (1 - power)) * sqrt(variances.sum()) / items
+    return float(t_quantile(design.freedom, 0.05) * sqrt(expected) + slack)
