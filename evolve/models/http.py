@@ -105,7 +105,8 @@ class HttpModel:
         sent = call if self._takes_schemas else replace(call, schema=None)
         body = self._encoder.body(sent, server.dialect)
         replica.sending += 1
-        in_flight, began = replica.sending, time.monotonic()
+        # Calls that pause before a retry hold places too, and the limit must leave room for some.
+        in_flight, began = min(replica.held, 2 * replica.sending), time.monotonic()
         try:
             response = await link.endpoint.request(f"{server.base}/chat/completions", body)
         finally:

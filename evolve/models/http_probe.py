@@ -25,7 +25,8 @@ T = TypeVar("T")
 SIMULATOR_OWNER = "vqa-evolve-simulator"
 QUESTION = "Which of these is a colour?\nA. table\nB. green\nC. seven\nD. river\nReply with one letter."
 _SILENT_SECONDS = 1.5
-_LISTING_TIMEOUT = 4.0
+# For the routes that do not wait for the model.
+_QUICK_TIMEOUT = 4.0
 # A feature counts as missing once it has failed this often while plain calls worked. Chance must
 # not decide the mode: at 30% errors this happens to fewer than one request in ten million.
 _TRIES = 14
@@ -64,7 +65,7 @@ class Server:
 async def read_listing(endpoint: Endpoint, base: str, model: str) -> Listing | None:
     """None where there is no list at `base`. Raises InputError if the list lacks the model."""
     try:
-        response = await endpoint.request(f"{base}/models", timeout=_LISTING_TIMEOUT)
+        response = await endpoint.request(f"{base}/models", timeout=_QUICK_TIMEOUT)
     except Refusal as refusal:
         if refusal.status == 401:
             raise endpoint.key_error(refusal) from None
@@ -94,8 +95,7 @@ class Probe:
         dialect = await self._with_extras()
         dialect = await self._with_probabilities(dialect)
         dialect = replace(dialect, prefill=await self._prefills(dialect, listing))
-        found = await self._optional(lambda: self._endpoint.request(f"{self._endpoint.root}/version"))
-        version = str(found.get("version", "")) if isinstance(found, dict) else ""
+        version = str((await self._at_root("version")).get("version", ""))
         return Server(self._base, listing, dialect, self._signature, version, self._seconds)
 
     async def _locate(self) -> Listing:
@@ -155,9 +155,13 @@ class Probe:
 
     async def _tokenize(self, text: str) -> list[int]:
         body = orjson.dumps({"model": self._settings.model, "prompt": text, "add_special_tokens": False})
-        found = await self._optional(lambda: self._endpoint.request(f"{self._endpoint.root}/tokenize", body))
-        tokens = found.get("tokens") if isinstance(found, dict) else None
+        tokens = (await self._at_root("tokenize", body)).get("tokens")
         return tokens if isinstance(tokens, list) and all(isinstance(i, int) for i in tokens) else []
+
+    async def _at_root(self, route: str, body: bytes | None = None) -> dict[str, object]:
+        path = f"{self._endpoint.root}/{route}"
+        found = await self._optional(lambda: self._endpoint.request(path, body, timeout=_QUICK_TIMEOUT))
+        return found if isinstance(found, dict) else {}
 
     async def _prefills(self, dialect: Dialect, listing: Listing) -> bool:
         prefilled = replace(dialect, mode="text", prefill=True)

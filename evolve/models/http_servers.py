@@ -4,6 +4,7 @@ import asyncio
 import logging
 import resource
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 import aiohttp
@@ -178,6 +179,9 @@ def _connections(wanted: int, replicas: int) -> int:
     needed = each * wanted + spare
     if soft == resource.RLIM_INFINITY or soft >= needed:
         return wanted
-    soft = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    raised = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+    # macOS has a lower ceiling than the hard limit that it reports.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
+        soft = raised
     return max(1, (soft - min(spare, soft // 2)) // each)

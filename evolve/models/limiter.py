@@ -22,6 +22,7 @@ class Limiter:
         self._longest = timeout / 4
         self._limit = max(1.0, min(START, self._longest / max(first_seconds, 1e-6)))
         self._usual: dict[Hashable, float] = {}
+        self._fastest: dict[Hashable, float] = {}
 
     @property
     def limit(self) -> int:
@@ -33,7 +34,10 @@ class Limiter:
         # Under load a slow reply may only have queued, so there the usual time can only fall.
         if in_flight <= START or seconds < usual:
             self._usual[kind] = usual = usual + 0.1 * (seconds - usual)
-        allowed = min(max(_STRETCH * usual, usual + _SLACK), self._longest)
+        fastest = self._fastest[kind] = min(seconds, self._fastest.get(kind, seconds))
+        # Keep well clear of the time-out, but calls that are long even alone gain nothing from going singly.
+        longest = min(max(self._longest, 1.25 * fastest), 3 * self._longest)
+        allowed = min(max(_STRETCH * usual, usual + _SLACK), longest)
         target = in_flight * allowed / max(seconds, 1e-6)
         if seconds > allowed:
             self._limit = max(1.0, self._limit - 1, min(target, self._limit))

@@ -54,6 +54,12 @@ def test_a_slow_server_is_not_driven_into_time_outs(slots, timeout):
     assert used > 0.95
 
 
+def test_calls_that_are_long_even_alone_still_go_together():
+    used, longest = drive(32, lambda draw: (200.0, 0), calls=2000)
+    assert used > 0.9
+    assert longest < 600
+
+
 def test_the_queue_at_a_fast_server_stays_short():
     assert drive(64, lambda draw: (0.2, 0), calls=10_000)[1] < 1.5
 
