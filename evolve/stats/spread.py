@@ -51,7 +51,8 @@ def jackknife(totals: Totals) -> Spread:
     # Seeds also differ by chance on single items. The group term holds that already, so it comes off here.
     residuals = totals.sums - average - np.outer(seed_means - totals.mean, totals.sizes)
     chance = (residuals**2 / (1 - totals.sizes / totals.items)).sum() / totals.items**2 / (totals.seeds - 1)
-    over_seeds = max(0.0, float(seed_means.var(ddof=1) - chance)) / totals.seeds
+    # With few seeds, less comes off: all of it would hide real variation too often (87% coverage for two).
+    over_seeds = max(0.0, float(seed_means.var(ddof=1) - chance * (1 - 2 / totals.seeds))) / totals.seeds
     return Spread(over_groups, totals.freedom, over_seeds, totals.seeds - 1)
 
 
