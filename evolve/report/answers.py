@@ -83,9 +83,8 @@ def _rule(study: Results, contrasts: Sequence[Contrast]) -> Answer:
     else:
         headline = "No rule is shown to be better than another."
     # With many rules the table holds the rest.
-    widest = sorted(claimed or contrasts, key=lambda contrast: -contrast.estimate.value)
-    cited = contrasts if len(contrasts) <= 3 else widest[:3]
-    return Answer(question, headline + _proviso(claimed), tuple(map(_evidence, cited)), bool(claimed))
+    widest = sorted(contrasts, key=lambda c: (c.verdict != "gain", -c.estimate.value))
+    return Answer(question, headline + _proviso(claimed), tuple(map(_evidence, widest[:3])), bool(claimed))
 
 
 def _effect(question: str, cause: str, contrasts: Sequence[Contrast]) -> Answer:

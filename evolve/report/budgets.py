@@ -61,7 +61,7 @@ def budget_table(study: Results, found: list[Step]) -> Table:
         Column("Holdout", "percent", "interval"),
         Column("Test", "percent", "interval"),
         Column("Test gain over start", "points", "interval"),
-        Column("Test gain over last budget", "points", "interval"),
+        Column("Test gain over previous budget", "points", "interval"),
     ]
     rows: list[list[Cell]] = [
         [s.strategy, s.budget, len(s.results), s.holdout, s.test, s.test_gain, s.increment] for s in found
@@ -94,29 +94,39 @@ def cost_table(study: Results, found: list[Step]) -> Table:
 
 
 def gap_table(study: Results, found: list[Step]) -> Table:
-    columns = [
-        *ARM[:2],
-        *(Column(part, "percent", "spread") for part in ("Search", "Holdout", "Test")),
-        Column("Search to holdout", "points", "spread"),
-        Column("Holdout to test", "points", "spread"),
-        Column("Search gain", "points", "spread"),
-        Column("Holdout gain", "points", "interval"),
-        Column("Test gain", "points", "interval"),
-    ]
+    columns = [*ARM, *(Column(stage, "percent", "spread") for stage in ("Search", "Holdout", "Test"))]
+    columns += [Column(gap, "points", "spread") for gap in ("Search to holdout", "Holdout to test")]
     rows = []
     for step in found:
         scores = [stages(result) for result in step.results]
-        starts = [stages(result, start=True) for result in step.results]
-        row: list[Cell] = [step.strategy, step.budget, *map(Spread.of, zip(*scores, strict=True))]
-        row += [Spread.of(s[stage + 1] - s[stage] for s in scores) for stage in (0, 1)]
-        row.append(Spread.of(s[0] - first[0] for s, first in zip(scores, starts, strict=True)))
-        rows.append([*row, step.holdout_gain, step.test_gain])
+        row: list[Cell] = [
+            step.strategy,
+            step.budget,
+            len(scores),
+            *map(Spread.of, zip(*scores, strict=True)),
+        ]
+        rows.append(row + [Spread.of(s[stage + 1] - s[stage] for s in scores) for stage in (0, 1)])
     note = (
-        "The selected strategy at each stage, mean ± SD over seeds. The stages have different items, so the "
-        "gains over the start show overfitting better than the scores do. Search and holdout chose the "
-        "strategy and flatter it; only the test does not."
+        "The selected strategy at each stage, mean ± SD over seeds. Search and holdout chose it, and so "
+        "flatter it. The stages also have different items, which may be easier or harder."
     )
     return Table("gaps", "From search to holdout to test", note, columns, rows, study.record.simulated)
+
+
+def gain_table(study: Results, found: list[Step]) -> Table:
+    columns = [*ARM, Column("Search", "points", "spread")]
+    columns += [Column("Holdout", "points", "interval"), Column("Test", "points", "interval")]
+    rows: list[list[Cell]] = []
+    for step in found:
+        search = Spread.of(stages(result)[0] - stages(result, start=True)[0] for result in step.results)
+        rows.append(
+            [step.strategy, step.budget, len(step.results), search, step.holdout_gain, step.test_gain]
+        )
+    note = (
+        "Selected minus start on the same items, which takes their difficulty out of the gap. Mean ± SD over "
+        "seeds, or an uncorrected 95% interval. Only the test's gain is free of selection."
+    )
+    return Table("gains", "Gain over the start at each stage", note, columns, rows, study.record.simulated)
 
 
 def stages(result: Result, *, start: bool = False) -> tuple[float, float, float]:

@@ -70,6 +70,7 @@ def _findings(study: Results, by: Sequence[str]) -> tuple[list[Table], list[Draw
         budgets.budget_table(study, steps),
         budgets.cost_table(study, steps),
         budgets.gap_table(study, steps),
+        budgets.gain_table(study, steps),
         details.position_table(study),
         *details.breakdowns(study, by),
         details.run_table(study),

@@ -69,7 +69,7 @@ def show(cell: Cell, unit: Unit) -> str:
     if isinstance(cell, str):
         return cell
     if isinstance(cell, Spread):
-        return show(cell.mean, unit) + ("" if cell.sd is None else f" ± {show(cell.sd, unit)}")
+        return show(cell.mean, unit) + ("" if cell.sd is None else f" ± {show(cell.sd, unit).lstrip('+')}")
     if isinstance(cell, Estimate):
         return f"{show(cell.value, unit)} [{show(cell.ci[0], unit)}, {show(cell.ci[1], unit)}]"
     match unit:

@@ -53,7 +53,8 @@ def search_traces(study: Results) -> Drawing:
     found[0].set_ylabel("Search accuracy, %")
     caption = (
         "Accuracy of each proposal that was scored on the whole mini, and a line for each seed's best so "
-        "far. The best of many noisy scores rises by chance alone, so this is no evidence of a gain."
+        "far. Marks along the foot have no score. The best of many noisy scores rises by chance alone, so "
+        "this is no evidence of a gain."
     )
     return finish(figure, "search", caption, study.record.simulated)
 

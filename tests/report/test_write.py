@@ -1,0 +1,207 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from hashlib import sha256
+from html import unescape
+
+import numpy as np
+import pytest
+import yaml
+from matplotlib.figure import Figure
+from PIL import Image
+from typer.testing import CliRunner
+
+from evolve.cli import app
+from evolve.errors import InputError
+from evolve.report.write import write_report
+
+MARKUP = "<script>document.title='ran'</script><b id=bold>"
+ODD_NAME = r"_a$\nosuch{$<i>"
+FIGURES = {"comparisons", "budgets", "costs", "search", "generalisation", "calls-and-positions", "lineage"}
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Rendering is most of a report's time, and `written` covers it."""
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+
+
+def with_data(build, folder, **options):
+    """A study whose items each have one image, with the data beside it."""
+    folder.mkdir(exist_ok=True)
+    Image.new("RGB", (48, 32), "teal").save(folder / "scan.png")
+    digest = sha256((folder / "scan.png").read_bytes()).hexdigest()
+
+    def edit(item):
+        return replace(
+            item, images=(digest,), question=MARKUP, metadata={"site": "=1+1", MARKUP: item.answer}
+        )
+
+    settings = {"data": {"path": "../data.jsonl"}} | options.pop("settings", {})
+    study = build(folder / "study", edit=edit, settings=settings, tests=60, **options)
+    fields = {"question": "Which?", "options": ["w", "x", "y", "z"], "images": ["scan.png"]}
+    lines = [json.dumps({"id": item.id, "answer": item.answer} | fields) for item in study.items.values()]
+    (folder / "data.jsonl").write_text("\n".join(lines))
+    return study
+
+
+@pytest.fixture(scope="module")
+def written(build, store, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("written")
+    study = with_data(build, folder, strategies=("fixed", ODD_NAME), simulated=True, name=MARKUP)
+    return write_report(store(study), by=["site", MARKUP])
+
+
+def test_tables_and_figures_are_written_in_both_forms(written):
+    folder = written.path.parent
+    assert {path.stem for path in folder.glob("figures/*.png")} == FIGURES
+    assert {path.stem for path in folder.glob("figures/*.pdf") if path.read_bytes()[:4] == b"%PDF"} == FIGURES
+    tables = {path.stem for path in folder.glob("tables/*.csv")}
+    assert tables == {path.stem for path in folder.glob("tables/*.tex")}
+    assert tables == set(re.findall(r'<div class="table" data-table="(.*?)"', written.path.read_text()))
+    assert tables >= {"main", "comparisons", "budgets", "costs", "gaps", "by-image-count", "test-uses"}
+    assert "'=1+1," in (folder / "tables/by-site.csv").read_text()
+
+
+def test_everything_from_a_simulated_study_says_so(written):
+    folder = written.path.parent
+    assert written.simulated
+    assert all(sentence.startswith("[simulated]") for sentence in written.answers)
+    for path in [*folder.glob("tables/*"), *folder.rglob("*.yaml")]:
+        assert "simulated" in path.read_text().lower(), path.name
+    for path in folder.glob("figures/*.png"):
+        corner = np.asarray(Image.open(path).convert("RGB"))[:50, -160:]
+        assert (corner == (0xB4, 0x23, 0x18)).all(axis=2).sum() > 100, path.name
+
+
+def test_the_winner_file_holds_the_block_that_the_page_shows(written):
+    shown = re.search(r'<pre class="block">(.*?)</pre>', written.path.read_text(), re.DOTALL)[1]
+    block = yaml.safe_load((written.path.parent / "winner.yaml").read_text())
+    assert block == yaml.safe_load(unescape(shown))
+    assert block["rule"] == "fixed"
+    assert len(list(written.path.parent.glob("selected/*.yaml"))) == 2 * 2 * 2
+
+
+def test_the_page_refers_to_nothing_outside_itself(written):
+    targets = re.findall(r'(?:src|href)="(.{0,5})', written.path.read_text())
+    assert {target if target[0] != "#" else "#" for target in targets} == {"data:", "#"}
+
+
+_PROBE = """<iframe src="index.html" width="1200" height="900"></iframe><pre></pre><script>
+onload = () => {
+  const page = frames[0].document, all = query => [...page.querySelectorAll(query)];
+  document.querySelector("pre").textContent = JSON.stringify({
+    title: page.title,
+    injected: all("script, #bold").length,
+    headlines: all(".headline").map(node => node.innerText),
+    figures: all("figure img").map(image => image.naturalWidth),
+    frames: all(".card img").map(image => image.naturalWidth),
+    questions: all(".card .question").map(node => node.innerText),
+    dead_links: all("a").filter(link => !page.getElementById(link.hash.slice(1))).length,
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+  });
+};
+</script>"""
+
+
+def test_the_page_renders_in_chromium(written, tmp_path):
+    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not browser:
+        pytest.skip("chromium is not on PATH")
+    # The page is copied alone, as it would be sent. It runs no scripts, so a page around it measures it.
+    shutil.copy(written.path, tmp_path)
+    (tmp_path / "probe.html").write_text(_PROBE)
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    flags += ["--disable-background-networking", "--disable-component-update"]
+    flags += ["--allow-file-access-from-files", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("--no-sandbox")
+    address = (tmp_path / "probe.html").as_uri()
+    done = subprocess.run([browser, *flags, address], capture_output=True, text=True, timeout=120, check=True)
+    seen = json.loads(unescape(re.search(r"<pre>(.*?)</pre>", done.stdout, re.DOTALL)[1]))
+    assert seen["title"] == f"[simulated] {MARKUP}: vqa-evolve report"
+    assert (seen["injected"], seen["dead_links"], seen["overflow"]) == (0, 0, 0)
+    assert all(line in sentence for line, sentence in zip(seen["headlines"], written.answers, strict=True))
+    assert seen["figures"] == [1440] * len(FIGURES)
+    assert seen["frames"] == [48] * 12
+    assert seen["questions"] == [MARKUP] * 12
+
+
+def card_images(report):
+    return report.path.read_text().count('<img alt="Image ')
+
+
+def test_turning_images_off_leaves_none_behind(build, tmp_path, undrawn):
+    study = with_data(build, tmp_path, budgets=(0,), settings={"report": {"images": False}})
+    report = write_report(study, images=True)
+    assert card_images(report) == 12
+    shutil.copy(report.path, report.path.with_name(".index.html.0a1b2c3d"))
+    assert "left out on request" in write_report(study).path.read_text()
+    assert not any(
+        b"image/jpeg" in path.read_bytes() for path in report.path.parent.rglob("*") if path.is_file()
+    )
+
+
+def test_images_that_changed_or_are_gone_are_left_out_with_the_reason(build, tmp_path, undrawn):
+    study = with_data(build, tmp_path, budgets=(0,))
+    Image.new("RGB", (48, 32), "red").save(tmp_path / "scan.png")
+    report = write_report(study)
+    assert card_images(report) == 0
+    assert "missing or have changed" in report.path.read_text()
+    (tmp_path / "data.jsonl").unlink()
+    page = write_report(study).path.read_text()
+    assert "the data cannot be read" in page
+    assert page.count('<article class="card">') == 12
+
+
+def test_a_new_report_removes_its_old_files_and_no_others(build, tmp_path, undrawn):
+    study = build(tmp_path, budgets=(0,))
+    tables = write_report(study, by=["group"]).path.parent / "tables"
+    (tables / "mine.csv").write_text("kept")
+    write_report(study)
+    assert not (tables / "by-group.csv").exists()
+    assert (tables / "mine.csv").read_text() == "kept"
+
+
+def test_someone_elses_page_is_not_overwritten(build, tmp_path, undrawn):
+    (tmp_path / "index.html").write_text("mine")
+    with pytest.raises(InputError, match="not from an earlier report"):
+        write_report(build(tmp_path, budgets=(0,)), out=tmp_path)
+    assert (tmp_path / "index.html").read_text() == "mine"
+
+
+def test_a_study_that_has_only_begun_is_reported_as_such(build, tmp_path, undrawn):
+    study = build(tmp_path)
+    for run in study.runs:
+        run.selections.clear()
+    study.runs[0].waves.clear()
+    report = write_report(study)
+    assert report.answers == ("Nothing yet: no run has reached a budget.",)
+    assert "not finished" in report.warnings[0]
+    assert not (report.path.parent / "winner.yaml").exists()
+
+
+def test_the_smallest_study_is_reported(build, tmp_path, undrawn):
+    options = {"strategies": ("fixed",), "seeds": (0,), "budgets": (5,), "tests": 2}
+    report = write_report(build(tmp_path, edit=lambda item: replace(item, images=()), **options))
+    assert not report.simulated
+    assert "imulated" not in report.path.read_text().split("</style>")[1]
+    assert "is not shown to help" in report.answers[1]
+
+
+def test_the_command_puts_several_studies_side_by_side(build, store, tmp_path, undrawn):
+    folders = [str(store(build(tmp_path / name, budgets=(0,), simulated=name == "b"))) for name in "ab"]
+    done = CliRunner().invoke(app, ["report", *folders, "--no-images", "--by", "modality", "--json"])
+    result = json.loads(done.stdout)
+    assert result["path"] == str(tmp_path / "a/report-combined/index.html")
+    assert "a and b are not paired: one of them is simulated" in result["answers"][0]
+    assert (tmp_path / "a/report-combined/studies/b/tables/by-modality.csv").exists()
+
+
+def test_a_folder_without_a_study_is_bad_input(tmp_path):
+    done = CliRunner().invoke(app, ["report", str(tmp_path)])
+    assert done.exit_code == 2
+    assert "holds no study" in done.stderr
