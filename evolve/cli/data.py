@@ -28,6 +28,9 @@ def data_options(
     answer_base: Annotated[
         int | None, Option(metavar="0|1", help="The first option's number, where answers are positions.")
     ] = None,
+    skip_open: Annotated[
+        bool, Option("--skip-open", help="Leave out questions that have no options.")
+    ] = False,
     data_subset: Annotated[
         str | None, Option(metavar="NAME", help="A hub set's configuration, or a workbook's sheet.")
     ] = None,
@@ -49,6 +52,7 @@ def data_options(
         "columns": columns or None,
         "images": images,
         "answer_base": answer_base,
+        "skip_open": skip_open or None,
         "subset": data_subset,
         "split": data_split,
         "revision": data_revision,

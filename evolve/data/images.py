@@ -108,11 +108,7 @@ def file_digests(items: Iterable[Item]) -> dict[str, tuple[str, ...]]:
     """The SHA-256 of each item's image files, by item id. One InputError names those that cannot be used."""
     listed = list(items)
     digests, faults = survey(listed, _checked_digest)
-    if faults:
-        lines = some(describe_faults(listed, faults), 10, "\n  ")
-        raise InputError(
-            f"{len(faults):,} of {len(faults) + len(digests):,} images cannot be used:\n  {lines}"
-        )
+    require_usable(listed, faults)
     return {item.id: tuple(digests[ref] for ref in item.images) for item in listed}
 
 
@@ -133,6 +129,12 @@ def survey(
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(attempt, refs))
     return {r: results[r] for r in refs if r in results}, {r: faults[r] for r in refs if r in faults}
+
+
+def require_usable(items: Iterable[Item], faults: dict[ImageRef, str]) -> None:
+    if faults:
+        lines = some(describe_faults(items, faults), 10, "\n  ")
+        raise InputError(f"{len(faults):,} of the images cannot be used:\n  {lines}")
 
 
 def describe_faults(items: Iterable[Item], faults: dict[ImageRef, str]) -> list[str]:

@@ -21,9 +21,13 @@ _TOO_LARGE = f"over the limit of {MAX_IMAGE_PIXELS:,} pixels. Scale it down."
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-def decode(data: bytes, name: str, *, max_side: int, background: str) -> Image.Image:
+def decode(data: bytes, name: str, *, max_side: int, background: str, rough: bool = False) -> Image.Image:
+    """`rough` lets a JPEG be decoded at a fraction of its size, which is quicker and less exact."""
     with _reading(name):
-        image = _eight_bit(ImageOps.exif_transpose(_open(data, name)))
+        image = _open(data, name)
+        if rough:
+            image.draft(None, (max_side // 2, max_side // 2))
+        image = _eight_bit(ImageOps.exif_transpose(image))
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, background), image.convert("RGBA"))
         image = image.convert("RGB")

@@ -27,6 +27,8 @@ class DataSource(Settings):
     """The folder that image paths start from. Left out: the data file's folder, or `images` in it."""
     answer_base: int | None = Field(default=None, ge=0, le=1)
     """Where gold answers are positions, the number of the first option: 0 or 1."""
+    skip_open: bool = False
+    """Leave out, with a warning, the open questions of a set that has options. Otherwise they are errors."""
     revision: str | None = None
     """The commit, tag or branch of a hub set."""
     subset: str | None = None

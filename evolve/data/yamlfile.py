@@ -136,8 +136,9 @@ class _Builder:
         comment = _COMMENT.match(self._lines[end.line], end.column) if end.line < len(self._lines) else None
         if comment and _cuts(text, gap=comment[1], rest=comment[2]):
             raise InputError(
-                f"{self._where}, line {end.line + 1}: `#{comment[2]:.30}` would be dropped as a comment. If it "
-                "is part of the text, quote the whole text; if not, put two spaces before the # and one after."
+                f"{self._where}, line {end.line + 1}: `#{comment[2]:.30}` would be dropped as a comment. "
+                "If it is part of the text, put the whole text in quotes; "
+                "if not, put two spaces before the # and one after."
             )
         if event.tag and event.tag.endswith(":str"):
             return text

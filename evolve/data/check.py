@@ -1,0 +1,187 @@
+"""What a question set holds, and what in it would mislead a study."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from evolve.data.choices import listed_options
+from evolve.data.images import describe_faults, survey
+from evolve.data.items import Item
+from evolve.data.options import movable
+from evolve.data.reader import read_set
+from evolve.data.source import ROLES, DataSource, as_source
+from evolve.data.text import some
+
+# A shortcut is reported when it beats guessing by this much accuracy, and by this many standard errors.
+_GAIN, _ERRORS = 0.03, 3
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    kind: str
+    message: str
+    ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class DataCheck:
+    items: int
+    groups: int
+    problems: tuple[Problem, ...]
+    # The number of equal groups that would carry as much evidence.
+    effective_groups: float
+    # How many items have each gold letter, each number of options and each number of images.
+    answers: dict[str, int]
+    options: dict[int, int]
+    images: dict[int, int]
+    # The columns used for each role, and those kept as metadata.
+    columns: dict[str, tuple[str, ...]]
+
+    def __str__(self) -> str:
+        lines = [f"{self.items:,} items in {self.groups:,} groups ({self.effective_groups:,.1f} effective)"]
+        tallies = {"gold": self.answers, "options": self.options, "images": self.images}
+        for name, tally in tallies.items():
+            if counts := [f"{key}: {number:,}" for key, number in tally.items()]:  # type: ignore[attr-defined]
+                lines.append(f"Items by {name:<8} {some(counts, 26, '   ')}")
+        lines += [
+            "",
+            "Columns",
+            *(f"  {role:<9} {some(keys, 30)}" for role, keys in self.columns.items()),
+            "",
+        ]
+        lines += [f"- {problem.message}" for problem in self.problems] or ["No problems found."]
+        return "\n".join(lines)
+
+
+def check_data(source: DataSource | str | Path) -> DataCheck:
+    """Describe a question set and list its problems. Rows that cannot be read at all raise InputError."""
+    reading = read_set(as_source(source), "metadata")
+    items = reading.items
+    sizes = Counter(item.group for item in items)
+    lettered = [item for item in items if re.fullmatch("[A-Z]", item.answer)]
+    problems = [Problem(kind, message) for kind, message in reading.warnings.items()]
+    if reading.columns.question and not any(item.options for item in items):
+        message = "The set is open-ended: it has no options and no yes/no answers, so it cannot be evaluated."
+        problems.append(Problem("open_ended", message))
+    problems += [*_skew(lettered), *_longest(lettered), *_huge(sizes), *_wording(items), *_pictures(items)]
+    columns = {role: getattr(reading.columns, role) for role in (*ROLES, "metadata")}
+    return DataCheck(
+        items=len(items),
+        groups=len(sizes),
+        problems=tuple(problems),
+        effective_groups=len(items) ** 2 / sum(size**2 for size in sizes.values()),
+        answers=dict(sorted(Counter(item.answer for item in lettered).items())),
+        options=dict(sorted(Counter(len(item.options) for item in items if item.options).items())),
+        images=dict(sorted(Counter(len(item.images) for item in items if reading.columns.images).items())),
+        columns={role: keys for role, keys in columns.items() if keys},
+    )
+
+
+def _beats_guessing(hits: float, chances: Sequence[float]) -> bool:
+    gain = hits - sum(chances)
+    return gain > max(_GAIN * len(chances), _ERRORS * math.sqrt(sum(p * (1 - p) for p in chances)))
+
+
+def _skew(items: Sequence[Item]) -> Iterator[Problem]:
+    counts = Counter(item.answer for item in items)
+    # Without the options, the letters in real use stand for them.
+    common = [letter for letter, number in counts.items() if number >= 0.01 * len(items)]
+    assumed = max(2, ord(max(common, default="A")) - ord("A") + 1)
+    for letter, hits in counts.most_common():
+        chances = [(letter in i.letters) / len(i.letters) if i.letters else 1 / assumed for i in items]
+        if _beats_guessing(hits, chances):
+            yield Problem(
+                "skewed_answers",
+                f"Gold letters are skewed: always answering {letter} scores {hits / len(items):.1%}, and guessing "
+                f"{sum(chances) / len(items):.1%}. A strategy can gain by favouring a position; "
+                "score with --positions balanced.",
+            )
+            return
+
+
+def _longest(items: Sequence[Item]) -> Iterator[Problem]:
+    # With one set of options throughout, such as yes and no, this is the skew again.
+    if len({item.options for item in items}) < 2:
+        return
+    hits = 0.0
+    for item in items:
+        lengths = [len(text) for text in item.options]
+        hits += (lengths[item.gold] == max(lengths)) / lengths.count(max(lengths))
+    chances = [1 / len(item.options) for item in items]
+    if _beats_guessing(hits, chances):
+        yield Problem(
+            "longest_option",
+            f"Picking the longest option scores {hits / len(items):.1%}, and guessing "
+            f"{sum(chances) / len(items):.1%}. A strategy can gain without looking at the images.",
+        )
+
+
+def _huge(sizes: Counter[str]) -> Iterator[Problem]:
+    total = sizes.total()
+    typical = sorted(sizes.values())[(len(sizes) - 1) // 2]
+    huge = [
+        f"{group} ({size:,} items, {size / total:.0%})"
+        for group, size in sizes.most_common()
+        if size >= 10 and (size > total / 4 or (size > total / 50 and size >= 5 * typical))
+    ]
+    if huge:
+        yield Problem(
+            "huge_groups",
+            f"Huge groups: {some(huge)}. A part that holds one rests on few independent cases; "
+            "check that --group names the right column.",
+        )
+
+
+def _names_absent_image(item: Item) -> bool:
+    numbers = re.findall(r"<image (\d{1,4})>", " ".join((item.question, *item.options)))
+    return any(not 0 < int(number) <= len(item.images) for number in numbers)
+
+
+_WORDING: dict[str, tuple[Callable[[Item], bool], str]] = {
+    "duplicate_options": (
+        lambda item: len({" ".join(text.casefold().split()) for text in item.options}) < len(item.options),
+        "Duplicate options, so a right answer can be marked wrong",
+    ),
+    "positional_options": (
+        lambda item: len(movable(item.options)) < len(item.options),
+        'Options that depend on position (such as "none of the above"), which are never moved',
+    ),
+    "options_in_question": (
+        lambda item: len(listed_options(item.question)) == len(item.options) > 2,
+        "A lettered list in the question that differs from the options, and will not follow their order",
+    ),
+    "absent_image": (_names_absent_image, "A placeholder for an image that the item does not have"),
+}
+
+
+def _wording(items: Sequence[Item]) -> Iterator[Problem]:
+    for kind, (affected, what) in _WORDING.items():
+        if ids := tuple(item.id for item in items if affected(item)):
+            yield Problem(kind, f"{what}, in {len(ids):,} of the items: {some(ids)}.", ids)
+
+
+def _pictures(items: Sequence[Item]) -> Iterator[Problem]:
+    if not any(item.images for item in items):
+        return
+    from evolve.data.likeness import sharing, sketch
+
+    sketches, faults = survey(items, sketch)
+    if faults:
+        lines = some(describe_faults(items, faults), 5, "\n    ")
+        ids = tuple(item.id for item in items if faults.keys() & item.images)
+        yield Problem(
+            "unreadable_images", f"Missing or unreadable images ({len(faults):,}):\n    {lines}", ids
+        )
+    group = {item.id: item.group for item in items}
+    leaks = [ids for ids in sharing(items, sketches) if len({group[name] for name in ids}) > 1]
+    if leaks:
+        examples = (some({group[name]: name for name in ids}.values(), 3, " = ") for ids in leaks)
+        yield Problem(
+            "shared_pictures",
+            f"Leakage: the same or nearly the same picture is in different groups, in {len(leaks):,} sets of "
+            f"items ({some(examples, 5, '; ')}). Join those groups when you split.",
+            tuple(dict.fromkeys(name for ids in leaks for name in ids)),
+        )

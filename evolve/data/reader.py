@@ -1,0 +1,159 @@
+"""The one reader: any question set in, items out."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from pathlib import Path
+from typing import Literal
+
+from evolve.data.cells import Row, is_blank
+from evolve.data.columns import Columns, find_columns, named
+from evolve.data.frames import ImageFinder
+from evolve.data.hub import cached_revision, hub_files
+from evolve.data.items import ImageRef, Item
+from evolve.data.refs import FileImage
+from evolve.data.rowitems import items_from
+from evolve.data.source import DataSource, as_source
+from evolve.data.table import data_files, read_rows
+from evolve.data.text import some
+from evolve.errors import InputError
+
+log = logging.getLogger(__name__)
+
+Need = Literal["choices", "metadata", "open"]
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    items: list[Item]
+    columns: Columns
+    # What was left out or assumed, and could mislead: a kind, and the message.
+    warnings: dict[str, str]
+
+
+def read_items(source: DataSource | str | Path, *, need: Need = "choices") -> list[Item]:
+    """Read a question set, or raise one InputError that names its bad rows.
+
+    With `need="choices"` every item is a multiple-choice question. `"metadata"` also takes a set that has no
+    text or images. `"open"` keeps open questions, with no options and their free text as the answer.
+    """
+    reading = read_set(as_source(source), need)
+    for message in reading.warnings.values():
+        log.warning("%s", message)
+    return reading.items
+
+
+def fetch_data(source: DataSource | str | Path) -> str | None:
+    """Download a hub set for later offline use, and return its revision. Local data needs nothing."""
+    source = as_source(source)
+    return (cached_revision(hub_files(source)) or source.revision) if source.on_hub() else None
+
+
+def read_set(source: DataSource, need: Need) -> Reading:
+    files = data_files(source)
+    rows = read_rows(files, source)
+    columns = find_columns(rows, source.columns, source.path)
+    _require_columns(rows, columns, source, need)
+    finder = ImageFinder(rows, columns, _image_folders(source, files[0].parent.absolute()))
+    keep_open = need == "open" or source.skip_open
+    every = items_from(rows, columns, finder, base=source.answer_base, keep_open=keep_open)
+    every = _without_gold_copies(_grouped_by_image(every, columns), columns, source.path)
+    items = every if need == "open" else _closed(every, columns, source, need)
+    warnings = _assumptions(rows, columns, source)
+    if len(items) < len(every):
+        kind = "multiple-choice" if columns.options else "yes/no"
+        warnings["open_questions"] = (
+            f"{source.path}: {len(every) - len(items):,} of its {len(every):,} questions are open-ended and "
+            f"are LEFT OUT. Results cover only the {len(items):,} {kind} questions."
+        )
+    return Reading(items, columns, warnings)
+
+
+def _require_columns(rows: Sequence[Row], columns: Columns, source: DataSource, need: Need) -> None:
+    needed = {"question": columns.question, "answer": columns.answer}
+    if need == "metadata" and not (columns.question or columns.options):
+        needed = {} if columns.answer or columns.group else {"id": columns.id}
+    for role, found in needed.items():
+        if not found and (role not in source.columns or (role == "answer" and need != "metadata")):
+            keys = dict.fromkeys(key for row in rows for key in row.cells)
+            raise InputError(
+                f"{source.path}: found no {role} column among {some(keys, 40)}. "
+                f"Name it with --column {role}=NAME (`columns` in a study file)."
+            )
+
+
+def _image_folders(source: DataSource, beside: Path) -> list[Path]:
+    if source.images is None:
+        return [beside, beside / "images", beside / "imgs"]
+    folder = Path(source.images).expanduser().absolute()
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder of images. Check --images (`images` in a study file).")
+    return [folder]
+
+
+def _closed(items: list[Item], columns: Columns, source: DataSource, need: Need) -> list[Item]:
+    closed = [item for item in items if item.options]
+    if need == "metadata" and not (closed and columns.question):
+        return items
+    if not closed:
+        raise InputError(
+            f"{source.path}: this set is open-ended: it has no options and no yes/no answers. "
+            "If it has options, name their columns with --column options=NAME,NAME,..."
+        )
+    return closed
+
+
+def _grouped_by_image(items: list[Item], columns: Columns) -> list[Item]:
+    """With no group column, questions about one and the same image belong together."""
+    if columns.group or columns.groups_stated or any(len(item.images) > 1 for item in items):
+        return items
+    names = {ref: _image_name(ref) for ref in dict.fromkeys(ref for item in items for ref in item.images)}
+    if len(set(names.values())) == sum(len(item.images) for item in items):
+        return items
+    return [replace(item, group=names[item.images[0]]) if item.images else item for item in items]
+
+
+def _image_name(ref: ImageRef) -> str:
+    if isinstance(ref, FileImage):
+        return ref.written
+    return f"image-{sha256(ref.read()).hexdigest()[:16]}"
+
+
+def _without_gold_copies(items: list[Item], columns: Columns, where: str) -> list[Item]:
+    """A column that repeats the gold under any name must not reach a prompt as metadata."""
+
+    def repeats(key: str, item: Item) -> bool:
+        gold = item.options[item.gold] if item.options else item.answer
+        return item.metadata.get(key, "").casefold() in (item.answer.casefold(), gold.casefold())
+
+    # In a handful of rows a match can be chance.
+    if len(items) < 4 or len({item.answer for item in items}) < 2:
+        return items
+    candidates = [key for key in columns.metadata if key not in columns.group]
+    copies = [key for key in candidates if all(repeats(key, item) for item in items)]
+    if not copies:
+        return items
+    log.info("%s: %s repeats the gold answer, and is kept out of the metadata.", where, some(copies))
+    return [replace(i, metadata={k: v for k, v in i.metadata.items() if k not in copies}) for i in items]
+
+
+def _assumptions(rows: Sequence[Row], columns: Columns, source: DataSource) -> dict[str, str]:
+    found = {}
+    if not columns.id and "id" not in source.columns:
+        found["no_ids"] = (
+            "no id column, so ids are row numbers. Keep the rows in order, or use --column id=NAME."
+        )
+    if columns.question and not columns.images and "images" not in source.columns:
+        found["no_images"] = (
+            "no image column, so questions are text alone. Name one with --column images=NAME."
+        )
+    unused = named("group", columns.metadata)
+    if unused and not columns.group and "group" not in source.columns:
+        found["unused_group"] = (
+            f"each item is its own group. If {unused[0]} ties items, use --group {unused[0]}."
+        )
+    alone = sum(all(is_blank(row.cells.get(key)) for key in columns.group) for row in rows)
+    if columns.group and alone:
+        found["empty_groups"] = f"{alone:,} rows have no {some(columns.group)}, so each is its own group."
+    return {kind: f"{source.path}: {message}" for kind, message in found.items()}
