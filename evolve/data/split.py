@@ -13,6 +13,7 @@ from evolve.data.balance import columns_of, figures_of
 from evolve.data.balance_search import balanced_layout
 from evolve.data.items import Item
 from evolve.data.manifest import PARTS, Split, manifest_text, marks_of, write_split
+from evolve.data.reader import read_items
 from evolve.data.schema import Settings
 from evolve.data.source import DataSource, as_source
 from evolve.data.split_sizes import Ints, apportion, fit_sizes, part_sizes, random_layout
@@ -38,9 +39,10 @@ class SplitSettings(Settings):
     @field_validator("sizes", "balance", mode="before")
     @classmethod
     def _commas(cls, given: Any) -> Any:
-        return (
-            [word.strip() for word in given.split(",") if word.strip()] if isinstance(given, str) else given
-        )
+        match given:
+            case str(text) | [str(text)]:
+                return [word.strip() for word in text.split(",") if word.strip()]
+        return given
 
     @field_validator("sizes")
     @classmethod
@@ -90,8 +92,6 @@ def make_split(
     force: bool = False,
 ) -> SplitSummary:
     """Split a question set and freeze the result in `out`. A different file there is kept, unless `force`."""
-    from evolve.data.reader import read_items
-
     given = {"balance": balance, "seed": seed, "random": random, "join_pictures": join_pictures}
     settings = SplitSettings.parse(given if sizes is None else given | {"sizes": sizes}, "split")
     source, path = as_source(data), Path(out)

@@ -13,7 +13,7 @@ _STATES = 4_000_000
 def apportion(shares: Sequence[float], total: int) -> Ints:
     """Whole numbers in these proportions that add up to `total`, none of them 0."""
     exact = np.array(shares, dtype=float) * total / sum(shares)
-    counts = np.maximum(np.floor(exact), 1).astype(np.int64)
+    counts: Ints = np.maximum(np.floor(exact), 1).astype(np.int64)
     while counts.sum() < total:
         counts[np.argmax(exact - counts)] += 1
     while counts.sum() > total:
