@@ -81,8 +81,8 @@ def cost_table(study: Results, found: list[Step]) -> Table:
     rows = []
     for step in found:
         row: list[Cell] = [step.strategy, step.budget, step.generations]
-        for model in (0, 1):
-            total, runs = sum((result.usage[model] for result in step.results), Usage()), len(step.results)
+        for side in (0, 1):
+            total, runs = sum((result.usage[side] for result in step.results), Usage()), len(step.results)
             row += [total.calls / runs, total.tokens / runs, total.seconds / runs, total.cached_rate]
         rows.append(row)
     note = (

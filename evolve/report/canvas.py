@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from math import ceil
+from typing import Literal
 
 import matplotlib.style
 from matplotlib.artist import Artist
@@ -69,7 +70,9 @@ def marker(index: int) -> str:
     return _MARKERS[index % len(_MARKERS)]
 
 
-def key(label: str, shade: str, mark: str = "", line: str = "none", *, hollow: bool = False) -> Artist:
+def key(
+    label: str, shade: str, mark: str = "", line: Literal["none", "-"] = "none", *, hollow: bool = False
+) -> Artist:
     """An entry of a legend."""
     face = "white" if hollow else shade
     return Line2D(

@@ -7,6 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from evolve.records.facts import Part
 from evolve.report.budgets import Step, stages
 from evolve.report.canvas import GREY, INK, Drawing, colour, finish, key, marker, panels
 from evolve.report.contrasts import Contrast, level
@@ -56,6 +57,10 @@ def comparisons(contrasts: Sequence[Contrast], simulated: bool) -> Drawing:
     return finish(figure, "comparisons", caption, simulated)
 
 
+def _start(study: Results, strategy: str, part: Part) -> Estimate:
+    return level(study.marks(study.at(strategy), part, start=True), study.groups(part))
+
+
 def budget_curves(study: Results, steps: Sequence[Step]) -> Drawing:
     figure, (holdout, test, gain) = panels(3, _keys(study))
     most = max(step.generations for step in steps)
@@ -68,8 +73,8 @@ def budget_curves(study: Results, steps: Sequence[Step]) -> Drawing:
         curves = [[s.holdout for s in own], [s.test for s in own], [s.test_gain for s in own]]
         if own[0].generations:
             xs.insert(0, nudge)
-            for curve, part in zip(curves, ("holdout", "test"), strict=False):
-                curve.insert(0, level(study.marks(own[0].results, part, start=True), study.groups(part)))
+            curves[0].insert(0, _start(study, strategy, "holdout"))
+            curves[1].insert(0, _start(study, strategy, "test"))
             curves[2].insert(0, Estimate(0, (0, 0)))
         for axes, curve in zip((holdout, test, gain), curves, strict=True):
             _bars(axes, xs, curve, *_look(study, strategy))

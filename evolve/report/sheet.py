@@ -157,20 +157,20 @@ def as_latex(table: Table) -> str:
     label = "Simulated data. " if table.simulated else ""
     align = "".join("l" if column.unit == "text" else "r" for column in table.columns)
     lines = [
-        r"% Needs \usepackage{booktabs,adjustbox}",
+        r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",
         r"  \centering",
+        r"  \setlength{\belowcaptionskip}{6pt}",
         rf"  \caption{{{_latex(f'{label}{table.title}. {table.note}')}}}",
         rf"  \label{{tab:{table.name}}}",
-        r"  \begin{adjustbox}{max width=\linewidth}",
+        r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"  \begin{{tabular}}{{{align}}}",
         r"    \toprule",
         line(_latex(column.heading) for column in table.columns),
         r"    \midrule",
         *(line(map(cell, row, table.columns)) for row in table.shown),
         r"    \bottomrule",
-        r"  \end{tabular}",
-        r"  \end{adjustbox}",
+        r"  \end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

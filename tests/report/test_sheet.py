@@ -1,5 +1,7 @@
 import csv
 import io
+import shutil
+import subprocess
 
 import pytest
 
@@ -46,6 +48,19 @@ def test_csv_holds_unrounded_numbers_with_a_column_for_each_part():
 )
 def test_text_stays_text_in_latex(text, expected):
     assert as_latex(text_table(text)).count(f"    {expected} \\\\\n") == 2
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
+def test_a_table_of_awkward_text_compiles(tmp_path):
+    texts = [r"\nosuch{", "[x", "*", "50% & $_#^~<>|`}", "é ± 1"]
+    columns = [Column("a_b"), Column("Gain", "points", "interval")]
+    rows = [[text, Estimate(-0.1, (-0.2, 0.1))] for text in texts]
+    table = as_latex(Table("by-a_b", "50% #1", "a & b", columns, rows, True))
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{preamble}\n{table}\\end{{document}}", encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout
 
 
 def test_latex_says_simulated_only_when_it_is():
