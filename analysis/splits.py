@@ -4,8 +4,8 @@ python analysis/splits.py metadata.jsonl published-split.json [--seeds 10]
 """
 
 import argparse
+import resource
 import time
-import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,11 +43,8 @@ def scaling(items):
         many = [replace(i, id=f"{i.id}/{n}", group=f"{i.group}/{n}") for n in range(copies) for i in items]
         settings = SplitSettings(sizes=[size * copies for size in SIZES], balance=BALANCE)
         show(f"{len(many)} items", [timed(many, settings)])
-        # A run of its own, since tracing slows it down.
-        tracemalloc.start()
-        split_items(many, settings)
-        print(f"{'':12}peak memory {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB", flush=True)
-        tracemalloc.stop()
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(f"{'':12}the process's peak memory so far: {peak:.0f} MB", flush=True)
 
 
 def main():

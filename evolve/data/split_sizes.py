@@ -50,11 +50,17 @@ def fit_sizes(sizes: Ints, layout: Ints, wanted: Ints) -> Ints:
     return layout
 
 
+def _misses(states: Ints, wanted: Ints) -> NDArray[np.float64]:
+    """Items off target, plus a fraction that breaks ties, so that no one part bears a whole shortfall."""
+    uneven = ((states - wanted) ** 2 / wanted).sum(axis=1)
+    return np.asarray(np.abs(states - wanted).sum(axis=1) + uneven / (1 + uneven))
+
+
 def _search(sizes: Ints, layout: Ints, wanted: Ints, width: int) -> Ints:
     """Dynamic programming over the parts' sizes. It is exhaustive while there are at most `width` states."""
     order = np.argsort(-sizes, kind="stable")
     states, moved = part_sizes(sizes, layout)[None], np.zeros(1, dtype=np.int64)
-    to_beat, total = np.abs(states - wanted).sum(), sizes.sum()
+    to_beat, total = _misses(states, wanted)[0], sizes.sum()
     undecided, shift, trail = states[0].copy(), np.eye(3, dtype=np.int64), []
     for group in order:
         size, home = sizes[group], layout[group]
@@ -70,7 +76,7 @@ def _search(sizes: Ints, layout: Ints, wanted: Ints, width: int) -> Ints:
         kept = ranked[np.sort(firsts)[:width]]
         states, moved = states[kept], moved[kept]
         trail.append(kept.astype(np.int32))
-    misses = np.where(states.min(axis=1) > 0, np.abs(states - wanted).sum(axis=1), to_beat)
+    misses = np.where(states.min(axis=1) > 0, _misses(states, wanted), to_beat)
     state = int(np.argmin(misses))
     if misses[state] >= to_beat:
         return layout

@@ -75,6 +75,11 @@ def test_sizes_that_cannot_be_met_are_reported(caplog):
     assert "21, 7, 12. The nearest found are 20, 8, 12" in caplog.text
 
 
+def test_the_shortfall_from_an_oversized_group_is_shared():
+    split = split_items(grouped([300] + [2] * 50), SplitSettings(sizes="200,80,120"))
+    assert lengths(split) == [300, 40, 60]
+
+
 def test_the_file_depends_on_the_seed_and_not_on_row_order():
     items = grouped([1, 2, 3] * 10)
     first = split_items(items, SplitSettings(seed=3))
