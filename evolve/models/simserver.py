@@ -1,6 +1,7 @@
 """A server on loopback that speaks vLLM's protocol for a simulated model, with faults on demand."""
 
 import asyncio
+import heapq
 import random
 import time
 from collections import Counter
@@ -91,7 +92,9 @@ class SimServer:
         return f"http://127.0.0.1:{self.port}/v1"
 
     async def __aenter__(self) -> Self:
-        self._slots = asyncio.Semaphore(self.slots)
+        # When each slot is next free. Like a GPU, a slot starts on the next queued call at once,
+        # however busy the process that handles HTTP may be.
+        self._free = [0.0] * self.slots
         app = web.Application(client_max_size=1 << 28, middlewares=[self._gate])
         app.router.add_post(_CHAT, self._chat)
         app.router.add_post("/tokenize", self._tokenize)
@@ -195,8 +198,9 @@ class SimServer:
         stats.in_flight += 1
         stats.peak_in_flight = max(stats.peak_in_flight, stats.in_flight)
         try:
-            async with self._slots:
-                await asyncio.sleep(latency := self.latency)
+            now, latency = time.monotonic(), self.latency
+            heapq.heapreplace(self._free, end := max(now, self._free[0]) + latency)
+            await asyncio.sleep(end - now)
             reply = self.answer(call)
         except asyncio.CancelledError:
             # The client left without its answer, so asking again is no duplicate.
