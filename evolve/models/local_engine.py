@@ -17,7 +17,7 @@ from evolve.models.local_chat import Chat
 from evolve.models.local_memory import Memory
 from evolve.models.local_packed import Packed, can_pack
 from evolve.models.local_plain import Forking, Plain, Remembering
-from evolve.models.local_weights import load
+from evolve.models.local_weights import load, use_onednn
 from evolve.models.settings import ModelSettings
 from evolve.records.calls import Call, Message, Reply
 
@@ -36,6 +36,7 @@ class Engine:
         self.batch_size = settings.concurrency or (CPU_BATCH if model.device.type == "cpu" else GPU_BATCH)
         spare = torch.cuda.mem_get_info(model.device)[0] // 4 if model.device.type == "cuda" else CPU_MEMORY
         self._features, self._prefixes = Memory(spare // 4), Memory(spare * 3 // 4)
+        self._onednn = use_onednn(model)
         self._interrupter = _Interrupter(stop)
         for layers in model.modules():
             if isinstance(layers, torch.nn.ModuleList):
@@ -54,6 +55,7 @@ class Engine:
             "revision": self.chat.weights.revision,
             "probabilities": "logits",
             "shortcuts": self.path.shortcuts,
+            "linear layers": "oneDNN" if self._onednn else "torch",
         }
 
     def answer(self, calls: Sequence[Call], abandoned: Callable[[], bool]) -> list[Reply | EvolveError]:

@@ -91,6 +91,24 @@ def _revision(settings: ModelSettings) -> str:
     return Path(config).parent.name if isinstance(config, str) else "unknown"
 
 
+def use_onednn(model: Any) -> bool:
+    """Send float32 linear layers on an x86 CPU to oneDNN: torch's default runs at half speed on AMD's."""
+    if model.device.type != "cpu" or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return False
+    inputs, weight = torch.arange(6.0).view(1, 2, 3), torch.arange(12.0).view(4, 3)
+    try:
+        linear = torch.ops.mkldnn._linear_pointwise
+        works = torch.equal(linear(inputs, weight, None, "none", [], ""), inputs @ weight.T)
+    except (AttributeError, RuntimeError):
+        return False
+    if not works or model.dtype != torch.float32:
+        return False
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear:
+            layer.forward = lambda x, it=layer: linear(x, it.weight, it.bias, "none", [], "")
+    return True
+
+
 def _device(name: str) -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
