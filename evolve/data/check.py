@@ -3,9 +3,10 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from evolve.data.choices import listed_options
 from evolve.data.images import describe_faults, survey
@@ -42,9 +43,13 @@ class DataCheck:
 
     def __str__(self) -> str:
         lines = [f"{self.items:,} items in {self.groups:,} groups ({self.effective_groups:,.1f} effective)"]
-        tallies = {"gold": self.answers, "options": self.options, "images": self.images}
+        tallies: dict[str, Mapping[Any, int]] = {
+            "gold": self.answers,
+            "options": self.options,
+            "images": self.images,
+        }
         for name, tally in tallies.items():
-            if counts := [f"{key}: {number:,}" for key, number in tally.items()]:  # type: ignore[attr-defined]
+            if counts := [f"{key}: {number:,}" for key, number in tally.items()]:
                 lines.append(f"Items by {name:<8} {some(counts, 26, '   ')}")
         lines += [
             "",
@@ -82,7 +87,10 @@ def check_data(source: DataSource | str | Path) -> DataCheck:
 
 def _beats_guessing(hits: float, chances: Sequence[float]) -> bool:
     gain = hits - sum(chances)
-    return gain > max(_GAIN * len(chances), _ERRORS * math.sqrt(sum(p * (1 - p) for p in chances)))
+    # Below five hits the normal approximation cries wolf.
+    return hits >= 5 and gain > max(
+        _GAIN * len(chances), _ERRORS * math.sqrt(sum(p * (1 - p) for p in chances))
+    )
 
 
 def _skew(items: Sequence[Item]) -> Iterator[Problem]:
@@ -95,8 +103,8 @@ def _skew(items: Sequence[Item]) -> Iterator[Problem]:
         if _beats_guessing(hits, chances):
             yield Problem(
                 "skewed_answers",
-                f"Gold letters are skewed: always answering {letter} scores {hits / len(items):.1%}, and guessing "
-                f"{sum(chances) / len(items):.1%}. A strategy can gain by favouring a position; "
+                f"Gold letters are skewed: always answering {letter} scores {hits / len(items):.1%}, "
+                f"and guessing {sum(chances) / len(items):.1%}. A strategy can gain by favouring a position; "
                 "score with --positions balanced.",
             )
             return
@@ -182,6 +190,6 @@ def _pictures(items: Sequence[Item]) -> Iterator[Problem]:
         yield Problem(
             "shared_pictures",
             f"Leakage: the same or nearly the same picture is in different groups, in {len(leaks):,} sets of "
-            f"items ({some(examples, 5, '; ')}). Join those groups when you split.",
+            f"items ({some(examples, 5, '; ')}). Split with --join-pictures.",
             tuple(dict.fromkeys(name for ids in leaks for name in ids)),
         )

@@ -12,7 +12,8 @@ _LABEL = re.compile(r"([(\[]?)([A-Za-z])([)\]][.:]?|:|\.(?!\w\.)| -(?= ))\s*(\S.
 _MARK = r"(?<![^\s:,;|?])(?:\({0}\)[.:]?|\[{0}\]|{0}\s?[.):])"
 _HEADING = re.compile(
     r"(?:(?:answer |possible )?(?:choices|options|answers)(?: are)?|"
-    r"(?:select|choose) from(?: the following(?: choices| options)?)?)\s*[:.]\s*$|(?<=\n)(?:choices|options)\s*$",
+    r"(?:select|choose) from(?: the following(?: choices| options)?)?)\s*[:.]\s*$"
+    r"|(?<=\n)(?:choices|options)\s*$",
     re.IGNORECASE,
 )
 _LETTER_KEYS = ("letter", "label", "key", "id")

@@ -20,11 +20,13 @@ _NAMES = {
     "question": "question questions question_text query stem prompt problem",
     "context": "hint",
     "options": "options choices answer_choices answer_options candidates choice_list",
-    "answer": "correct_answer gold_answer gold correct_option correct_choice answer_key answerkey answer_letter "
-    "answer_label answer answers ground_truth gt_answer gt answer_idx answer_index label target correct",
+    "answer": "correct_answer gold_answer gold correct_option correct_choice answer_key "
+    "answer_letter answer_label answer answers ground_truth gt_answer gt answer_idx answer_index label "
+    "target correct",
     "images": "images image image_list image_paths image_path image_files image_file image_names image_name "
     "img_name img_path img imgs frames file_names file_name image_id",
-    "group": "group group_id patient_id patient subject_id video_id video case_id case study_id exam_id series_id",
+    "group": "group group_id patient_id patient subject_id video_id video case_id case "
+    "study_id exam_id series_id",
 }
 _RANKED = {role: [name.replace("_", "") for name in names.split()] for role, names in _NAMES.items()}
 _OWN_FORMAT = {"id", "question", "options", "answer", "images"}
@@ -74,7 +76,7 @@ def find_columns(rows: Sequence[Row], mapping: Mapping[str, str], where: str) ->
     filled = {key for row in rows for key, value in row.cells.items() if not is_blank(value)}
     free = [key for key in keys if key not in taken]
     # In the project's own format every other key is metadata, whatever its name.
-    own = _OWN_FORMAT.issubset(keys)
+    own = _OWN_FORMAT.issubset(keys) and ("images" in filled or not any(map(_FRAME.fullmatch, filled)))
     for role in _NAMES:
         if role in roles:
             continue

@@ -10,7 +10,7 @@ _NOUN = r"(?:options?|choices?|answers?|statements?|alternatives?)"
 _ALL = r"(?:all|none|both|neither|either|any|each|one|two|three|some)"
 _ABOVE = re.compile(
     rf"\b{_ALL}(?: of)?(?: the)? (?:above|preceding|foregoing|previous(?= {_NOUN}|\W*$))"
-    rf"(?=\W*$|\s*[,;:(]| (?:{_NOUN}|are|is|can|could|may|and|or|except|appl)|(?<=of the above) )"
+    rf"(?=\W*$|\s*[,;:(]| (?:{_NOUN}|are|is|can|could|may|except|appl)|(?<=of the above) )"
     rf"|\b(?:above {_NOUN}|{_NOUN} above)\b|以上(?:都|均|皆|选项|答案|全)",
     re.IGNORECASE,
 )

@@ -1,0 +1,63 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from evolve.cli.app import app
+from evolve.data.check import check_data
+from evolve.data.likeness import shared_pictures
+from evolve.data.reader import read_items
+
+
+def write(folder, change=lambda n: {}):
+    base = {"question": "Which?", "images": []}
+    rows = [
+        base | {"id": f"q{n}", "options": [f"{x}{n}" for x in "xyz"], "answer": "ABC"[n % 3]} | change(n)
+        for n in range(60)
+    ]
+    (folder / "d.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return folder / "d.jsonl"
+
+
+@pytest.mark.parametrize(
+    ("change", "kinds"),
+    [
+        (lambda n: {}, []),
+        (lambda n: {"answer": "B"}, ["skewed_answers"]),
+        (lambda n: {"options": [f"{k}{n}" * (1 + (k == n % 3)) for k in range(3)]}, ["longest_option"]),
+        (lambda n: {"group": max(n, 20)}, ["huge_groups"]),
+        (lambda n: {"options": ["x", "X", "y"]}, ["duplicate_options"]),
+        (lambda n: {"options": ["x", "y", "None of the above"]}, ["positional_options"]),
+        (lambda n: {"question": "Which? (A) one (B) two (C) three"}, ["options_in_question"]),
+        (lambda n: {"question": "In <image 1>?"}, ["absent_image"]),
+        (lambda n: {"images": ["gone.png"]}, ["unreadable_images"]),
+    ],
+)
+def test_each_fault_gives_its_warning_and_no_other(tmp_path, change, kinds):
+    assert [problem.kind for problem in check_data(write(tmp_path, change)).problems] == kinds
+
+
+def test_a_near_copy_in_another_group_is_leakage(tmp_path):
+    for seed in range(3):
+        blobs = np.random.default_rng(seed).integers(0, 256, (16, 16), dtype=np.uint8)
+        Image.fromarray(blobs).resize((200, 200)).save(tmp_path / f"{seed}.png")
+    Image.open(tmp_path / "0.png").resize((120, 120)).save(tmp_path / "copy.jpg", quality=50)
+    images = dict(enumerate([["0.png"], ["copy.jpg"], ["1.png"], ["1.png"], ["2.png"]]))
+    path = write(tmp_path, lambda n: {"images": images.get(n, []), "group": 2 if n == 3 else n})
+    assert shared_pictures(read_items(path)) == [("q0", "q1"), ("q2", "q3")]
+    assert [(p.kind, p.ids) for p in check_data(path).problems] == [("shared_pictures", ("q0", "q1"))]
+
+
+def test_the_command_prints_the_counts_or_exits_with_2(tmp_path):
+    path = str(write(tmp_path, lambda n: {"ward": n // 2}))
+    result = json.loads(CliRunner().invoke(app, ["check", path, "--group", "ward", "--json"]).stdout)
+    assert (result["items"], result["groups"], result["problems"]) == (60, 30, [])
+    assert CliRunner().invoke(app, ["check", path, "--column", "group=bed"]).exit_code == 2
+
+
+def test_real_metadata_is_checked_without_text_or_images(real_data):
+    result = check_data(real_data / "medframeqa/metadata.jsonl")
+    assert result.items == 2851
+    assert [problem.kind for problem in result.problems] == ["skewed_answers", "huge_groups"]

@@ -1,0 +1,123 @@
+import asyncio
+from hashlib import sha256
+from io import BytesIO
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from evolve.data.images import ImagePrep, ImageStore, file_digests, picture_digest
+from evolve.data.items import Item
+from evolve.data.refs import EmbeddedImage, FileImage
+from evolve.errors import InputError
+
+
+def saved(image, kind="png", **options):
+    buffer = BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def held(data):
+    return EmbeddedImage("picture", lambda: data)
+
+
+def shown(data, **prep):
+    picture = ImageStore(ImagePrep(format="png", **prep)).picture(held(data))
+    return np.asarray(Image.open(BytesIO(picture.data)))
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("png", "<u2"), ("tiff", ">u2"), ("tiff", "f4")])
+def test_deep_greys_stay_distinct(kind, dtype):
+    data = saved(Image.fromarray(np.array([[0, 1000, 4000]], dtype)), kind)
+    assert shown(data)[0, :, 0].tolist() == [0, 64, 255]
+
+
+def test_transparency_is_laid_on_the_background():
+    data = saved(Image.new("RGBA", (1, 1), (9, 9, 9, 0)))
+    assert shown(data).tolist() == [[[255, 255, 255]]]
+    assert shown(data, background="#ff0000").tolist() == [[[255, 0, 0]]]
+    assert shown(saved(Image.new("P", (1, 1)), transparency=0)).tolist() == [[[255, 255, 255]]]
+
+
+def test_palette_and_cmyk_become_rgb():
+    assert shown(saved(Image.new("RGB", (1, 1), "blue").quantize())).tolist() == [[[0, 0, 255]]]
+    assert shown(saved(Image.new("CMYK", (1, 1), (255, 0, 0, 0)), "tiff")).tolist() == [[[0, 255, 255]]]
+
+
+def test_a_rotated_photograph_is_set_upright():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    data = saved(Image.fromarray(np.array([[0, 255]], np.uint8)), exif=exif)
+    assert shown(data)[:, :, 0].tolist() == [[0], [255]]
+
+
+def test_the_longer_side_is_cut_and_never_enlarged():
+    data = saved(Image.new("L", (40, 10)))
+    assert (shown(data, max_side=20).shape, shown(data).shape) == ((5, 20, 3), (10, 40, 3))
+
+
+@pytest.mark.parametrize(("kind", "greys"), [("MONOCHROME2", [0, 64, 255]), ("MONOCHROME1", [255, 191, 0])])
+def test_dicom_is_rescaled_and_windowed(kind, greys):
+    pydicom = pytest.importorskip("pydicom")
+    file = pydicom.Dataset()
+    file.SOPClassUID, file.SOPInstanceUID = pydicom.uid.CTImageStorage, "1.2.3"
+    # -1000, -60 and 2000 HU, in a window from -160 to 240.
+    file.set_pixel_data(np.array([[0, 940, 3000]], np.uint16), kind, 16)
+    file.RescaleSlope, file.RescaleIntercept = 1, -1000
+    file.WindowCenter, file.WindowWidth = [40, -600], [400, 1500]
+    buffer = BytesIO()
+    file.save_as(buffer, enforce_file_format=True)
+    assert shown(buffer.getvalue())[0, :, 0].tolist() == greys
+
+
+def test_the_digest_formula_never_changes():
+    assert picture_digest("ab", ImagePrep()) == sha256(b"picture/1 ab 768 jpeg 90 255,255,255").hexdigest()
+
+
+def test_concurrent_requests_read_an_image_once_and_agree_with_the_preflight():
+    reads, data = [], saved(Image.new("L", (4, 4)))
+    item = Item("q", "g", images=(EmbeddedImage("x", lambda: reads.append(1) or data),))
+    store = ImageStore(ImagePrep())
+
+    async def many():
+        return await asyncio.gather(*(store.pictures(item) for _ in range(20)))
+
+    digests = {picture.digest for (picture,) in asyncio.run(many()) + asyncio.run(many())}
+    assert len(reads) == 1
+    assert digests == {picture_digest(file_digests([item])["q"][0], store.prep)}
+
+
+def test_memory_is_bounded():
+    reads, data = [], saved(Image.new("L", (4, 4)))
+    ref, store = EmbeddedImage("x", lambda: reads.append(1) or data), ImageStore(ImagePrep(), memory=10)
+    assert store.picture(ref) == store.picture(ref)
+    assert len(reads) == 2
+
+
+def test_a_corrupt_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVOLVE_CACHE", str(tmp_path))
+    data = saved(Image.new("L", (1, 1), 7))
+    shown(data)
+    (entry,) = tmp_path.glob("pictures/*/*")
+    entry.write_bytes(entry.read_bytes()[:-20])
+    assert shown(data).tolist() == [[[7, 7, 7]]]
+    monkeypatch.setenv("EVOLVE_CACHE", str(entry))
+    assert shown(data).tolist() == [[[7, 7, 7]]]
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_one_error_names_every_unusable_image_with_its_item(tmp_path):
+    noise = Image.effect_noise((64, 64), 50)
+    refs = {
+        "no such image file": FileImage(str(tmp_path / "gone.png")),
+        "not an image": held(b"<html>"),
+        "damaged": held(saved(noise, "jpeg")[:900]),
+        "limit of 80,000,000 pixels": held(b"P5 10000 9000 255 "),
+        "2 frames": held(saved(noise, "tiff", save_all=True, append_images=[noise])),
+    }
+    with pytest.raises(InputError) as raised:
+        file_digests([Item(f"q{n}", "g", images=(ref,)) for n, ref in enumerate(refs.values())])
+    for n, (cause, line) in enumerate(zip(refs, str(raised.value).splitlines()[1:], strict=True)):
+        assert f"item q{n}" in line
+        assert cause in line
