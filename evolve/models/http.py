@@ -85,7 +85,8 @@ class HttpModel:
             except Refusal as refusal:
                 call = self._after_refusal(servers, replica, call, refusal)
             except Fault as fault:
-                failures, lost, avoid = failures + 1, lost + isinstance(fault, LostAlternatives), replica
+                failures, lost = failures + 1, lost + isinstance(fault, LostAlternatives)
+                avoid = replica if failures > 1 else None
                 if lost == _MOST_LOST and call.letters:
                     self._warn("the server keeps dropping probabilities; those calls are answered in text")
                     call = replace(call, letters=0)

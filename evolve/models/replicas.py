@@ -43,7 +43,10 @@ class Pool:
         self._homes: OrderedDict[Hashable, Replica] = OrderedDict()
 
     async def acquire(self, ticket: int, pictures: Hashable, avoid: Replica | None = None) -> Replica:
-        """Wait for a place. Lower tickets go first, so a retry keeps its turn."""
+        """Wait for a place. Lower tickets go first, so a retry keeps its turn.
+
+        `avoid` is passed over while another replica has room.
+        """
         place: asyncio.Future[Replica] = asyncio.get_running_loop().create_future()
         heapq.heappush(self._waiting, _Waiter(ticket, pictures, avoid, place))
         self._dispatch()
@@ -89,14 +92,13 @@ class Pool:
     def _choose(self, waiter: _Waiter, free: list[Replica], up: list[Replica]) -> Replica:
         if len(up) == 1:
             return up[0]
-        others = [r for r in free if r is not waiter.avoid] or [r for r in up if r is not waiter.avoid]
-        chosen = min(others, key=_load)
+        chosen = min([replica for replica in free if replica is not waiter.avoid] or free, key=_load)
         if not waiter.pictures:
             return chosen
         home = self._homes.pop(waiter.pictures, None)
         if home and home.up and home is not waiter.avoid and _load(home) < _load(chosen) + _LEAD:
             chosen = home
-        # One failure moves the call, and leaves the item where it is.
+        # Failing moves the call, and leaves the item where it is.
         self._homes[waiter.pictures] = home if home and home.up and waiter.avoid else chosen
         if len(self._homes) > _REMEMBERED:
             self._homes.popitem(last=False)

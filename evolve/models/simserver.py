@@ -72,6 +72,7 @@ class SimServer:
     logprobs: bool = True
     prefill: bool = True
     # The share of requests that meet one of `faults`: decided by the seed, the body and the attempt.
+    # Replicas with one seed fail on the same calls, so give each its own.
     error_rate: float = 0.0
     faults: tuple[str, ...] = ("500",)
     seed: int = 0

@@ -25,7 +25,12 @@ from evolve.records.calls import Call, Message
 
 COLOURS = ("red", "green", "blue", "yellow")
 LANDSCAPE = Landscape(ability=8)
-SMALL = {"do_image_splitting": False, "size": {"longest_edge": 256}, "max_image_size": {"longest_edge": 256}}
+SMALL = {
+    "do_image_splitting": False,
+    "size": {"longest_edge": 256},
+    "max_image_size": {"longest_edge": 256},
+    "image_seq_len": 16,
+}
 SERVED = {"token ids": {}, "top logprobs": {"token_ids": False}, "text": {"logprobs": False}}
 
 
