@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from math import exp
 from statistics import fmean
 
@@ -25,6 +26,13 @@ Outcomes = tuple[Outcome, ...]
 _OPEN_ITEMS = 1024
 
 
+@dataclass(frozen=True)
+class Trial:
+    block: Block
+    cases: Sequence[Case]
+    ask: Ask
+
+
 class Scorer:
     """One for all the runs of a process, which so share a queue."""
 
@@ -32,28 +40,24 @@ class Scorer:
         self._pictures = pictures
         self._room = asyncio.Semaphore(_OPEN_ITEMS)
 
-    async def score_each(
-        self, blocks: Sequence[Block], cases: Sequence[Case], ask: Ask, done: Callable[[], object] = int
-    ) -> list[Outcomes | ContextOverflow]:
-        """All the blocks meet an item together, while its images are in the server's cache."""
+    async def score_each(self, trials: Sequence[Trial]) -> list[Outcomes | ContextOverflow]:
+        """Trials over the same items meet each item together, while its images are in the server's cache."""
 
         async def attempt(
-            block: Block, case: Case, pictures: tuple[Picture, ...]
+            trial: Trial, index: int, pictures: tuple[Picture, ...]
         ) -> Outcome | ContextOverflow:
             try:
-                return await _answer(block, case, pictures, ask)
+                return await _answer(trial.block, trial.cases[index], pictures, trial.ask)
             except ContextOverflow as error:
                 return error
 
-        async def meet(case: Case) -> list[Outcome | ContextOverflow]:
+        async def meet(index: int) -> list[Outcome | ContextOverflow]:
             async with self._room:
-                pictures = await self._pictures(case.item)
-                row = await together(attempt(block, case, pictures) for block in blocks)
-            done()
-            return row
+                pictures = await self._pictures(trials[0].cases[index].item)
+                return await together(attempt(trial, index, pictures) for trial in trials)
 
-        rows = await together(map(meet, cases))
-        return [_whole([row[index] for row in rows]) for index in range(len(blocks))]
+        rows = await together(map(meet, range(len(trials[0].cases) if trials else 0)))
+        return [_whole([row[index] for row in rows]) for index in range(len(trials))]
 
     async def score(
         self, block: Block, cases: Sequence[Case], ask: Ask, done: Callable[[], object] = int

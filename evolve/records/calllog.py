@@ -5,9 +5,10 @@ from pathlib import Path
 
 import orjson
 
+from evolve.data.files import write_whole
 from evolve.errors import ContextOverflow
 from evolve.records.calls import Reply
-from evolve.records.lines import Appender, read_lines, seal
+from evolve.records.lines import Appender, header, read_lines, seal
 
 _KEY = slice(len(b'{"key":"'), len(b'{"key":"') + 24)
 
@@ -65,6 +66,13 @@ class CallLog:
             self._file = self._file or Appender(self._path, "calls")
             self._file.write(line)
         self.lines[key] = line
+
+    def mend(self) -> None:
+        """Write the file again without its damaged lines."""
+        if self._path:
+            self.close()
+            write_whole(self._path, b"".join([seal(header("calls")), *self.lines.values()]))
+            self._file, self.damaged = None, False
 
     def sync(self) -> None:
         if self._file:

@@ -28,6 +28,10 @@ class Pulse:
     error: str | None = None
 
     @property
+    def mine(self) -> bool:
+        return (self.host, self.pid) == (socket.gethostname(), os.getpid())
+
+    @property
     def alive(self) -> bool:
         if self.state != "running":
             return False

@@ -26,8 +26,7 @@ class Race:
         self._settings = settings
         self._running = list(entrants)
         size = len(best)
-        ends = {max(_LEAST_BLOCK, round(share * size)) for share in settings.race}
-        self._ends = [*sorted(end for end in ends if end < size), size]
+        self._ends = _block_ends(settings, size)
         # Each wave starts elsewhere in the mini, or the search would fit itself to the first block.
         start = (wave - 1) * self._ends[0] % size
         self._best = [*best[start:], *best[:start]]
@@ -54,3 +53,17 @@ class Race:
         best = item_scores(self._best[: self._seen], self._settings)
         leads = [a - b for a, b in zip(own, best, strict=True)]
         return fmean(leads) + _BEHIND * stdev(leads) / sqrt(len(leads)) < 0
+
+
+def _block_ends(settings: SearchSettings, mini: int) -> list[int]:
+    ends = {max(_LEAST_BLOCK, round(share * mini)) for share in settings.race}
+    return [*sorted(end for end in ends if end < mini), mini]
+
+
+def expected_items(settings: SearchSettings, mini: int) -> float:
+    """About how many answers a wave takes, if one wave in five stops at each block."""
+    running, seen, total = settings.islands, 0, 0.0
+    for block, end in enumerate(_block_ends(settings, mini)):
+        total += running * (end - seen) * 0.8**block
+        running, seen = ceil(_KEPT * running), end
+    return total

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+import numpy as np
+
 from evolve.records.facts import Candidate, Outcome
 from evolve.search.fitness import item_scores
 from evolve.search.islands import best_first
 from evolve.search.settings import SearchSettings
-from evolve.stats.paired import paired
+from evolve.stats.spread import jackknife
+from evolve.stats.totals import by_group
 
 
 def finalists(candidates: Sequence[Candidate], settings: SearchSettings) -> list[Candidate]:
@@ -37,8 +40,12 @@ def choose(
         outcomes = [*candidate.outcomes, *holdout[candidate.generation]]
         return fmean(outcome.correct - settings.cost * outcome.calls for outcome in outcomes)
 
-    lead = paired(scores[leader.generation], scores[0], groups)
-    if lead.delta <= 0 or lead.p / 2 > settings.alpha / len(entrants):
+    lead = by_group(np.array([scores[leader.generation]]) - np.array([scores[0]]), groups)
+    if (
+        lead.mean <= 0
+        or len(lead.sizes) < 2
+        or jackknife(lead).p(lead.mean) / 2 > settings.alpha / len(entrants)
+    ):
         return start, "no finalist's lead on the holdout was more than noise"
     # Partial credit could in principle be won without one more right answer.
     if plain(leader) <= plain(start):

@@ -1,0 +1,69 @@
+"""Progress on stderr: live on a terminal, and plain lines in a log."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from evolve.evaluation.progress import Progress, Task, Watcher
+
+_PLAIN_SECONDS = 15
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def _task_line(task: "Task") -> str:
+    return f"{task.name}: {task.unit} {task.done}/{task.total}" + (f", {task.note}" if task.note else "")
+
+
+def _pace_line(progress: "Progress") -> str:
+    left = f", about {duration(progress.seconds_left)} left" if progress.seconds_left else ""
+    return f"{progress.calls:,} calls, {progress.calls_per_second:.1f} calls/s{left}"
+
+
+@contextmanager
+def shown_progress() -> Iterator["Watcher"]:
+    with _live() if sys.stderr.isatty() else _plain() as watcher:
+        yield watcher
+
+
+@contextmanager
+def _live() -> Iterator["Watcher"]:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(console=Console(stderr=True), auto_refresh=False, redirect_stdout=False) as live:
+        yield lambda progress: live.update(
+            Text("\n".join([*map(_task_line, progress.tasks), _pace_line(progress)])), refresh=True
+        )
+
+
+@contextmanager
+def _plain() -> Iterator["Watcher"]:
+    printed: set[str] = set()
+    latest: list[Progress] = []
+    due = 0.0
+
+    def show() -> None:
+        progress = latest.pop()
+        news = [line for line in map(_task_line, progress.tasks) if line not in printed]
+        printed.update(news)
+        print(*news, _pace_line(progress), sep="\n", file=sys.stderr, flush=True)
+
+    def watch(progress: "Progress") -> None:
+        nonlocal due
+        latest[:] = [progress]
+        if monotonic() >= due:
+            due = monotonic() + _PLAIN_SECONDS
+            show()
+
+    yield watch
+    if latest:
+        show()

@@ -1,0 +1,158 @@
+"""Running a study's searches in one process, on one queue."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from evolve.data.images import ImageStore
+from evolve.data.items import Item
+from evolve.errors import InputError, RunError
+from evolve.evaluation.progress import Pace, Progress, Watcher, watched
+from evolve.evaluation.scoring import Scorer
+from evolve.models.backends import open_model, started
+from evolve.models.blocking import run_blocking
+from evolve.models.logged import LoggedModel
+from evolve.models.protocol import Model
+from evolve.models.together import together
+from evolve.records.calllog import CallLog
+from evolve.records.folder import open_study
+from evolve.report.table import summary_text
+from evolve.study.advice import advise
+from evolve.study.bench import Bench, Job
+from evolve.study.crew import jobs_for, task_of
+from evolve.study.execution import NoValidProposal, execute
+from evolve.study.freeze import Prepared, freeze, prepare
+from evolve.study.plan import Parts, plan_of
+from evolve.study.recheck import recheck
+from evolve.study.replay import refill
+from evolve.study.results import Row, rows_of, write_results
+from evolve.study.settings import StudyFile
+from evolve.study.workload import calls_left
+
+# Given a study, starts the servers that it asks for and gives the study with their addresses.
+Servers = Callable[[StudyFile], AbstractContextManager[StudyFile]]
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    runs: list[Row]
+    simulated: bool
+    # The report's page, opening sentences, main table and warnings.
+    report: Path
+    answers: tuple[str, ...]
+    table: str
+    warnings: tuple[str, ...]
+
+
+def search_study(
+    study: StudyFile,
+    out: str | Path,
+    *,
+    shard: tuple[int, int] = (0, 1),
+    servers: Servers = nullcontext,
+    progress: Watcher | None = None,
+) -> None:
+    """Bring runs to their last budget: with `shard` (i, n), the i-th of n stretches of them."""
+    prepared = prepare(study, out)
+    parts = Parts(prepared.items, prepared.records, prepared.record.positions)
+    advise(prepared, parts)
+    index, count = shard
+    if not 0 <= index < count:
+        raise InputError(f"There is no shard {index} of {count}. Count from 0.")
+    mine = study.runs[index * len(study.runs) // count : (index + 1) * len(study.runs) // count]
+    plans = [plan_of(prepared.record, strategy, seed, study.settings.budgets) for strategy, seed in mine]
+    failures: dict[str, str] = {}
+    with jobs_for(prepared.folder, plans, failures) as jobs:
+        freeze(prepared)
+        if any(not job.finished or job.log.damaged for job in jobs):
+            with servers(study) as served:
+                run_blocking(_work(prepared, served, parts, jobs, failures, progress))
+    if failures:
+        others = f" {len(failures) - 1} more runs ended the same way." if len(failures) > 1 else ""
+        raise RunError(min(failures.values()) + others)
+
+
+def finish_study(out: str | Path) -> StudyResult:
+    """Write `results.json` and the report from the records, with no model."""
+    from evolve.report.write import write_report
+
+    study = open_study(out)
+    write_results(study)
+    report = write_report(study)
+    return StudyResult(
+        rows_of(study),
+        study.record.simulated,
+        report.path,
+        report.answers,
+        summary_text(study),
+        report.warnings,
+    )
+
+
+async def _work(
+    prepared: Prepared,
+    served: StudyFile,
+    parts: Parts,
+    jobs: list[Job],
+    failures: dict[str, str],
+    progress: Watcher | None,
+) -> None:
+    async def work_on(job: Job) -> None:
+        if job.log.damaged:
+            await refill(job, bench)
+        try:
+            await execute(job, bench)
+        except NoValidProposal as error:
+            failures[job.run.name] = str(error)
+
+    def look() -> None:
+        if progress:
+            rate = pace.of(bench.answerer.answered)
+            left = calls_left(jobs, parts) / rate if rate else None
+            progress(Progress(tuple(map(task_of, jobs)), bench.answerer.answered, rate, left))
+
+    async with AsyncExitStack() as models:
+        bench = await _bench(prepared, served, parts, jobs, models)
+        pace = Pace()
+        await watched(together(work_on(job) for job in jobs if not job.finished or job.log.damaged), look)
+
+
+async def _bench(
+    prepared: Prepared, served: StudyFile, parts: Parts, jobs: list[Job], models: AsyncExitStack
+) -> Bench:
+    settings, store = prepared.study.settings, ImageStore(prepared.study.settings.images)
+    answerer, proposer = await start_models(served, list(prepared.items.values()), store, models)
+    record, own = prepared.record, {(job.plan.strategy, job.plan.seed) for job in jobs}
+    # Runs that this command does not name may still hold replies that it needs.
+    others = [(s, n) for s in record.strategies for n in record.seeds if (s, n) not in own]
+    logs = [job.log for job in jobs]
+    known = chain((CallLog(prepared.folder.run_dir(*run) / "calls.jsonl") for run in others), logs)
+    bench = Bench(
+        parts,
+        Scorer(store.pictures),
+        LoggedModel(settings.answerer, answerer.complete, known, settings.max_calls),
+        LoggedModel(settings.proposer, proposer.complete) if settings.proposer and proposer else None,
+    )
+    starts = [plan_of(record, strategy, 0, ()).start for strategy in record.strategies]
+    await recheck(bench, starts, answerer.complete, settings.tolerance)
+    roles = {"answerer": answerer} | ({"proposer": proposer} if proposer else {})
+    versions = {
+        f"{role} {key}": value for role, model in roles.items() for key, value in model.describe().items()
+    }
+    freeze(prepared, simulated=answerer.simulated, versions=versions)
+    return bench
+
+
+async def start_models(
+    study: StudyFile, items: list[Item], store: ImageStore, stack: AsyncExitStack
+) -> tuple[Model, Model | None]:
+    """The answerer and the proposer. One model in both roles is opened once."""
+    answerer, proposer = study.settings.answerer, study.settings.proposer
+    wanted = [answerer] if proposer in (None, answerer) else [answerer, proposer or answerer]
+    models = [open_model(study.located(settings), items, store) for settings in wanted]
+    # Servers first: a wrong address should not wait for weights to load.
+    for index in sorted(range(len(models)), key=lambda index: not wanted[index].url):
+        await stack.enter_async_context(started(models[index]))
+    return models[0], models[-1] if proposer else None

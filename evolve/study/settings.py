@@ -1,0 +1,175 @@
+"""The study file."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Discriminator, Field, NonNegativeInt, Tag, field_validator, model_validator
+
+from evolve.data.images import ImagePrep
+from evolve.data.schema import Settings
+from evolve.data.source import DataSource
+from evolve.data.split import SplitSettings
+from evolve.data.yamlfile import read_yaml
+from evolve.errors import InputError
+from evolve.models.settings import ModelSettings
+from evolve.rules.block import Block
+from evolve.rules.strategies import complete_block, load_strategy
+from evolve.search.settings import Protocol, SearchSettings
+from evolve.study.slurm_settings import SlurmSettings
+
+# A strategy's name is also its folder's.
+_NAME = re.compile(r"\w[\w .+-]{0,79}")
+
+
+class StrategyEntry(Settings):
+    """One starting strategy. A bare name or path will do."""
+
+    use: str | dict[str, Any]
+    """A built-in name, a YAML file, or the block itself."""
+    name: str | None = None
+    """What the results call it. Left out: the built-in's or the file's name."""
+    mini: int | None = Field(None, ge=1)
+    """This strategy's own `search.mini`."""
+    metadata: tuple[str, ...] | None = None
+    """The data's columns that its prompts show, in place of the block's own list."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _bare(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        return validate({"use": given} if isinstance(given, str) else given)
+
+
+class ReportSettings(Settings):
+    images: bool = True
+    """Show images on the case cards. Turn it off to keep patient images out of the report."""
+
+
+_Split = Annotated[
+    Annotated[str, Tag("file")] | Annotated[SplitSettings, Tag("settings")],
+    Discriminator(lambda given: "file" if isinstance(given, str) else "settings"),
+]
+
+
+class StudySettings(Settings):
+    data: DataSource
+    """The question set."""
+    answerer: ModelSettings
+    """The model under study."""
+    proposer: ModelSettings | None = None
+    """The language model that writes new strategies. Left out: the built-in mutator."""
+    split: _Split = SplitSettings()
+    """A split manifest, or the settings of a split to make on the first run."""
+    strategies: tuple[StrategyEntry, ...] = Field(
+        (StrategyEntry(use="fixed"), StrategyEntry(use="order_vote")), min_length=1
+    )
+    """The starting strategies."""
+    seeds: tuple[NonNegativeInt, ...] = Field((0, 1, 2), min_length=1)
+    """One search for each strategy and seed."""
+    budgets: tuple[NonNegativeInt, ...] = Field((50,), min_length=1)
+    """Generations after the start, rounded up to whole waves. All are read off the same search."""
+    protocol: Protocol = "fast"
+    """Ours, or the published one. It sets the defaults of `search`."""
+    search: SearchSettings = SearchSettings()
+    """The search, in detail."""
+    images: ImagePrep = ImagePrep()
+    """How images are prepared."""
+    report: ReportSettings = ReportSettings()
+    """What the report shows."""
+    slurm: SlurmSettings = SlurmSettings()
+    """For `evolve launch`."""
+    max_calls: int | None = Field(None, ge=1)
+    """Stop, resumably, after this many new answerer calls in one command."""
+    tolerance: float = Field(0.1, ge=0, le=1)
+    """On resuming, how far the answerer's probabilities may lie from the logged ones, on average."""
+    name: str | None = None
+    """The report's title. Left out: the study file's name."""
+    folder: str = "."
+    """Where relative paths start, as seen from the study file."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_sections(cls, given: Any) -> Any:
+        """A heading with nothing under it means the same as none."""
+        if not isinstance(given, Mapping):
+            return given
+        return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+
+    @field_validator("seeds", "budgets")
+    @classmethod
+    def _each_once(cls, numbers: tuple[int, ...]) -> tuple[int, ...]:
+        if len(set(numbers)) < len(numbers):
+            raise ValueError(f"{list(numbers)} repeats a number; list each once")
+        return tuple(sorted(numbers))
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    """A study file with its strategies read. `base` is absolute."""
+
+    settings: StudySettings
+    name: str
+    base: Path
+    starts: dict[str, Block]
+    minis: dict[str, int]
+
+    @property
+    def data(self) -> DataSource:
+        return self.settings.data.resolved(self.base)
+
+    @property
+    def search(self) -> SearchSettings:
+        return self.settings.search.under(self.settings.protocol)
+
+    @property
+    def runs(self) -> list[tuple[str, int]]:
+        """Each strategy with each seed."""
+        return [(strategy, seed) for strategy in self.starts for seed in self.settings.seeds]
+
+    def capped(self, max_calls: int | None) -> Self:
+        if max_calls is None:
+            return self
+        if max_calls < 1:
+            raise InputError(f"The cap on calls is {max_calls}. Give 1 or more.")
+        return replace(self, settings=self.settings.model_copy(update={"max_calls": max_calls}))
+
+    def located(self, model: ModelSettings) -> ModelSettings:
+        """For loading a model whose name may be a folder beside the study file."""
+        folder = self.base / Path(model.model).expanduser()
+        return model.model_copy(update={"model": str(folder)}) if not model.url and folder.is_dir() else model
+
+
+def load_study(study: str | Path | StudyFile) -> StudyFile:
+    if isinstance(study, StudyFile):
+        return study
+    path = Path(study)
+    settings = StudySettings.parse(read_yaml(path) or {}, str(path))
+    base = (path.parent / settings.folder).resolve()
+    starts: dict[str, Block] = {}
+    minis: dict[str, int] = {}
+    for entry in settings.strategies:
+        name, block = _start(entry, base, f"{path}: strategies")
+        if not _NAME.fullmatch(name):
+            raise InputError(
+                f"{path}: {name!r} cannot name a strategy. Give it a `name` of letters and digits."
+            )
+        if name.lower() in map(str.lower, starts):
+            raise InputError(
+                f"{path}: two strategies are called {name!r}. Write one as {{use: ..., name: ...}}."
+            )
+        starts[name], minis[name] = block, entry.mini or settings.search.mini
+    return StudyFile(settings, settings.name or path.stem, base, starts, minis)
+
+
+def _start(entry: StrategyEntry, base: Path, where: str) -> tuple[str, Block]:
+    if isinstance(entry.use, str):
+        block, name = load_strategy(entry.use, base), Path(entry.use).stem
+        name = block.rule if name.lower() == block.rule else name
+    else:
+        block = complete_block(entry.use, where)
+        name = block.rule
+    if entry.metadata is not None:
+        block = block.model_copy(update={"metadata": entry.metadata})
+    return entry.name or name, block

@@ -1,0 +1,92 @@
+"""How each run of a study stands. It only reads, so any node may ask at any time."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from evolve.errors import RunError
+from evolve.records.claim import read_pulse
+from evolve.records.facts import accuracy
+from evolve.records.folder import Folder, StudyRecord
+from evolve.records.journal import Run
+from evolve.search.islands import best_first
+
+State = Literal["waiting", "running", "done", "stopped", "failed"]
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    strategy: str
+    seed: int
+    state: State
+    wave: int
+    waves: int
+    # The budgets that are finished.
+    budgets: tuple[int, ...]
+    # The best strategy's accuracy on the mini.
+    best: float | None
+    calls: int
+    invalid: int
+    host: str | None
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Status:
+    runs: list[RunStatus]
+    done: bool
+    simulated: bool
+
+    def __str__(self) -> str:
+        width = max(len(f"{run.strategy}/seed-{run.seed}") for run in self.runs)
+        lines = ["[simulated]"] if self.simulated else []
+        for run in self.runs:
+            best = (
+                ""
+                if run.best is None
+                else f"  best {run.best:.1%}  {run.calls:,} calls  {run.invalid} invalid"
+            )
+            lines.append(
+                f"{f'{run.strategy}/seed-{run.seed}':{width}}  {run.state:8} wave {run.wave}/{run.waves}{best}"
+                + (f"  on {run.host}" if run.state == "running" else "")
+            )
+        lines += [f"error: {error}" for error in dict.fromkeys(run.error for run in self.runs if run.error)]
+        finished = sum(run.state == "done" for run in self.runs)
+        return "\n".join([*lines, f"{finished} of {len(self.runs)} runs are done."])
+
+
+def study_status(folder: str | Path) -> Status:
+    """Each run's progress, and its failure if it has one."""
+    place = Folder(Path(folder))
+    record = place.record()
+    runs = [_status(place, record, strategy, seed) for strategy in record.strategies for seed in record.seeds]
+    return Status(runs, all(run.state == "done" for run in runs), record.simulated)
+
+
+def _status(folder: Folder, record: StudyRecord, strategy: str, seed: int) -> RunStatus:
+    pulse = read_pulse(folder.run_dir(strategy, seed))
+    error = pulse.error if pulse else None
+    try:
+        run = folder.run(strategy, seed)
+    except RunError as damage:
+        run, error = Run(strategy, seed), str(damage)
+    state: State = "stopped" if pulse or run.waves else "waiting"
+    if set(record.budgets) <= run.selections.keys():
+        state, error = "done", None
+    elif pulse and pulse.alive:
+        state = "running"
+    elif error:
+        state = "failed"
+    return RunStatus(
+        strategy,
+        seed,
+        state,
+        wave=max(0, len(run.waves) - 1),
+        waves=-(-max(record.budgets) // record.settings["search"]["islands"]),
+        budgets=tuple(sorted(run.selections)),
+        best=accuracy(best_first(run.candidates)[0].outcomes) if run.waves else None,
+        calls=run.usage(len(run.waves))[0].calls + sum(s.usage.calls for s in run.scorings.values()),
+        invalid=sum(candidate.status == "invalid" for candidate in run.candidates),
+        host=pulse.host if pulse else None,
+        error=error,
+    )
