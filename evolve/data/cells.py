@@ -41,7 +41,8 @@ def is_blank(value: Any) -> bool:
     return not (value.strip() if isinstance(value, str) else value)
 
 
-def as_text(value: Any, what: str) -> str:
+def as_text(value: Any, what: str, *, exact: bool = False) -> str:
+    """No-break spaces, which come with text copied from a page, become spaces unless `exact`."""
     if value is None:
         return ""
     if hasattr(value, "isoformat"):
@@ -54,7 +55,7 @@ def as_text(value: Any, what: str) -> str:
         raise BadCell(f"{what} is over the limit of {MAX_TEXT_CHARS:,} characters. Shorten it.")
     if not value.isascii() and re.search("[\ud800-\udfff]", value):
         raise BadCell(f"{what} holds half of a Unicode character. Remove the lone \\ud... escape.")
-    return value.replace("\r\n", "\n").strip()
+    return (value if exact else value.replace("\r\n", "\n").replace("\xa0", " ")).strip()
 
 
 def unpacked(value: Any) -> Any:

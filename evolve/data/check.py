@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from evolve.data.choices import listed_options
 from evolve.data.images import describe_faults, survey
@@ -71,7 +72,14 @@ def check_data(source: DataSource | str | Path) -> DataCheck:
     if reading.columns.question and not any(item.options for item in items):
         message = "The set is open-ended: it has no options and no yes/no answers, so it cannot be evaluated."
         problems.append(Problem("open_ended", message))
-    problems += [*_skew(lettered), *_longest(lettered), *_huge(sizes), *_wording(items), *_pictures(items)]
+    problems += [
+        *_skew(lettered),
+        *_longest(lettered),
+        *_huge(sizes),
+        *_spellings(items),
+        *_wording(items),
+        *_pictures(items),
+    ]
     columns = {role: getattr(reading.columns, role) for role in (*ROLES, "metadata")}
     return DataCheck(
         items=len(items),
@@ -112,6 +120,7 @@ def _skew(items: Sequence[Item]) -> Iterator[Problem]:
 
 def _longest(items: Sequence[Item]) -> Iterator[Problem]:
     # With one set of options throughout, such as yes and no, this is the skew again.
+    items = [item for item in items if item.options]
     if len({item.options for item in items}) < 2:
         return
     hits = 0.0
@@ -141,6 +150,17 @@ def _huge(sizes: Counter[str]) -> Iterator[Problem]:
             f"Huge groups: {some(huge)}. A part that holds one rests on few independent cases; "
             "check that --group names the right column.",
         )
+
+
+def _spellings(items: Sequence[Item]) -> Iterator[Problem]:
+    spellings: dict[str, list[str]] = {}
+    for group in dict.fromkeys(item.group for item in items if item.group != item.id):
+        spellings.setdefault("".join(normalize("NFKC", group).casefold().split()), []).append(group)
+    if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
+        message = (
+            f"Groups that differ only in case or spacing count as different: {some(alike)}. Spell them alike."
+        )
+        yield Problem("group_spellings", message)
 
 
 def _names_absent_image(item: Item) -> bool:

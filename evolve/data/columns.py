@@ -84,7 +84,7 @@ def find_columns(rows: Sequence[Row], mapping: Mapping[str, str], where: str) ->
             roles[role] = (role,) if role in free and role != "context" else ()
         else:
             roles[role] = _found(role, free, filled, rows, where)
-    for role in ("options", "group"):
+    for role in {"options", "group"} - mapping.keys():
         roles[role] = roles[role] if filled.intersection(roles[role]) else ()
     used = {key for role, names in roles.items() if role != "group" for key in names}
     rest = [key for key in keys if key not in used]

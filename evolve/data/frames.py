@@ -50,7 +50,7 @@ class ImageFinder:
             return [slot for inner in value for slot in self._slots(inner)]
         if isinstance(value, dict) and value.keys() & _PATH_KEYS:
             return self._slots(next((value[key] for key in _PATH_KEYS if value.get(key)), None))
-        written = as_text(value, "an image's path")
+        written = as_text(value, "an image's path", exact=True)
         if written in self._by_id:
             return self._slots(self._by_id[written])
         return [self._file(name) for name in _BETWEEN_NAMES.split(written) if name]

@@ -63,7 +63,11 @@ def _values(text: str, line: int, path: Path) -> Iterator[tuple[int, Any]]:
             # A line that is cut short shows as a fault at the start of the next.
             at = first + error.lineno - 1
             begun = f", in the value that begins on line {line}" if at != line else ""
-            raise InputError(f"{path}, line {at}: not valid JSON ({error.msg}{begun}). Mend it.") from None
+            near = text[max(0, error.pos - 20) : error.pos + 20]
+            raise InputError(
+                f"{path}, line {at}: not valid JSON near {near!r} ({error.msg}{begun}). "
+                "JSON needs double quotes, and allows no comments or trailing commas."
+            ) from None
         except BadCell as error:
             raise InputError(f"{path}, line {line}: {error}") from None
         except RecursionError:

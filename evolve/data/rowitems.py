@@ -72,10 +72,10 @@ def _joined(row: Row, keys: Sequence[str], separator: str, what: str) -> str:
 
 
 def _id(row: Row, columns: Columns, index: int) -> str:
-    name = _joined(row, columns.id, "/", "the id") if columns.id else str(index + 1)
-    if not name:
+    parts = [as_text(row.cells.get(key), "the id", exact=True) for key in columns.id] or [str(index + 1)]
+    if not all(parts):
         raise BadCell(f"no {some(columns.id)}. Give the row one, or remove the row.")
-    return name
+    return "/".join(parts)
 
 
 def _answers_are_letters(rows: Sequence[Row], columns: Columns) -> bool:

@@ -72,7 +72,8 @@ def _encoding(path: Path) -> str:
         if max(even, odd) > len(head) / 4 > 4 * min(even, odd):
             return "utf-16-be" if even > odd else "utf-16-le"
         if even or odd:
-            raise InputError(f"{path}: this is not a text file. Check the path, or save it as UTF-8 text.")
+            line = head.count(b"\n", 0, head.index(0)) + 1
+            raise InputError(f"{path}, line {line}: a NUL byte, which text never has. Save it as UTF-8 text.")
         file.seek(0)
         bad = next((number for number, line in enumerate(file, 1) if not _is_utf8(line)), None)
         if bad is None:

@@ -40,11 +40,20 @@ def parse_yaml(text: str, where: str) -> Any:
         mark, opened = error.problem_mark, error.context_mark
         line = f", line {mark.line + 1}" if mark else ""
         context = f" ({error.context} from line {opened.line + 1})" if opened and error.context else ""
-        raise InputError(f"{where}{line}: not valid YAML: {error.problem}{context}. {_QUOTE_IT}") from None
+        raise InputError(f"{where}{line}: not valid YAML: {error.problem}{context}. {_fix(text)}") from None
     except (yaml.YAMLError, UnicodeError):
         lines = enumerate(text.split("\n"), 1)
         bad = next((n for n, row in lines if yaml.reader.Reader.NON_PRINTABLE.search(row)), 1)
         raise InputError(f"{where}, line {bad}: YAML allows no control characters. Remove it.") from None
+
+
+def _fix(text: str) -> str:
+    """Causes that cannot be seen, or that the parser's message does not name."""
+    for pattern, what in (("^ *\t", "a tab"), ("(^ *|:)\xa0", "a no-break space"), ("^```", "a code fence")):
+        if found := re.search(pattern, text, re.MULTILINE):
+            line = text.count("\n", 0, found.start()) + 1
+            return f"Line {line} has {what}: remove it, and indent with plain spaces."
+    return _QUOTE_IT
 
 
 def dump_yaml(value: Mapping[str, Any]) -> str:

@@ -28,6 +28,7 @@ def write(folder, change=lambda n: {}):
         (lambda n: {"answer": "B"}, ["skewed_answers"]),
         (lambda n: {"options": [f"{k}{n}" * (1 + (k == n % 3)) for k in range(3)]}, ["longest_option"]),
         (lambda n: {"group": max(n, 20)}, ["huge_groups"]),
+        (lambda n: {"group": f"{'pP'[n % 2]}{n // 2}"}, ["group_spellings"]),
         (lambda n: {"options": ["x", "X", "y"]}, ["duplicate_options"]),
         (lambda n: {"options": ["x", "y", "None of the above"]}, ["positional_options"]),
         (lambda n: {"question": "Which? (A) one (B) two (C) three"}, ["options_in_question"]),

@@ -48,6 +48,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("a: 1\n---\nb: 2", "second document"),
         ("a: Answer: now", "line 1: not valid YAML"),
         ("a: !!python/name:os.getcwd", "tag"),
+        ("a:\n\tb: 1", "Line 2 has a tab"),
         ("a: &x [*x]", "no earlier anchor"),
         ("a: 1\nb: \x07", "line 2: .*control"),
         pytest.param("[" * 40 + "]" * 40, "nested deeper", id="deep"),
@@ -84,6 +85,6 @@ def test_text_reads_alike_in_any_usual_encoding(tmp_path, encoding):
 
 
 def test_an_unclear_encoding_is_refused(tmp_path):
-    (tmp_path / "f").write_bytes("a\nпечень".encode("cp1251"))
+    (tmp_path / "f").write_bytes("a\nжжжж".encode("cp1251"))
     with pytest.raises(InputError, match=r"line 2.*UTF-8"):
         read_text(tmp_path / "f")
