@@ -94,6 +94,8 @@ def _lettered(value: Any) -> dict[str, Any]:
         return _by_label(list(value), list(value.values()))
     if not isinstance(value, list):
         return _split(as_text(value, "the options"))
+    if len(value) == 1 and isinstance(value[0], list):
+        return _lettered(value[0])
     if all(isinstance(entry, dict) and _pick(entry, _TEXT_KEYS) is not None for entry in value):
         return _by_label([_pick(e, _LETTER_KEYS) for e in value], [_pick(e, _TEXT_KEYS) for e in value])
     return _by_position(value)

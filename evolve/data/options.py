@@ -45,8 +45,9 @@ def movable(options: Sequence[str]) -> tuple[int, ...]:
 def _movable(options: tuple[str, ...]) -> tuple[int, ...]:
     everything = range(len(options))
     named = [_letters_named(text, index, len(options)) for index, text in enumerate(options)]
+    meant = [_words(text) for text in options if not _ABOVE.search(text)]
     # Where every option is made of letters ("A", "B", "A and B"), they label parts of the picture.
-    labels = all(found or len(text.strip(" .()")) == 1 for found, text in zip(named, options, strict=True))
+    labels = all(words and all(len(w) == 1 and w.isalpha() for w in words) for words in meant)
     pinned: set[int] = set()
     walls = []
     for index, text in enumerate(options):
@@ -67,8 +68,12 @@ def _movable(options: tuple[str, ...]) -> tuple[int, ...]:
     return max(stretches, key=len)
 
 
+def _words(text: str) -> list[str]:
+    return [word for word in re.findall(r"\w+", text) if word.lower() not in _GLUE]
+
+
 def _letters_named(text: str, own: int, count: int) -> set[int]:
-    words = [word for word in re.findall(r"\w+", text) if word.lower() not in _GLUE]
+    words = _words(text)
     only_letters = all(len(word) == 1 for word in words) and not re.search(r"[<>=→*^-]", text)
     if only_letters and (len(words) > 1 or re.search(r"(?i)\bonly\b", text)):
         letters = [word.upper() for word in words]

@@ -40,3 +40,5 @@ def test_ordinary_options_all_move(text):
 
 def test_letters_that_label_the_picture_move():
     assert movable(["A", "B", "C", "A and B"]) == (0, 1, 2, 3)
+    assert movable(["B, A, C", "A, B, C", "C, A, B"]) == (0, 1, 2)
+    assert movable(["1", "2", "3", "A and B"]) == (2,)
