@@ -13,6 +13,9 @@ from evolve.data.split_sizes import Ints, fit_sizes, part_sizes
 Floats = NDArray[np.float64]
 # What a part pays, in the objective's units, for resting on e times fewer effective groups.
 _CONCENTRATION = np.array([0.0, 1.2, 1.2])
+# Below this many effective groups the price is far higher while the search is hot, which is when the
+# biggest groups settle. Otherwise one of them now and then freezes into the test part.
+_ENOUGH_GROUPS, _HOT_PRICE = 50, 25
 _CANDIDATES = 192
 _MOST_STEPS = 200_000
 _SIZE, _SQUARES = -2, -1
@@ -26,11 +29,12 @@ class _Goal:
     expected: Floats
     weights: Floats
 
-    def cost(self, sums: Floats, parts: Ints, size_price: float) -> Floats:
+    def cost(self, sums: Floats, parts: Ints, size_price: float, temperature: float) -> Floats:
         """For each row of `sums`, what that part would cost if it held them."""
         gaps = np.abs(sums - self.expected[parts])
         size = np.maximum(sums[:, _SIZE], 1e-9)
-        crowding = _CONCENTRATION[parts] * np.log(np.maximum(sums[:, _SQUARES], 1) / size**2)
+        lack = np.log(_ENOUGH_GROUPS * np.maximum(sums[:, _SQUARES], 1) / size**2)
+        crowding = _CONCENTRATION[parts] * (lack + _HOT_PRICE * temperature * np.maximum(lack, 0))
         cost: Floats = np.einsum("ij,ij->i", gaps, self.weights[parts]) + crowding
         return cost + size_price * gaps[:, _SIZE] + 1e9 * (size < 1)
 
@@ -94,7 +98,9 @@ def _anneal(
             continue
         there, flow = layout[others], rows[others] - rows[group]
         after = np.concatenate([sums[here] + flow, sums[there] - flow, sums])
-        costs = goal.cost(after, np.concatenate([np.full_like(there, here), there, parts]), price)
+        costs = goal.cost(
+            after, np.concatenate([np.full_like(there, here), there, parts]), price, temperature
+        )
         change = costs[:-3].reshape(2, -1).sum(axis=0) - costs[-3:][here] - costs[-3:][there]
         noisy = change - temperature * rng.standard_exponential(len(change))
         best = int(np.argmin(noisy))
