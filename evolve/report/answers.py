@@ -31,7 +31,7 @@ def answer(study: Results, contrasts: Sequence[Contrast]) -> list[Answer]:
     def about(question: str) -> list[Contrast]:
         return [c for c in contrasts if c.question == question and c.a.study is study]
 
-    return [_rule(study, about("rule")), _evolution(about("evolution")), _budget(study, about("budget"))]
+    return [_rule(study, about("rule")), _evolution(about("evolution")), _budget(about("budget"))]
 
 
 def _points(estimate: Estimate) -> str:
@@ -104,14 +104,18 @@ def _evolution(contrasts: Sequence[Contrast]) -> Answer:
     question = "Did evolution help?"
     if not contrasts:
         return Answer(question, "Evolution was not tested: these results are for budget 0, the start.")
+    if all(map(_unmoved, contrasts)):
+        return Answer(question, "Evolution changed nothing: every run kept its starting strategy.")
     return _effect(question, "Evolution", contrasts)
 
 
-def _budget(study: Results, contrasts: Sequence[Contrast]) -> Answer:
+def _budget(contrasts: Sequence[Contrast]) -> Answer:
     question = "Did more budget help?"
     if not contrasts:
         need = "two finished budgets above 0 that end in different waves"
         return Answer(question, f"More budget was not tested: that takes {need}.")
+    if all(map(_unmoved, contrasts)):
+        return Answer(question, "More budget changed nothing: no run changed its selection.")
     return _effect(question, "More budget", contrasts)
 
 
@@ -142,6 +146,7 @@ def sensitivity(study: Results) -> str:
         return f"{part} is too small to detect a difference of any size reliably."
     return (
         f"{part} can detect a difference of about {100 * smallest:.1f} points; a smaller one may be real and "
-        "not show. That is for one comparison at 80% power, between strategies that differ on a fifth of the "
-        "items, with an SD of 5 points between groups."
+        "not show. That is for one comparison at 80% power, between strategies that differ on a fifth of "
+        "the items, with an SD of 5 points between groups. Holm's correction, and seeds that are few and "
+        "unlike, raise it."
     )

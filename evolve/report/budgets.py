@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from evolve.records.facts import Usage, accuracy
+from evolve.records.facts import Part, Usage, accuracy
 from evolve.report.contrasts import difference, level
 from evolve.report.results import Result, Results
 from evolve.report.sheet import Cell, Column, Estimate, Spread, Table
@@ -33,6 +33,12 @@ class Step:
         return fmean(getattr(result.usage[0] + result.usage[1], measure) for result in self.results)
 
 
+def _gain(study: Results, results: list[Result], part: Part) -> Estimate:
+    if not results[0].generations:
+        return Estimate(0.0, (0.0, 0.0))
+    return difference(study.marks(results, part), study.marks(results, part, start=True), study.groups(part))
+
+
 def steps(study: Results) -> list[Step]:
     found = []
     on_holdout, on_test = study.groups("holdout"), study.groups("test")
@@ -46,8 +52,8 @@ def steps(study: Results) -> list[Step]:
                 results,
                 holdout=level(holdout, on_holdout),
                 test=level(test, on_test),
-                holdout_gain=difference(holdout, study.marks(results, "holdout", start=True), on_holdout),
-                test_gain=difference(test, study.marks(results, "test", start=True), on_test),
+                holdout_gain=_gain(study, results, "holdout"),
+                test_gain=_gain(study, results, "test"),
                 increment=None if before is None else difference(test, before, on_test),
             )
             found.append(step)

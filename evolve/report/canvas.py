@@ -85,8 +85,10 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     """Margins are set in inches, since an automatic layout draws every figure twice."""
     columns = min(count, across)
-    rows, legend_columns = ceil(count / columns), 5
-    top, bottom, between_x, between_y = 0.4 + 0.2 * max(1, ceil(len(keys) / legend_columns)), 0.5, 0.6, 0.8
+    rows = ceil(count / columns)
+    # The legend leaves the top right corner free for the label on simulated data.
+    legend_columns = int(7.8 / (0.55 + 0.075 * max(len(str(entry.get_label())) for entry in keys)))
+    top, bottom, between_x, between_y = 0.4 + 0.2 * ceil(len(keys) / legend_columns), 0.5, 0.6, 0.8
     tall = top + bottom + rows * height + (rows - 1) * between_y
     wide = (_WIDTH - left - 0.2 - (columns - 1) * between_x) / columns
     figure = Figure(figsize=(_WIDTH, tall))
@@ -96,14 +98,11 @@ def panels(
         x, y = left + column * (wide + between_x), tall - top - height - row * (height + between_y)
         axes = figure.add_axes((x / _WIDTH, y / tall, wide / _WIDTH, height / tall))
         for axis in axes.xaxis, axes.yaxis:
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         found.append(axes)
-    if keys:
-        # A legend drops labels that start with an underscore.
-        labels = [f" {entry.get_label()}" for entry in keys]
-        figure.legend(
-            keys, labels, loc="upper left", ncols=legend_columns, handletextpad=0.2, columnspacing=1.2
-        )
+    # A legend drops labels that start with an underscore.
+    labels = [f" {entry.get_label()}" for entry in keys]
+    figure.legend(keys, labels, loc="upper left", ncols=legend_columns, handletextpad=0.2, columnspacing=1.2)
     return figure, found
 
 

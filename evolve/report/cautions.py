@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from statistics import fmean
 
-from evolve.records.facts import Outcome, Positions
+from evolve.records.facts import Outcome
 from evolve.report.results import Results
 from evolve.report.words import counted, listing, one_line
 from evolve.stats.power import effective_groups
@@ -26,8 +26,8 @@ def cautions(study: Results) -> list[str]:
     return [one_line(caution) for caution in found]
 
 
-def _outcomes(study: Results, strategy: str, positions: Positions | None = None) -> list[Outcome]:
-    return [o for result in study.at(strategy) for o in result.scoring("test", positions).outcomes]
+def _outcomes(study: Results, strategy: str) -> list[Outcome]:
+    return [o for result in study.at(strategy) for o in result.scoring("test").outcomes]
 
 
 def _unfinished(study: Results) -> Iterator[str]:
@@ -90,16 +90,21 @@ def _tie_break(study: Results) -> Iterator[str]:
     if study.record.positions != "published" or excess[letter] < _SKEW:
         return
     for strategy in study.strategies:
-        outcomes = _outcomes(study, strategy)
-        tied = [o for o in outcomes if len(o.tied) > 1]
-        # Read off the outcomes, so that it holds for an evolved setting and for a user's own rule.
-        ends = [sum(o.prediction == end(o.tied) for o in tied) for end in (min, max)]
-        if len(tied) >= max(5, _TIES * len(outcomes)) and max(ends) >= 0.8 * len(tied):
+        # Seeds may have evolved different tie-breaks, so each is looked at alone.
+        if share := max(_positional_ties(result.scoring("test").outcomes) for result in study.at(strategy)):
             yield (
-                f"{strategy}: a tie-break by position decided {len(tied) / len(outcomes):.0%} of the test "
-                f"items, and {gold[letter] / len(items):.0%} of the gold answers are {letter}. Its accuracy "
-                "may come from that skew; read the figures for balanced positions."
+                f"{strategy}: a tie-break by position decided up to {share:.0%} of the test items, and "
+                f"{gold[letter] / len(items):.0%} of the gold answers are {letter}. Its accuracy may come "
+                "from that skew; read the figures for balanced positions."
             )
+
+
+def _positional_ties(outcomes: tuple[Outcome, ...]) -> float:
+    """Read off the outcomes, so that it holds for an evolved setting and for a user's own rule."""
+    tied = [o for o in outcomes if len(o.tied) > 1]
+    at_one_end = max(sum(o.prediction == end(o.tied) for o in tied) for end in (min, max))
+    positional = len(tied) >= max(5, _TIES * len(outcomes)) and at_one_end >= 0.8 * len(tied)
+    return len(tied) / len(outcomes) if positional else 0.0
 
 
 def _small_budget(study: Results) -> Iterator[str]:

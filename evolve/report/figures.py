@@ -139,7 +139,7 @@ def generalisation(study: Results) -> Drawing:
     gains.set(title="Gain at each stage", ylabel="Over the start, points", xlim=(-0.2, 2.2))
     caption = (
         f"Budget {study.budget}, a point or thin line for each seed. On the diagonal both scores are equal. "
-        "A gain that shrinks from search to test was fitted to the search items."
+        "A gain that shrinks from search to test may have been fitted to the search items."
     )
     return finish(figure, "generalisation", caption, study.record.simulated)
 

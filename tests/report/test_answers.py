@@ -94,6 +94,14 @@ def test_questions_that_the_study_cannot_answer_are_said_to_be_untested(build, t
     assert "not tested" in budget
 
 
+def test_runs_that_keep_their_start_are_said_to_have_changed_nothing(build, tmp_path):
+    study = build(tmp_path)
+    for run in study.runs:
+        kept = {b: replace(s, generation=0, hash=run.candidates[0].hash) for b, s in run.selections.items()}
+        run.selections.update(kept)
+    assert ["changed nothing" in headline for headline in headlines(study)] == [False, True, True]
+
+
 def test_budgets_that_end_in_one_wave_are_not_compared(build, tmp_path):
     assert "not tested" in headlines(build(tmp_path, budgets=(0, 2, 4)))[2]
 

@@ -70,7 +70,7 @@ def test_only_skewed_gold_meeting_a_positional_tie_break_is_warned_of(
         return {"tied": "AC", "prediction": "A" if positional or index % 2 else "C"} if index < 30 else {}
 
     study = changed(build(tmp_path, strategies=("vote",), edit=skew, positions=positions), ties)
-    expected = "decided 25% of the test items, and 50% of the gold answers are A"
+    expected = "decided up to 25% of the test items, and 50% of the gold answers are A"
     assert [expected in caution for caution in cautions(Results(study))] == [True] * warned
 
 
