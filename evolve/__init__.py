@@ -10,6 +10,27 @@ _HOMES = {
     "EvolveError": "errors",
     "InputError": "errors",
     "RunError": "errors",
+    # One function for each command.
+    "check_data": "data.check",
+    "make_split": "data.split",
+    "evaluate": "evaluation.evaluate",
+    "audit": "evaluation.audit",
+    "compare": "evaluation.compare",
+    "init_study": "study.init",
+    "estimate_study": "study.estimate",
+    "run_study": "cluster.run",
+    "replay_study": "study.replay",
+    "study_status": "study.status",
+    "write_report": "report.write",
+    # For data that needs a column mapping.
+    "DataSource": "data.source",
+    # For writing a rule.
+    "Block": "rules.block",
+    "Decision": "rules.block",
+    "Question": "rules.block",
+    "Wording": "rules.block",
+    "Ask": "models.logged",
+    "show": "rules.views",
 }
 
 __all__ = [*_HOMES]

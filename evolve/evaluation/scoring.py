@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from math import exp
 from statistics import fmean
@@ -39,6 +40,12 @@ class Scorer:
     def __init__(self, pictures: Pictures) -> None:
         self._pictures = pictures
         self._room = asyncio.Semaphore(_OPEN_ITEMS)
+
+    def showing(self, pictures: Pictures) -> "Scorer":
+        """On the same queue, with other pictures."""
+        other = copy(self)
+        other._pictures = pictures
+        return other
 
     async def score_each(self, trials: Sequence[Trial]) -> list[Outcomes | ContextOverflow]:
         """Trials over the same items meet each item together, while its images are in the server's cache."""

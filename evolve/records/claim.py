@@ -5,8 +5,11 @@ import fcntl
 import os
 import socket
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from threading import Event, Thread
 from typing import Literal
 
 from evolve.errors import InputError, RunError
@@ -110,3 +113,36 @@ class Claim:
             pass
         finally:
             self._lock.close()
+
+
+@contextmanager
+def beating(claims: list[Claim]) -> Iterator[None]:
+    """From a thread, so that the pulse goes on while a model loads or the event loop is busy."""
+    over = Event()
+
+    def beat() -> None:
+        while not over.wait(PULSE_SECONDS):
+            for claim in list(claims):
+                try:
+                    claim.beat()
+                except OSError:
+                    # A full disk stops the run at its next journal or log line, with a message.
+                    continue
+
+    thread = Thread(target=beat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    claim = Claim(folder)
+    try:
+        with beating([claim]):
+            yield
+    finally:
+        claim.release("done")

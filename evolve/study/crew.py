@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from threading import Event, Thread
 
 from evolve.errors import EvolveError
 from evolve.evaluation.progress import Task
 from evolve.records.calllog import CallLog
-from evolve.records.claim import PULSE_SECONDS, Claim
+from evolve.records.claim import Claim, beating
 from evolve.records.facts import accuracy
 from evolve.records.folder import Folder
 from evolve.records.journal import Journal
@@ -23,7 +22,7 @@ def jobs_for(folder: Folder, plans: Sequence[Plan], failures: dict[str, str]) ->
     jobs: list[Job] = []
     error = None
     try:
-        with _beating(claims), ExitStack() as files:
+        with beating(claims), ExitStack() as files:
             claims.extend(Claim(folder.run_dir(plan.strategy, plan.seed)) for plan in plans)
             for plan in plans:
                 place = folder.run_dir(plan.strategy, plan.seed)
@@ -47,29 +46,6 @@ def jobs_for(folder: Folder, plans: Sequence[Plan], failures: dict[str, str]) ->
             job = jobs[index] if index < len(jobs) else None
             cause = failures.get(job.run.name, error) if job else None
             claim.release("done" if job and job.finished else "failed" if cause else "stopped", cause)
-
-
-@contextmanager
-def _beating(claims: list[Claim]) -> Iterator[None]:
-    """From a thread, so that the pulse goes on while a model loads or the event loop is busy."""
-    over = Event()
-
-    def beat() -> None:
-        while not over.wait(PULSE_SECONDS):
-            for claim in list(claims):
-                try:
-                    claim.beat()
-                except OSError:
-                    # A full disk stops the run at its next journal or log line, with a message.
-                    continue
-
-    thread = Thread(target=beat, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
 
 
 def task_of(job: Job) -> Task:

@@ -1,0 +1,203 @@
+"""`audit`: where a strategy's accuracy comes from."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from random import Random
+from statistics import fmean
+
+from evolve.data.items import LETTERS, Item
+from evolve.data.picture import Picture
+from evolve.data.source import DataSource
+from evolve.evaluation.cases import Case, present
+from evolve.evaluation.cautions import warn_of_answers
+from evolve.evaluation.findings import Effect, effects_of, neutral_scores, sentences
+from evolve.evaluation.progress import Watcher
+from evolve.evaluation.scoring import Outcomes
+from evolve.evaluation.sitting import (
+    Given,
+    Marks,
+    Pass,
+    arrange,
+    note_test_use,
+    settings_of,
+    sit,
+    write_predictions,
+)
+from evolve.models.settings import ModelSettings
+from evolve.records.facts import accuracy
+from evolve.records.folder import write_record
+from evolve.rules.block import Block
+
+_BINS = 10
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Accuracies, unless said otherwise. None where a figure does not apply to the data or the model."""
+
+    published: float
+    balanced: float
+    # With no images, on balanced positions.
+    blind: float
+    # Of always giving the commonest gold letter, which is `commonest_letter`.
+    majority_letter: float
+    commonest_letter: str
+    chance: float
+    # The share of items that the tie-break decided, and the score had a coin decided them. Published positions.
+    tie_share: float
+    neutral: float
+    # On the items with several images, at balanced positions: all frames, shuffled, and the first alone.
+    all_frames: float | None
+    shuffled_frames: float | None
+    single_frame: float | None
+    # The share of the views' picks under each letter, and of gold answers, at balanced positions.
+    letter_shares: dict[str, float]
+    gold_shares: dict[str, float]
+    # The share of items shown in several orders on which all the views agree.
+    agreement: float | None
+    # Expected calibration error over ten bins, and each bin's items, mean confidence and accuracy.
+    calibration_error: float | None
+    calibration: list[dict[str, float]]
+    # Paired differences, with 95% intervals over groups.
+    effects: dict[str, Effect]
+    items: int
+    calls: int
+    unanswered: int
+    simulated: bool
+    sentences: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        figures = {
+            "Published positions": self.published,
+            "  with a neutral tie-break": self.neutral,
+            "Balanced positions": self.balanced,
+            "  with no images": self.blind,
+            "  items with several images": self.all_frames,
+            "    frames shuffled": self.shuffled_frames,
+            "    first frame alone": self.single_frame,
+            f"Always {self.commonest_letter}": self.majority_letter,
+            "Chance": self.chance,
+            "Decided by the tie-break": self.tie_share,
+            "All views agree": self.agreement,
+            "Calibration error": self.calibration_error,
+        }
+        lines = [f"{name:30}{value:7.1%}" for name, value in figures.items() if value is not None]
+        picks = (f"{x} {self.letter_shares[x]:.0%} ({share:.0%})" for x, share in self.gold_shares.items())
+        title = f"{'[simulated] ' * self.simulated}{self.items:,} items, {self.calls:,} calls"
+        return "\n".join([title, *lines, f"Picks (gold), balanced: {', '.join(picks)}", "", *self.sentences])
+
+
+def audit(
+    strategy: str | Path | Block,
+    data: DataSource | str | Path,
+    out: str | Path,
+    model: str | Given | ModelSettings,
+    *,
+    split: str | Path | None = None,
+    part: str | None = None,
+    images: Given | None = None,
+    max_calls: int | None = None,
+    progress: Watcher | None = None,
+) -> Audit:
+    """Score a strategy under controls, and say where its accuracy comes from. The arguments are `evaluate`'s."""
+    sitting, folder = arrange(strategy, data, model, split, part, images), Path(out)
+    balanced = present(sitting.items, "balanced")
+    several = [case for case in balanced if len(case.item.images) > 1]
+    passes = {
+        "published": Pass(present(sitting.items, "published")),
+        "balanced": Pass(balanced),
+        "blind": Pass(balanced, lambda item, pictures: ()),
+    }
+    if several:
+        passes |= {
+            "shuffled": Pass(several, _shuffled),
+            "single": Pass(several, lambda item, pictures: pictures[:1]),
+        }
+    marks = sit(sitting, passes, folder, max_calls, progress)
+    for name, outcomes in marks.outcomes.items():
+        write_predictions(folder / f"predictions-{name}.jsonl", sitting.items, outcomes, marks.simulated)
+    note_test_use(sitting, "evolve audit", marks, "published", "published")
+    note_test_use(sitting, "evolve audit", marks, "balanced", "balanced")
+    warn_of_answers(sitting.block.rule, marks.outcomes["balanced"])
+    result = _figures(balanced, marks)
+    result = replace(result, sentences=(_opening(result), *sentences(result.effects), *_closing(result)))
+    write_record(folder / "audit.json", "audit", asdict(result) | settings_of(sitting, marks))
+    return result
+
+
+def _shuffled(item: Item, pictures: tuple[Picture, ...]) -> tuple[Picture, ...]:
+    order, rng = list(range(len(pictures))), Random(item.id)
+    while order == sorted(order):
+        rng.shuffle(order)
+    return tuple(pictures[index] for index in order)
+
+
+def _figures(cases: list[Case], marks: Marks) -> Audit:
+    items, scores = [case.item for case in cases], {name: accuracy(o) for name, o in marks.outcomes.items()}
+    published, balanced = marks.outcomes["published"], marks.outcomes["balanced"]
+    letter, count = min(Counter(item.answer for item in items).items(), key=lambda pair: (-pair[1], pair[0]))
+    letters = LETTERS[: max(len(item.options) for item in items)]
+    picks = Counter("".join(outcome.shown for outcome in balanced).replace("-", ""))
+    golds = Counter(LETTERS[case.gold] for case in cases)
+    agreed = [len(set(o.votes)) == 1 and "-" not in o.votes for o in balanced if len(o.votes) > 1]
+    several = [o for o, item in zip(balanced, items, strict=True) if len(item.images) > 1]
+    bins = _calibration(balanced)
+    gaps = sum(b["items"] * abs(b["confidence"] - b["accuracy"]) for b in bins)
+    return Audit(
+        published=scores["published"],
+        balanced=scores["balanced"],
+        blind=scores["blind"],
+        majority_letter=count / len(items),
+        commonest_letter=letter,
+        chance=fmean(1 / len(item.options) for item in items),
+        tie_share=fmean(bool(outcome.tied) for outcome in published),
+        neutral=fmean(neutral_scores(items, published)),
+        all_frames=accuracy(several) if several else None,
+        shuffled_frames=scores.get("shuffled"),
+        single_frame=scores.get("single"),
+        letter_shares={x: picks[x] / max(1, picks.total()) for x in letters},
+        gold_shares={x: golds[x] / len(cases) for x in letters},
+        agreement=fmean(agreed) if agreed else None,
+        calibration_error=gaps / sum(b["items"] for b in bins) if bins else None,
+        calibration=bins,
+        effects=effects_of(items, marks.outcomes, letter),
+        items=len(items),
+        calls=marks.usage.calls,
+        unanswered=sum(outcome.prediction is None for outcome in published),
+        simulated=marks.simulated,
+    )
+
+
+def _calibration(outcomes: Outcomes) -> list[dict[str, float]]:
+    bins: dict[int, list[tuple[float, bool]]] = {}
+    for outcome in outcomes:
+        if outcome.confidence is not None:
+            index = min(_BINS - 1, int(outcome.confidence * _BINS))
+            bins.setdefault(index, []).append((outcome.confidence, outcome.correct))
+    return [
+        {
+            "items": len(pairs),
+            "confidence": fmean(p for p, _ in pairs),
+            "accuracy": fmean(c for _, c in pairs),
+        }
+        for _, pairs in sorted(bins.items())
+    ]
+
+
+def _opening(result: Audit) -> str:
+    return (
+        f"The strategy scores {result.published:.1%} as published and {result.balanced:.1%} with gold spread "
+        f"evenly over the letters. Always answering {result.commonest_letter} would score {result.majority_letter:.1%}."
+    )
+
+
+def _closing(result: Audit) -> list[str]:
+    lean, letter = max((share - result.gold_shares[x], x) for x, share in result.letter_shares.items())
+    gold = result.gold_shares[letter]
+    # Three standard errors, since the most favoured of several letters is being looked at.
+    if lean <= max(0.03, 3 * (gold * (1 - gold) / result.items) ** 0.5):
+        return []
+    return [
+        f"The model leans to the letter {letter}: {gold + lean:.0%} of its picks, against {gold:.0%} of gold answers."
+    ]

@@ -1,0 +1,143 @@
+"""`compare`: two sets of predictions, from this tool or another, paired by id."""
+
+import logging
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from evolve.data.cells import BadCell, Row, as_text
+from evolve.data.gold import as_letter, written_gold
+from evolve.data.source import DataSource
+from evolve.data.table import read_rows
+from evolve.data.text import require_file, some
+from evolve.errors import InputError
+from evolve.stats.paired import paired
+
+log = logging.getLogger(__name__)
+_NAMES = {
+    "id": ("id", "question_id", "qid", "item_id", "doc_id", "index", "idx"),
+    "group": ("group", "group_id", "patient_id", "video_id", "case_id"),
+    "gold": ("gold", "correct_answer", "ground_truth", "gt", "answer", "label", "target"),
+    "prediction": ("prediction", "pred", "predicted", "predicted_answer", "pred_answer", "model_answer"),
+    "correct": ("correct", "is_correct", "hit", "if_right"),
+}
+_TRUTH = {
+    "true": True,
+    "1": True,
+    "1.0": True,
+    "yes": True,
+    "false": False,
+    "0": False,
+    "0.0": False,
+    "no": False,
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    # A's accuracy less B's, with its 95% interval and two-sided p.
+    delta: float
+    ci: tuple[float, float]
+    p: float
+    a: float
+    b: float
+    items: int
+    groups: int
+    effective_groups: float
+    method: str
+    simulated: bool
+
+    def __str__(self) -> str:
+        low, high = self.ci
+        verdict = "A is better" if low > 0 else "B is better" if high < 0 else "Neither is shown to be better"
+        over = f"{self.groups:,} groups ({self.effective_groups:.0f} effective), by {self.method}"
+        if self.method == "item-bootstrap":
+            over = "an item-level bootstrap, which ignores groups and so is too narrow where they matter"
+        return (
+            f"{'[simulated] ' * self.simulated}A {self.a:.1%}, B {self.b:.1%}, on {self.items:,} items; {over}.\n"
+            f"{verdict}: A - B = {100 * self.delta:+.2f} points, "
+            f"95% interval {100 * low:+.2f} to {100 * high:+.2f}, p = {self.p:.2g}."
+        )
+
+
+@dataclass(frozen=True)
+class _Prediction:
+    group: str
+    gold: str
+    correct: bool
+    simulated: bool
+
+
+def compare(a: str | Path, b: str | Path, *, method: str = "jackknife") -> Comparison:
+    """The paired difference A - B between two prediction files, or folders that hold `predictions.jsonl`.
+
+    `method` is `jackknife` or `bootstrap`, both over groups, or `item-bootstrap`.
+    """
+    first, second = _read(Path(a)), _read(Path(b))
+    only = {name: sorted(x.keys() - y.keys()) for name, x, y in ((a, first, second), (b, second, first))}
+    if sides := [f"only {name} has {some(map(repr, ids), 10)}" for name, ids in only.items() if ids]:
+        raise InputError(f"The two hold different items: {'; '.join(sides)}. Score both on the same items.")
+    ids = sorted(first)
+    for key in ("gold", "group"):
+        values = ((id_, getattr(first[id_], key), getattr(second[id_], key)) for id_ in ids)
+        if clash := [id_ for id_, one, other in values if one and other and one != other]:
+            raise InputError(
+                f"{a} and {b} disagree on the {key} of {some(map(repr, clash))}. Use the same data for both."
+            )
+    groups = [first[id_].group or second[id_].group for id_ in ids]
+    if not any(groups):
+        log.warning("Neither file has a `group` column, so items are taken to be independent.")
+    right = [[side[id_].correct for id_ in ids] for side in (first, second)]
+    found = asdict(paired(*right, [g or (i,) for g, i in zip(groups, ids, strict=True)], method=method))
+    del found["seeds"]
+    simulated = first[ids[0]].simulated or second[ids[0]].simulated
+    return Comparison(**found, a=sum(right[0]) / len(ids), b=sum(right[1]) / len(ids), simulated=simulated)
+
+
+def _read(path: Path) -> dict[str, _Prediction]:
+    path = path / "predictions.jsonl" if path.is_dir() else path
+    require_file(path)
+    rows = read_rows([path], DataSource(path=str(path)))
+    present = {key for row in rows for key in row.cells}
+    columns = {role: next((name for name in names if name in present), "") for role, names in _NAMES.items()}
+    if not columns["id"] or not (columns["correct"] or (columns["gold"] and columns["prediction"])):
+        raise InputError(
+            f"{path} needs the columns `id`, and `correct` or both `gold` and `prediction`. "
+            f"It has {some(sorted(present), 12)}."
+        )
+    predictions: dict[str, _Prediction] = {}
+    for row in rows:
+        try:
+            id_ = as_text(row.cells.get(columns["id"]), "the id", exact=True)
+            if not id_ or id_ in predictions:
+                raise BadCell(
+                    f"the id {id_!r} is {'repeated' if id_ else 'missing'}. Give each item one row."
+                )
+            predictions[id_] = _prediction(row, columns)
+        except BadCell as fault:
+            raise InputError(f"{row.place}: {fault}") from None
+    return predictions
+
+
+def _prediction(row: Row, columns: dict[str, str]) -> _Prediction:
+    cell = {role: row.cells.get(name) for role, name in columns.items()}
+    written = [written_gold(cell[role], {}) for role in ("gold", "prediction")]
+    gold, predicted = (as_letter(text) or text.casefold() for text in written)
+    verdict = as_text(cell["correct"], "`correct`").lower()
+    if verdict:
+        if verdict not in _TRUTH:
+            raise BadCell(f"`correct` is {verdict!r}. Write true or false.")
+        correct = _TRUTH[verdict]
+        if all(map(as_letter, written)) and correct != (gold == predicted):
+            raise BadCell(
+                f"`correct` is {verdict}, with gold {gold} and prediction {predicted}. Mend the row."
+            )
+    elif not gold or columns["prediction"] not in row.cells:
+        raise BadCell("it has no `correct`, and no gold and prediction to work it out from. Mend the row.")
+    elif predicted and bool(as_letter(written[0])) != bool(as_letter(written[1])):
+        raise BadCell(
+            f"the prediction {written[1]!r:.40} and the gold {gold!r:.40} are not both letters. Add `correct`."
+        )
+    else:
+        correct = gold == predicted
+    simulated = str(row.cells.get("simulated")).lower() == "true"
+    return _Prediction(as_text(cell["group"], "the group", exact=True), gold, correct, simulated)

@@ -1,0 +1,95 @@
+"""`evaluate`: one strategy on one set of items."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import get_args
+
+from evolve.data.source import DataSource
+from evolve.errors import InputError
+from evolve.evaluation.cases import present
+from evolve.evaluation.cautions import warn_of_answers, warn_of_tie_break
+from evolve.evaluation.progress import Watcher
+from evolve.evaluation.sitting import Given, Pass, arrange, note_test_use, settings_of, sit, write_predictions
+from evolve.models.settings import ModelSettings
+from evolve.records.facts import Positions
+from evolve.records.folder import write_record
+from evolve.rules.block import Block
+from evolve.stats.paired import mean_interval
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    accuracy: float
+    # 95%, over groups.
+    ci: tuple[float, float]
+    items: int
+    unanswered: int
+    # The distinct calls it needed, and those of them that were not in the folder's log.
+    calls: int
+    new_calls: int
+    tokens: int
+    # The share of prompt tokens that the model had cached, where it says.
+    cached_rate: float | None
+    # The strategy's content hash.
+    strategy: str
+    positions: Positions
+    simulated: bool
+    warnings: tuple[str, ...]
+    predictions: Path
+
+    def __str__(self) -> str:
+        cached = "" if self.cached_rate is None else f", {self.cached_rate:.0%} of prompt tokens cached"
+        return (
+            f"{'[simulated] ' * self.simulated}Accuracy {self.accuracy:.1%} (95% interval {self.ci[0]:.1%} to "
+            f"{self.ci[1]:.1%}) on {self.items:,} items, {self.positions} positions; {self.unanswered} unanswered.\n"
+            f"{self.calls:,} calls ({self.new_calls:,} new), {self.tokens:,} tokens{cached}.\n"
+            f"Predictions: {self.predictions}"
+        )
+
+
+def evaluate(
+    strategy: str | Path | Block,
+    data: DataSource | str | Path,
+    out: str | Path,
+    model: str | Given | ModelSettings,
+    *,
+    split: str | Path | None = None,
+    part: str | None = None,
+    positions: Positions = "published",
+    images: Given | None = None,
+    max_calls: int | None = None,
+    progress: Watcher | None = None,
+) -> Evaluation:
+    """Score a strategy, and write `out/predictions.jsonl`. The same call resumes.
+
+    `model` is a name, or a mapping with the keys of a study file's `answerer`; `images` has those of its
+    `images`. With a `split`, only its `part` (by default the test) is scored.
+    """
+    if positions not in get_args(Positions):
+        raise InputError(f"There are no {positions!r} positions. Choose published or balanced.")
+    sitting, folder = arrange(strategy, data, model, split, part, images), Path(out)
+    cases = present(sitting.items, positions)
+    warnings = warn_of_tie_break(sitting.block.rule, sitting.block, cases)
+    marks = sit(sitting, {"all": Pass(cases)}, folder, max_calls, progress)
+    outcomes = marks.outcomes["all"]
+    write_predictions(folder / "predictions.jsonl", sitting.items, outcomes, marks.simulated)
+    note_test_use(sitting, "evolve eval", marks, "all", positions)
+    score = mean_interval([outcome.correct for outcome in outcomes], [item.group for item in sitting.items])
+    result = Evaluation(
+        accuracy=sum(outcome.correct for outcome in outcomes) / len(outcomes),
+        ci=score.ci,
+        items=len(outcomes),
+        unanswered=sum(outcome.prediction is None for outcome in outcomes),
+        calls=marks.usage.calls,
+        new_calls=marks.new_calls,
+        tokens=marks.usage.tokens,
+        cached_rate=marks.usage.cached_rate,
+        strategy=marks.block.hash(),
+        positions=positions,
+        simulated=marks.simulated,
+        warnings=(*warnings, *warn_of_answers(sitting.block.rule, outcomes)),
+        predictions=folder / "predictions.jsonl",
+    )
+    figures = asdict(result) | {"predictions": result.predictions.name}
+    write_record(folder / "eval.json", "eval", figures | settings_of(sitting, marks))
+    return result

@@ -1,0 +1,65 @@
+"""`init_study`: a first study file, which runs as it is."""
+
+import json
+from pathlib import Path
+
+from evolve.data.files import write_whole
+from evolve.data.source import as_source
+from evolve.errors import InputError
+from evolve.models.settings import ModelSettings
+from evolve.study.shapes import write_shapes
+
+_SMALL_MODEL = """\
+  # Small enough for a laptop. For a server, add: url: http://127.0.0.1:8000/v1
+  model: HuggingFaceTB/SmolVLM-256M-Instruct
+  processor: {do_image_splitting: false, size: {longest_edge: 256}, max_image_size: {longest_edge: 256}}
+"""
+_PRACTICE = """\
+# Sized to finish in minutes on two cores. Delete the last two lines for a full study.
+strategies: [fixed, order_vote]
+seeds: [0, 1]
+budgets: [8]
+split: {sizes: [16, 16, 40]}
+search: {islands: 2, mini: 16}
+"""
+_FULL = """\
+# A split is made on the first run. To use your own from `evolve split`, add: split: split.json
+strategies: [fixed, order_vote, prob_vote]
+seeds: [0, 1, 2, 3, 4]
+budgets: [25, 50]
+"""
+_PRACTICE_ITEMS = 72
+
+
+def init_study(
+    folder: str | Path = ".",
+    *,
+    data: str | Path | None = None,
+    model: str | None = None,
+    url: str | None = None,
+) -> Path:
+    """Write `folder/study.yaml`, with practice questions unless `data` is given. Nothing is overwritten."""
+    folder = Path(folder)
+    study, practice = folder / "study.yaml", folder / "shapes"
+    if url and not model:
+        raise InputError("A server needs the name of its model. Give --model with --url.")
+    for path in [study] if data else [study, practice]:
+        if path.exists():
+            raise InputError(f"{path} exists, and was left as it is. Give `evolve init` another folder.")
+    answerer = _SMALL_MODEL
+    if model:
+        ModelSettings.parse({"model": model, "url": url}, "the model")
+        answerer = f"  model: {_text(model)}\n" + (f"  url: {_text(url)}\n" if url else "")
+    if data:
+        source = as_source(data)
+        if not source.on_hub() and not Path(data).exists():
+            raise InputError(f"There is no file or folder {data}. Check --data.")
+        where = source.resolved(Path()).relative_to(folder).path
+    else:
+        where = write_shapes(practice, _PRACTICE_ITEMS).relative_to(folder).as_posix()
+    write_whole(study, f"data: {_text(where)}\nanswerer:\n{answerer}{_FULL if data else _PRACTICE}")
+    return study
+
+
+def _text(value: str) -> str:
+    return json.dumps(value, ensure_ascii=False)
