@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import wraps
-from itertools import groupby
 from typing import Any
 
 import torch
@@ -100,8 +99,16 @@ class Forking(Remembering):
     shortcuts = "image features, shared prefix, batches"
 
     def logits(self, calls: Sequence[Call]) -> list[tuple[torch.Tensor, int, int]]:
-        groups = [list(group) for _, group in groupby(calls, key=lambda call: call.pictures)]
-        return [row for group in groups for row in self._group(group)]
+        # Calls go together when all but their last part is the same, which is where the pictures are.
+        groups: dict[object, list[int]] = {}
+        for i, call in enumerate(calls):
+            groups.setdefault((call.messages[:-1], call.messages[-1].parts[:-1], *call.pictures), []).append(
+                i
+            )
+        found: dict[int, tuple[torch.Tensor, int, int]] = {}
+        for group in groups.values():
+            found.update(zip(group, self._group([calls[i] for i in group]), strict=True))
+        return [found[i] for i in range(len(calls))]
 
     def _group(self, calls: list[Call]) -> list[tuple[torch.Tensor, int, int]]:
         prompts = [self.chat.inputs(call) for call in calls]

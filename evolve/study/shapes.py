@@ -1,4 +1,4 @@
-"""Drawing the practice questions: coloured shapes, spread over two or three images."""
+"""Drawing the practice questions: words on coloured shapes, spread over two or three images."""
 
 import json
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from io import BytesIO
 from pathlib import Path
 from random import Random
 
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from evolve.data.files import write_whole
 from evolve.data.items import LETTERS
@@ -17,15 +17,15 @@ COLOURS = {
     "red": "#e01818",
     "green": "#18a030",
     "blue": "#1840e0",
-    "yellow": "#f5dc00",
+    "yellow": "#e8cc00",
     "purple": "#8820b8",
     "orange": "#ff8800",
     "black": "#000000",
-    "pink": "#ff90c8",
+    "pink": "#ff78bc",
 }
-SHAPES = ("circle", "square", "triangle")
+WORDS = ("CAT", "DOG", "SUN", "BOAT", "TREE", "FISH", "MOON", "STAR", "BOOK", "MILK", "RAIN", "KING")
 
-# The colour and the shape in each image.
+# The colour and the word in each image.
 Scene = list[tuple[str, str]]
 # The kind, the question, the right option and three wrong ones.
 Question = tuple[str, str, str, list[str]]
@@ -43,10 +43,10 @@ def write_shapes(folder: Path, count: int = 96, seed: int = 0) -> Path:
         number = len(rows) // 4
         random, group = Random(f"{seed}/{number}"), f"scene-{number + 1:02}"
         size = 3 if number % 4 == 3 else 2
-        scene = list(zip(random.sample(list(COLOURS), size), random.sample(SHAPES, size), strict=True))
+        scene = list(zip(random.sample(list(COLOURS), size), random.sample(WORDS, size), strict=True))
         images = [f"images/{group}-{i + 1}.png" for i in range(size)]
-        for path, (colour, shape) in zip(images, scene, strict=True):
-            write_whole(folder / path, _draw(colour, shape, random))
+        for path, (colour, word) in zip(images, scene, strict=True):
+            write_whole(folder / path, _draw(colour, word, random))
         golds = random.sample(range(4), 4)
         for (kind, question, right, wrong), gold in zip(_questions(scene, random), golds, strict=True):
             options = [*wrong[:gold], right, *wrong[gold:]]
@@ -58,36 +58,28 @@ def write_shapes(folder: Path, count: int = 96, seed: int = 0) -> Path:
 
 def _questions(scene: Scene, random: Random) -> Iterator[Question]:
     """The options of a question are alike in every way but truth, so the text alone gives nothing away."""
-    shown = [colour for colour, _ in scene]
-    absent = [colour for colour in COLOURS if colour not in shown]
-
-    def others(colour: str) -> list[str]:
-        wrong = [other for other in shown if other != colour]
-        return random.sample(wrong + random.sample(absent, 3 - len(wrong)), 3)
-
-    present = random.sample(shown, 2)
-    (a, b), (c, d) = present, random.sample(absent, 2)
-    pairs = random.sample([f"{a} and {d}", f"{c} and {b}", f"{c} and {d}"], 3)
-    yield "pair", "Which two colours appear in the images?", f"{a} and {b}", pairs
-    yield "present", "Which colour appears in one of the images?", a, random.sample(absent, 3)
-    colour, shape = random.choice(scene)
-    yield "shape", f"What colour is the {shape}?", colour, others(colour)
-    place = random.choice([i for i, (other, _) in enumerate(scene) if other != colour])
-    yield "place", f"What colour is the shape in image {place + 1}?", shown[place], others(shown[place])
+    colours, words = [colour for colour, _ in scene], [word for _, word in scene]
+    other_colours = [colour for colour in COLOURS if colour not in colours]
+    other_words = [word for word in WORDS if word not in words]
+    question = "Which word is written in one of the images?"
+    yield "word", question, random.choice(words), random.sample(other_words, 3)
+    decoys = random.sample(other_words, 3 * len(words))
+    lists = [" and ".join(decoys[i::3]) for i in range(3)]
+    yield "words", "Which words are written in the images?", " and ".join(words), lists
+    question = "Which colour appears in one of the images?"
+    yield "colour", question, random.choice(colours), random.sample(other_colours, 3)
+    place = random.randrange(len(scene))
+    wrong = colours[:place] + colours[place + 1 :] + random.sample(other_colours, 4 - len(scene))
+    yield "place", f"What colour is the shape in image {place + 1}?", colours[place], random.sample(wrong, 3)
 
 
-def _draw(colour: str, shape: str, random: Random) -> bytes:
-    width = random.randint(130, 200)
-    left, top = (random.randint(10, SIDE - width - 10) for _ in range(2))
-    right, bottom = left + width, top + width
+def _draw(colour: str, word: str, random: Random) -> bytes:
     image = Image.new("RGB", (SIDE, SIDE), "white")
-    pen = ImageDraw.Draw(image)
-    if shape == "triangle":
-        pen.polygon([(left, bottom), (right, bottom), (left + width // 2, top)], fill=COLOURS[colour])
-    else:
-        (pen.ellipse if shape == "circle" else pen.rectangle)(
-            (left, top, right, bottom), fill=COLOURS[colour]
-        )
+    pen, margin = ImageDraw.Draw(image), random.randint(6, 24)
+    shape = random.choice([pen.ellipse, pen.rectangle])
+    shape((margin, margin, SIDE - margin, SIDE - margin), fill=COLOURS[colour])
+    font = ImageFont.load_default(random.randint(58, 66))
+    pen.text((SIDE // 2, SIDE // 2), word, fill="white", font=font, anchor="mm", stroke_width=1)
     file = BytesIO()
     image.save(file, "PNG")
     return file.getvalue()

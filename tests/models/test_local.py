@@ -6,6 +6,7 @@ import logging
 import math
 import time
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from PIL import Image, ImageDraw
@@ -94,6 +95,7 @@ def disc(colour, size=(128, 128)):
     return Picture(colour, file.getvalue(), "image/png")
 
 
+@cache
 def by_hand(folder, text):
     """log P(A) and log P(B) after `text`, with none of the backend's code."""
     tokenizer = tiny_tokenizer()
