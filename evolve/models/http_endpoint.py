@@ -24,7 +24,7 @@ class Fault(Exception):
 
     def pause(self, failures: int) -> float:
         """Seconds to wait. Short at first, since most faults are single; jittered, to spread retries out."""
-        backoff = min(_LONGEST_PAUSE, 0.02 * 1.5 ** min(failures, 20))
+        backoff = min(_LONGEST_PAUSE, 0.02 * 1.3 ** min(failures, 25))
         return max(self.retry_after, backoff * random.uniform(0.5, 1.0))
 
 
