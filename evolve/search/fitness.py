@@ -8,9 +8,10 @@ from evolve.records.facts import Outcome
 from evolve.search.settings import SearchSettings
 
 # Answers in the less sure part of a candidate's own range earn partial credit.
-_UNSURE = 0.7
+_UNSURE = 0.85
 # The weight of what the rule did beyond the mean of its views: its vote, tie-break and reranking.
-_DECISION = 0.3
+# That part is as noisy as accuracy. A small weight still ranks blocks that share their views.
+_DECISION = 0.1
 
 
 def fitness(outcomes: Sequence[Outcome], settings: SearchSettings) -> float:
@@ -18,10 +19,18 @@ def fitness(outcomes: Sequence[Outcome], settings: SearchSettings) -> float:
 
 
 def item_scores(outcomes: Sequence[Outcome], settings: SearchSettings) -> list[float]:
-    credit = (
-        ranked_margins(outcomes) if settings.fitness == "ranked_margin" else [o.correct for o in outcomes]
-    )
-    return [earned - settings.cost * o.calls for earned, o in zip(credit, outcomes, strict=True)]
+    if settings.fitness == "accuracy":
+        return [outcome.correct - settings.cost * outcome.calls for outcome in outcomes]
+    credit = ranked_margins(outcomes)
+    if not settings.cost:
+        return credit
+    return [earned - settings.cost * _charged(o) for earned, o in zip(credit, outcomes, strict=True)]
+
+
+def _charged(outcome: Outcome) -> float:
+    """Calls beyond the views are discounted like what they earn, so that `cost` keeps its meaning."""
+    views = outcome.calls if outcome.margin is None else len(outcome.votes) or outcome.calls
+    return views + _DECISION * (outcome.calls - views)
 
 
 def ranked_margins(outcomes: Sequence[Outcome]) -> list[float]:

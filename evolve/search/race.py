@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from math import ceil, sqrt
-from statistics import fmean, stdev
+
+import numpy as np
 
 from evolve.records.facts import Outcome
 from evolve.search.fitness import fitness, item_scores
@@ -12,8 +13,10 @@ from evolve.search.settings import SearchSettings
 _KEPT = 0.4
 # Fewer items than this tell candidates apart no better than a coin.
 _LEAST_BLOCK = 8
-# How many standard errors behind the best strategy so far a leader must be for its wave to stop.
-_BEHIND = 1.0
+# How many standard errors an entrant may trail the best strategy so far, and still go on.
+_BEHIND = 0.2
+# A dearer strategy makes every later wave dearer, so it must lead: by this many more, for twice the calls.
+_DEARER = 3.0
 
 
 class Race:
@@ -44,15 +47,24 @@ class Race:
         self._running = [entrant for entrant in self._running if entrant in outcomes]
         for entrant in self._running:
             self.outcomes[entrant] += outcomes[entrant]
-        if self._ends and self._running:
-            ranked = sorted(self._running, key=lambda e: -fitness(self.outcomes[e], self._settings))
-            self._running = [] if self._behind(ranked[0]) else sorted(ranked[: ceil(_KEPT * len(ranked))])
+        if self._ends:
+            free = [entrant for entrant in self._running if self._same_views(entrant)]
+            paying = [entrant for entrant in self._running if entrant not in free]
+            paying.sort(key=lambda entrant: -fitness(self.outcomes[entrant], self._settings))
+            self._running = sorted([*free, *filter(self._has_a_chance, paying[: ceil(_KEPT * len(paying))])])
 
-    def _behind(self, leader: int) -> bool:
-        own = item_scores(self.outcomes[leader], self._settings)
-        best = item_scores(self._best[: self._seen], self._settings)
-        leads = [a - b for a, b in zip(own, best, strict=True)]
-        return fmean(leads) + _BEHIND * stdev(leads) / sqrt(len(leads)) < 0
+    def _same_views(self, entrant: int) -> bool:
+        """It only decides otherwise on the best strategy's views, which are logged, so stopping saves little."""
+        pairs = list(zip(self.outcomes[entrant], self._best, strict=False))
+        return any(best.margin is not None for _, best in pairs) and all(
+            own.margin == best.margin and own.calls <= best.calls for own, best in pairs
+        )
+
+    def _has_a_chance(self, entrant: int) -> bool:
+        own, best = self.outcomes[entrant], self._best[: self._seen]
+        leads = np.subtract(item_scores(own, self._settings), item_scores(best, self._settings))
+        extra = max(0, sum(o.calls for o in own) / max(1, sum(o.calls for o in best)) - 1)
+        return bool(leads.mean() >= (_DEARER * extra - _BEHIND) * leads.std(ddof=1) / sqrt(len(leads)))
 
 
 def _block_ends(settings: SearchSettings, mini: int) -> list[int]:
@@ -61,9 +73,9 @@ def _block_ends(settings: SearchSettings, mini: int) -> list[int]:
 
 
 def expected_items(settings: SearchSettings, mini: int) -> float:
-    """About how many answers a wave takes, if one wave in five stops at each block."""
+    """About how many answers a wave takes, if a quarter of the leaders stop at each block."""
     running, seen, total = settings.islands, 0, 0.0
     for block, end in enumerate(_block_ends(settings, mini)):
-        total += running * (end - seen) * 0.8**block
+        total += running * (end - seen) * 0.75**block
         running, seen = ceil(_KEPT * running), end
     return total

@@ -16,6 +16,7 @@ _PAPER: dict[str, Any] = {
     "race": (),
     "share_best": False,
     "milestone_every": 10,
+    "finalists": 3,
     "alpha": None,
     "feedback": "score",
 }
@@ -46,19 +47,19 @@ class SearchSettings(Settings):
     """Pool items that candidates are scored on, stratified by answer and modality."""
     cost: float = Field(0, ge=0)
     """Fitness given up for each call per item: at 0.01, a second call must earn one point."""
-    finalists: int = Field(3, ge=1)
+    finalists: int = Field(1, ge=1)
     """The best by search score, which go to the holdout."""
     positions: Positions = "balanced"
     """Options as published, or permuted to spread gold over the letters."""
     fitness: Literal["ranked_margin", "accuracy"] = "ranked_margin"
     """What candidates are ranked by."""
-    race: tuple[float, ...] = (0.125, 0.375)
+    race: tuple[float, ...] = (0.125, 0.3125)
     """The shares of the mini after which laggards stop. Empty: everyone sees the whole mini."""
     share_best: bool = True
     """Give a new best strategy to every island at once."""
     milestone_every: int = Field(0, ge=0)
     """Generations between scorings of the best strategy on the whole pool; 0 for none."""
-    alpha: float | None = Field(0.2, gt=0, le=0.5)
+    alpha: float | None = Field(0.05, gt=0, le=0.5)
     """A finalist replaces the start only if its lead on the holdout passes a one-sided test at this level,
     shared among the finalists. Null: the holdout's best wins."""
     feedback: Literal["failures", "score"] = "failures"
