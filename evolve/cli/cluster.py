@@ -1,1 +1,104 @@
-"""Commands."""
+"""`evolve fetch`, `serve` and `launch`, and the way in for Slurm's jobs."""
+
+import json
+import logging
+import time
+from pathlib import Path
+from shlex import quote
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Exit, Option, Typer
+
+from evolve.cli.app import Output, app, command
+from evolve.cli.progress import shown_progress
+from evolve.errors import RunError
+
+if TYPE_CHECKING:
+    from evolve.cluster.serve import Served
+
+Study = Annotated[Path, Argument(metavar="STUDY", help="The study file.")]
+
+_jobs = Typer(help="What the scripts of `evolve launch` call.")
+app.add_typer(_jobs, name="job", hidden=True)
+
+
+@command("fetch")
+def fetch(study: Study) -> Output:
+    """Download a study's weights and data for offline use, and pin their revisions."""
+    from evolve.cluster.fetch import fetch_study
+
+    found = fetch_study(study)
+    lines = [f"{each.role}: {each.name} at {each.commit}" for each in found.downloads]
+    last = f"Pinned in {found.lock}." if found.lock else "The study needs nothing from the hub."
+    return found, "\n".join([*lines, last])
+
+
+@command("serve")
+def serve(context: Context, study: Study) -> Output:
+    """Start vLLM for a study's models, print their addresses, and keep them up until Ctrl-C."""
+    from evolve.cluster.serve import serve_study
+
+    with serve_study(study) as served:
+        try:
+            # The result is wanted now, and not when the command ends.
+            print(_addresses(served, as_json=context.params["as_json"]), flush=True)
+            while True:
+                served.check()
+                time.sleep(0.2)
+        except KeyboardInterrupt:
+            raise Exit(0) from None
+        except RunError as error:
+            logging.getLogger(__name__).error("%s", error)
+            raise Exit(1) from None
+
+
+def _addresses(served: "Served", *, as_json: bool) -> str:
+    if as_json:
+        return json.dumps(
+            {"urls": served.urls, "logs": served.logs, "key_file": served.key_file}, default=str
+        )
+    lines = [f"{role}: {url}" for role, url in served.urls.items()]
+    if served.key_file:
+        lines.append(f'Clients need the key: export EVOLVE_API_KEY="$(cat {quote(str(served.key_file))})"')
+    return "\n".join([*lines, "Ctrl-C stops the servers."])
+
+
+@command("launch")
+def launch(
+    study: Study,
+    out: Annotated[Path, Option(metavar="DIR", help="The study's folder, which every node must see.")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the scripts, and submit nothing.")] = False,
+) -> Output:
+    """Run, resume or extend a study on Slurm."""
+    from evolve.cluster.launch import launch_study
+
+    found = launch_study(study, out, dry_run=dry_run)
+    if dry_run:
+        return found, "\n".join(filter(None, [found.task_script, found.report_script])).rstrip()
+    runs = sum(map(len, found.tasks.values()))
+    array = (
+        f"Job {found.array_job}: {runs} runs in {len(found.tasks)} tasks." if runs else "Every run is done."
+    )
+    return found, (
+        f"{array} Job {found.report_job}: the report.\nLogs: {found.logs}\n"
+        f"Follow it with: evolve status {quote(str(out))}"
+    )
+
+
+@command("task", _jobs)
+def task(out: Path, index: int, count: int) -> Output:
+    """One array task's share of the runs."""
+    from evolve.cluster.jobs import run_task
+
+    with shown_progress() as progress:
+        run_task(out, index, count, progress)
+    return {"task": index}, f"Task {index} is done."
+
+
+@command("report", _jobs)
+def report(out: Path) -> Output:
+    """The last job."""
+    from evolve.cli.study import finished
+    from evolve.cluster.jobs import run_report
+
+    return finished(run_report(out))

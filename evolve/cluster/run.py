@@ -1,8 +1,13 @@
 """`run_study`: a study from its file to its report."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from evolve.evaluation.progress import Watcher
+from evolve.cluster.layout import wanted
+from evolve.cluster.pins import pinned
+from evolve.cluster.serve import Served, serving
+from evolve.evaluation.progress import Progress, Watcher
 from evolve.study.runner import StudyResult, finish_study, search_study
 from evolve.study.settings import StudyFile, load_study
 
@@ -16,7 +21,29 @@ def run_study(
 ) -> StudyResult:
     """Run a study file into the folder `out`, or resume or extend what is there, and write its report.
 
-    `max_calls` stops it, with a RunError, after that many new answerer calls.
+    vLLM is started, and stopped again, for each model that has `serve` and no `url`.
+    `max_calls` stops the study, with a RunError, after that many new answerer calls.
     """
-    search_study(load_study(study).capped(max_calls), out, progress=progress)
+    search_served(pinned(load_study(study), out).capped(max_calls), out, progress=progress)
     return finish_study(out)
+
+
+def search_served(
+    study: StudyFile, out: str | Path, *, shard: tuple[int, int] = (0, 1), progress: Watcher | None = None
+) -> None:
+    running: list[Served] = []
+
+    @contextmanager
+    def servers(study: StudyFile) -> Iterator[StudyFile]:
+        with serving(study, wanted(study)) as served:
+            running.append(served)
+            yield served.study
+
+    def watch(state: Progress) -> None:
+        # Calls would otherwise wait out their patience for a server that will not come back.
+        for served in running:
+            served.check()
+        if progress:
+            progress(state)
+
+    search_study(study, out, shard=shard, servers=servers, progress=watch if wanted(study) else progress)

@@ -1,7 +1,85 @@
 """How a study is spread over a Slurm cluster."""
 
+import re
+
+from pydantic import Field, ValidationInfo, field_validator
+
 from evolve.data.schema import Settings
+
+# Slurm reads 12:00 as twelve minutes, which is seldom what was meant, so that form is left out.
+_TIMES = (
+    r"(?P<m>\d+)",
+    r"(?P<h>\d+):(?P<m>\d\d):(?P<s>\d\d)",
+    r"(?P<d>\d+)-(?P<h>\d+)(:(?P<m>\d\d)(:(?P<s>\d\d))?)?",
+)
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_OURS = ("array", "job-name", "output", "error", "chdir", "dependency", "signal", "no-requeue", "wrap")
 
 
 class SlurmSettings(Settings):
-    pass
+    partition: str | None = None
+    """Left out: the cluster's default."""
+    account: str | None = None
+    """The account to charge."""
+    gpus: int | None = Field(None, ge=0)
+    """GPUs for each task. Left out: as many as its models need without sharing."""
+    gpu_type: str | None = None
+    """The GPUs' type, as the cluster names it: `a100`."""
+    cpus: int = Field(8, ge=1)
+    """Cores for each task."""
+    memory: str | None = None
+    """Memory for each task: `64G`. Left out: the cluster's default."""
+    time: str = "04:00:00"
+    """Each task's time limit: `HH:MM:SS`, `D-HH:MM:SS` or minutes. A task that needs more is requeued."""
+    runs_per_task: int = Field(5, ge=1)
+    """Most runs that share one array task, and so its servers."""
+    at_once: int | None = Field(None, ge=1)
+    """Most tasks running at a time."""
+    requeues: int = Field(10, ge=0)
+    """How often a task may be restarted before it no longer requeues itself."""
+    setup: tuple[str, ...] = ()
+    """Shell lines that every job runs first, such as `module load cuda`. One that fails ends the job."""
+    options: tuple[str, ...] = ()
+    """More sbatch options for the tasks, each as `--name=value`."""
+    report_options: tuple[str, ...] = ()
+    """More sbatch options for the last job, which needs no GPU: `--partition=cpu`."""
+    offline: bool = True
+    """Fetch before submitting, and keep the jobs off the hub."""
+
+    @field_validator("partition", "account", "gpu_type", "memory")
+    @classmethod
+    def _one_word(cls, given: str | None) -> str | None:
+        if given is not None and not re.fullmatch(r"[\w.,@+:/-]+", given):
+            raise ValueError(f"{given!r} is not a name that Slurm takes; write it with no spaces or quotes")
+        return given
+
+    @field_validator("time")
+    @classmethod
+    def _a_time(cls, given: str) -> str:
+        if _seconds(given) < 120:
+            raise ValueError(f"{given!r} is no time of 2 minutes or more; write it as 04:00:00 or 2-00:00:00")
+        return given
+
+    @field_validator("options", "report_options")
+    @classmethod
+    def _long_options(cls, options: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        for option in options:
+            found = re.fullmatch(r"""--([a-z][a-z-]*)(=[^"'\\]+)?""", option)
+            if not found or not option.isprintable():
+                raise ValueError(f"write {option!r} as --name=value, on one line and with no quotes")
+            if found[1] in _OURS:
+                raise ValueError(f"--{found[1]} is set by evolve; remove it")
+            if (found[1], info.field_name) == ("time", "options"):
+                raise ValueError("give the time limit as `time`")
+        return options
+
+    @property
+    def seconds(self) -> int:
+        return _seconds(self.time)
+
+
+def _seconds(time: str) -> int:
+    for form in _TIMES:
+        if found := re.fullmatch(form, time, re.ASCII):
+            return sum(_SECONDS[unit] * int(count or 0) for unit, count in found.groupdict().items())
+    return 0
