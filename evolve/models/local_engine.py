@@ -111,7 +111,7 @@ class Engine:
         except UNSUPPORTED as error:
             raise InputError(
                 f"{self.chat.weights.name} fails on a first small question ({error}); check `processor` "
-                "(with SmolVLM, `image_seq_len` must be (max_image_size / 64) squared), or use vLLM"
+                "(SmolVLM's sizes are multiples of 64), or serve it with vLLM"
             ) from error
         paths: list[Plain | Packed] = [
             Forking(self.chat, self._features),

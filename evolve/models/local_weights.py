@@ -62,12 +62,7 @@ def _load(settings: ModelSettings, device: torch.device) -> Weights:
     if config.is_encoder_decoder:
         raise ValueError("it is an encoder-decoder; choose a chat model")
     if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
-        processor = transformers.AutoProcessor.from_pretrained(settings.model, **source)
-        if settings.processor:
-            _check_keys(settings, processor)
-            processor = transformers.AutoProcessor.from_pretrained(
-                settings.model, **source, **settings.processor
-            )
+        processor = _processor(settings, config, source)
         tokenizer, kind = processor.tokenizer, transformers.AutoModelForImageTextToText
     elif settings.processor:
         raise ValueError("it reads text only; remove `processor`")
@@ -81,6 +76,24 @@ def _load(settings: ModelSettings, device: torch.device) -> Weights:
     if found["missing_keys"]:
         raise ValueError(f"its files lack weights such as {min(found['missing_keys'])}; fetch it again")
     return Weights(settings.model, model.to(device).eval(), tokenizer, processor, _revision(settings))
+
+
+def _processor(settings: ModelSettings, config: Any, source: dict[str, Any]) -> Any:
+    processor = transformers.AutoProcessor.from_pretrained(settings.model, **source)
+    if not settings.processor:
+        return processor
+    _check_keys(settings, processor)
+    processor = transformers.AutoProcessor.from_pretrained(settings.model, **source, **settings.processor)
+    if "image_seq_len" not in settings.processor and config.model_type in ("idefics3", "smolvlm"):
+        # These processors do not adjust an image's number of tokens to its size themselves.
+        try:
+            patches = (
+                processor.image_processor.max_image_size["longest_edge"] // config.vision_config.patch_size
+            )
+        except (KeyError, TypeError):
+            raise ValueError("write `max_image_size` in `processor` like {longest_edge: 256}") from None
+        processor.image_seq_len = (patches // config.scale_factor) ** 2
+    return processor
 
 
 def _revision(settings: ModelSettings) -> str:

@@ -51,7 +51,7 @@ def write_shapes(folder: Path, count: int = 96, seed: int = 0) -> Path:
         for (kind, question, right, wrong), gold in zip(_questions(scene, random), golds, strict=True):
             options = [*wrong[:gold], right, *wrong[gold:]]
             asked = {"question": question, "options": options, "answer": LETTERS[gold], "images": images}
-            rows.append({"id": f"{group}-{kind}", **asked, "group": group, "kind": kind})
+            rows.append({"id": f"q{len(rows) + 1:03}", **asked, "group": group, "kind": kind})
     write_whole(folder / "items.jsonl", "".join(json.dumps(row) + "\n" for row in rows[:count]))
     return folder / "items.jsonl"
 
@@ -61,16 +61,14 @@ def _questions(scene: Scene, random: Random) -> Iterator[Question]:
     colours, words = [colour for colour, _ in scene], [word for _, word in scene]
     other_colours = [colour for colour in COLOURS if colour not in colours]
     other_words = [word for word in WORDS if word not in words]
-    question = "Which word is written in one of the images?"
-    yield "word", question, random.choice(words), random.sample(other_words, 3)
+    one, another = random.sample(words, 2)
+    yield "word", "Which word is written in one of the images?", one, random.sample(other_words, 3)
+    yield "word", "Which of these words is written in an image?", another, random.sample(other_words, 3)
     decoys = random.sample(other_words, 3 * len(words))
     lists = [" and ".join(decoys[i::3]) for i in range(3)]
     yield "words", "Which words are written in the images?", " and ".join(words), lists
     question = "Which colour appears in one of the images?"
     yield "colour", question, random.choice(colours), random.sample(other_colours, 3)
-    place = random.randrange(len(scene))
-    wrong = colours[:place] + colours[place + 1 :] + random.sample(other_colours, 4 - len(scene))
-    yield "place", f"What colour is the shape in image {place + 1}?", colours[place], random.sample(wrong, 3)
 
 
 def _draw(colour: str, word: str, random: Random) -> bytes:

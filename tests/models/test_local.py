@@ -33,7 +33,6 @@ SMALL = {
     "do_image_splitting": False,
     "size": {"longest_edge": 128},
     "max_image_size": {"longest_edge": 128},
-    "image_seq_len": 4,
 }
 TEMPLATE = (
     "{% for m in messages %}{{ m.role }}: {{ m.content }}@@{% endfor %}"
