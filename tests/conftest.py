@@ -1,8 +1,15 @@
+import json
+import logging
 import os
+import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from typer.testing import CliRunner
+
+from evolve.cli import app
+from evolve.models.simulated_items import write_items
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -19,3 +26,40 @@ def real_data():
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     os.environ["EVOLVE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def study_file(tmp_path):
+    """Writes a small simulated study, with any keys changed, over one set of items."""
+    data = write_items(tmp_path / "data", 120, images=1)
+
+    def write(**changes):
+        study = {
+            "data": "data/items.jsonl",
+            "answerer": {"model": "simulated", "landscape": {"effects": {"the images": 0.8, "option": 0.4}}},
+            "strategies": ["order_vote"],
+            "seeds": [0],
+            "budgets": [6],
+            "search": {"islands": 3, "mini": 24},
+        }
+        (tmp_path / "study.yaml").write_text(json.dumps(study | changes))
+        return tmp_path / "study.yaml"
+
+    write.data = data
+    return write
+
+
+@pytest.fixture
+def evolve_cli():
+    """Runs a command in this process, and gives its exit status, its JSON and its stderr."""
+
+    def invoke(*words):
+        logger, stop = logging.getLogger("evolve"), signal.getsignal(signal.SIGTERM)
+        try:
+            result = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
+        finally:
+            logger.handlers.clear()
+            signal.signal(signal.SIGTERM, stop)
+        return result.exit_code, json.loads(result.stdout), result.stderr
+
+    return invoke

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict, is_dataclass
 from inspect import Parameter, Signature, signature
+from io import TextIOWrapper
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -74,6 +75,9 @@ class _Notes(logging.Handler):
 
 
 def _execute(work: Callable[[], Output], as_json: bool) -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        # Batch jobs often run under an ASCII locale, and ids and questions are not ASCII.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("evolve")
     logger.handlers = [_Notes()]
     logger.setLevel(logging.INFO)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from evolve.data.cells import column_key
 from evolve.data.items import Item
 from evolve.errors import InputError
 
@@ -34,11 +35,11 @@ def columns_of(items: Sequence[Item], names: Sequence[str] | None) -> list[Colum
     if names is None:
         names = [name for name in ("modality", "answer") if name in known]
     columns = {}
-    for name in names:
-        if name.lower() not in known:
+    for name in map(column_key, names):
+        if name not in known:
             choices = ", ".join(sorted(known.values())) or "none"
             raise InputError(f"There is no column {name!r} to balance. The data has: {choices}.")
-        key = name if name in present else known[name.lower()]
+        key = name if name in present else known[name]
         weight, limit = _PUBLISHED.get(key.lower(), _OTHER)
         counts = Counter(value for item in items if (value := value_of(item, key)))
         commonest = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:limit]

@@ -61,8 +61,11 @@ def write_split(path: Path, split: Split) -> None:
     write_whole(Path(path), manifest_text(split))
 
 
-def read_split(path: Path, items: Sequence[Item]) -> Split:
-    """Read a manifest (ours, the paper's, or a bare `splits`) and refuse it unless it fits these items."""
+def read_split(path: Path, items: Sequence[Item], *, used_only: bool = False) -> Split:
+    """Read a manifest (ours, the paper's, or a bare `splits`) and refuse it unless it fits these items.
+
+    With `used_only`, the items are those of its parts, and the data's others are not missed.
+    """
     path = Path(path)
     manifest = _load(path)
     parts = _parts(manifest["splits"], path)
@@ -70,7 +73,7 @@ def read_split(path: Path, items: Sequence[Item]) -> Split:
     split = Split(parts["pool"], parts["holdout"], parts["test"], marks_of(items), settings, figures)
     _check_overlap(split, path)
     if "format" in manifest and "fingerprint" in manifest:
-        _check_fingerprint(manifest["fingerprint"], split, path)
+        _check_fingerprint(manifest["fingerprint"], split, path, used_only)
     _check_items(split, items, path)
     _compare_answer_counts(manifest.get("stats"), split, items, path)
     return split
@@ -136,14 +139,14 @@ def _check_overlap(split: Split, path: Path) -> None:
         )
 
 
-def _check_fingerprint(stored: Any, split: Split, path: Path) -> None:
+def _check_fingerprint(stored: Any, split: Split, path: Path, used_only: bool) -> None:
     old = stored.get("items") if isinstance(stored, dict) else None
     if not isinstance(old, dict) or not all(isinstance(mark, str) for mark in old.values()):
         raise InputError(f"{path}: the fingerprint is damaged. Restore the file.")
     new = split.marks
     both = old.keys() & new.keys()
     changes = {
-        "ids missing from the data": old.keys() - both,
+        "ids missing from the data": set() if used_only else old.keys() - both,
         "ids new in the data": new.keys() - both,
         "the group changed for": {id_ for id_ in both if old[id_][:8] != new[id_][:8]},
         "the answer changed for": {id_ for id_ in both if old[id_][8:] != new[id_][8:]},

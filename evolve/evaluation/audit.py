@@ -44,7 +44,7 @@ class Audit:
     majority_letter: float
     commonest_letter: str
     chance: float
-    # The share of items that the tie-break decided, and the score had a coin decided them. Published positions.
+    # As published: the share of items that the tie-break decided, and the score had a coin decided them.
     tie_share: float
     neutral: float
     # On the items with several images, at balanced positions: all frames, shuffled, and the first alone.
@@ -100,7 +100,7 @@ def audit(
     max_calls: int | None = None,
     progress: Watcher | None = None,
 ) -> Audit:
-    """Score a strategy under controls, and say where its accuracy comes from. The arguments are `evaluate`'s."""
+    """Score a strategy under controls, and say where its accuracy comes from. Arguments as `evaluate`."""
     sitting, folder = arrange(strategy, data, model, split, part, images), Path(out)
     balanced = present(sitting.items, "balanced")
     several = [case for case in balanced if len(case.item.images) > 1]
@@ -188,7 +188,8 @@ def _calibration(outcomes: Outcomes) -> list[dict[str, float]]:
 def _opening(result: Audit) -> str:
     return (
         f"The strategy scores {result.published:.1%} as published and {result.balanced:.1%} with gold spread "
-        f"evenly over the letters. Always answering {result.commonest_letter} would score {result.majority_letter:.1%}."
+        f"evenly over the letters. Always answering {result.commonest_letter} would score "
+        f"{result.majority_letter:.1%}."
     )
 
 
@@ -199,5 +200,6 @@ def _closing(result: Audit) -> list[str]:
     if lean <= max(0.03, 3 * (gold * (1 - gold) / result.items) ** 0.5):
         return []
     return [
-        f"The model leans to the letter {letter}: {gold + lean:.0%} of its picks, against {gold:.0%} of gold answers."
+        f"The model leans to the letter {letter}: {gold + lean:.0%} of its picks, "
+        f"against {gold:.0%} of gold answers."
     ]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 
+from evolve.data.cells import column_key
 from evolve.data.items import Item
 from evolve.data.options import movable
 from evolve.data.text import some
@@ -47,8 +48,7 @@ def stratified(cases: Iterable[Case]) -> list[Case]:
     """An order in which every stretch mirrors the whole in gold letter and modality."""
     strata: dict[tuple[int, str], list[Case]] = defaultdict(list)
     for case in sorted(cases, key=lambda case: _draw(case.item.id, "mini")):
-        modality = next((value for key, value in case.item.metadata.items() if key.lower() == "modality"), "")
-        strata[case.gold, modality].append(case)
+        strata[case.gold, case.item.metadata.get("modality", "")].append(case)
     places = {
         case.item.id: (rank + _draw(*stratum)) / len(members)
         for stratum, members in strata.items()
@@ -60,7 +60,7 @@ def stratified(cases: Iterable[Case]) -> list[Case]:
 
 def check_metadata(columns: Iterable[str], items: Sequence[Item]) -> None:
     present = {column for item in items for column in item.metadata}
-    if missing := [column for column in columns if column not in present]:
+    if missing := [column for column in columns if column_key(column) not in present]:
         raise InputError(
             f"metadata: the data has no column {missing[0]!r} that a prompt may show. "
             f"It has: {some(sorted(present)) or 'none'}."

@@ -53,7 +53,8 @@ class Comparison:
         if self.method == "item-bootstrap":
             over = "an item-level bootstrap, which ignores groups and so is too narrow where they matter"
         return (
-            f"{'[simulated] ' * self.simulated}A {self.a:.1%}, B {self.b:.1%}, on {self.items:,} items; {over}.\n"
+            f"{'[simulated] ' * self.simulated}A {self.a:.1%}, B {self.b:.1%}, "
+            f"on {self.items:,} items; {over}.\n"
             f"{verdict}: A - B = {100 * self.delta:+.2f} points, "
             f"95% interval {100 * low:+.2f} to {100 * high:+.2f}, p = {self.p:.2g}."
         )
@@ -87,7 +88,9 @@ def compare(a: str | Path, b: str | Path, *, method: str = "jackknife") -> Compa
     if not any(groups):
         log.warning("Neither file has a `group` column, so items are taken to be independent.")
     right = [[side[id_].correct for id_ in ids] for side in (first, second)]
-    found = asdict(paired(*right, [g or (i,) for g, i in zip(groups, ids, strict=True)], method=method))
+    # An item with no group is one of its own, whatever the other groups are called.
+    labels = [group or (id_,) for group, id_ in zip(groups, ids, strict=True)]
+    found = asdict(paired(right[0], right[1], labels, method=method))
     del found["seeds"]
     simulated = first[ids[0]].simulated or second[ids[0]].simulated
     return Comparison(**found, a=sum(right[0]) / len(ids), b=sum(right[1]) / len(ids), simulated=simulated)
@@ -135,7 +138,8 @@ def _prediction(row: Row, columns: dict[str, str]) -> _Prediction:
         raise BadCell("it has no `correct`, and no gold and prediction to work it out from. Mend the row.")
     elif predicted and bool(as_letter(written[0])) != bool(as_letter(written[1])):
         raise BadCell(
-            f"the prediction {written[1]!r:.40} and the gold {gold!r:.40} are not both letters. Add `correct`."
+            f"the prediction {written[1]!r:.40} and the gold {gold!r:.40} are not both letters. "
+            "Add a `correct` column."
         )
     else:
         correct = gold == predicted

@@ -40,8 +40,9 @@ class Evaluation:
     def __str__(self) -> str:
         cached = "" if self.cached_rate is None else f", {self.cached_rate:.0%} of prompt tokens cached"
         return (
-            f"{'[simulated] ' * self.simulated}Accuracy {self.accuracy:.1%} (95% interval {self.ci[0]:.1%} to "
-            f"{self.ci[1]:.1%}) on {self.items:,} items, {self.positions} positions; {self.unanswered} unanswered.\n"
+            f"{'[simulated] ' * self.simulated}Accuracy {self.accuracy:.1%} "
+            f"(95% interval {self.ci[0]:.1%} to {self.ci[1]:.1%}) on {self.items:,} items, "
+            f"{self.positions} positions; {self.unanswered} unanswered.\n"
             f"{self.calls:,} calls ({self.new_calls:,} new), {self.tokens:,} tokens{cached}.\n"
             f"Predictions: {self.predictions}"
         )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from math import exp
 from statistics import fmean
 
+from evolve.data.cells import column_key
 from evolve.data.items import LETTERS, Item
 from evolve.data.options import movable
 from evolve.data.picture import Picture
@@ -102,7 +103,9 @@ class Scorer:
 
 def question(block: Block, case: Case, pictures: tuple[Picture, ...]) -> Question:
     item = case.item
-    metadata = {column: item.metadata[column] for column in block.metadata if item.metadata.get(column)}
+    metadata = {
+        column: value for column in block.metadata if (value := item.metadata.get(column_key(column)))
+    }
     options = tuple([item.options[option] for option in case.order])
     return Question(item.question, options, pictures, metadata, movable(item.options))
 

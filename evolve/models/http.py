@@ -162,8 +162,9 @@ def _changed(endpoint: Endpoint, change: str, model: str) -> RunError:
 def _refused(endpoint: Endpoint, call: Call, refusal: Refusal) -> EvolveError:
     said = str(refusal).lower()
     if _OVERFLOW.search(said):
+        # With no address: this message is stored with the strategy that it made invalid.
         return ContextOverflow(
-            f"a prompt does not fit the model's context at {endpoint.name} ({refusal}); shorten the prompt "
+            f"a prompt does not fit the model's context ({refusal}); shorten the prompt "
             "or `max_tokens`, use smaller images, or start the server with a larger --max-model-len"
         )
     if "at most" in said and "image" in said:

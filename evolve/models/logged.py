@@ -69,7 +69,7 @@ class LoggedModel:
         if not self._waiting:
             self._clock = monotonic()
             self._idle.clear()
-        self._waiting[key] = waiters = []
+        waiters = self._waiting.setdefault(key, [])
         try:
             line = await self._answer(complete, call, key)
         except BaseException as error:

@@ -7,6 +7,7 @@ from evolve.errors import ContextOverflow
 from evolve.models.logged import Ask
 from evolve.proposers.brief import Brief
 from evolve.proposers.mutator import evolvable
+from evolve.proposers.patches import kind_of
 from evolve.records.calls import Call, Message
 from evolve.records.facts import accuracy
 from evolve.search.streams import stream
@@ -18,7 +19,8 @@ _SYSTEM = (
 _ASK = {
     "diff": (
         "Change the strategy so that it gets more questions right. Reply with an edit in this form:\n"
-        "<<<<<<< SEARCH\n(a line of the current strategy)\n=======\n(the line that replaces it)\n>>>>>>> REPLACE"
+        "<<<<<<< SEARCH\n(a line of the current strategy)\n"
+        "=======\n(the line that replaces it)\n>>>>>>> REPLACE"
     ),
     "full": (
         "Rewrite the strategy so that it gets more questions right. "
@@ -26,7 +28,7 @@ _ASK = {
     ),
 }
 # Starting the reply for it keeps a small model to the form.
-_OPENING = {"diff": "<<<<<<< SEARCH\n", "full": "```yaml\n"}
+_OPENING = {"diff": "<<<<<<< SEARCH", "full": "```yaml"}
 
 
 class LanguageModel:
@@ -42,7 +44,7 @@ class LanguageModel:
     async def _write(self, brief: Brief, *, roomy: bool) -> str:
         request, block = brief.request, dump_yaml(brief.parent.plain())
         rng = stream(request.seed, request.wave, request.island, f"sampling {len(brief.failures)}")
-        opening = _OPENING[request.kind].rstrip()
+        opening = _OPENING[request.kind]
         call = Call(
             (Message("system", (_SYSTEM,)), Message("user", (_prompt(brief, roomy),))),
             prefix=opening,
@@ -52,12 +54,10 @@ class LanguageModel:
             seed=rng.getrandbits(31),
         )
         text = (await self._ask(call)).text
-        # A server that cannot continue a prefix starts its reply afresh.
-        return (
-            text
-            if opening[:3] in text.partition("=====")[0][: 200 if request.kind == "diff" else 8]
-            else opening + text
-        )
+        # A server that cannot continue a prefix starts its reply afresh, in either form.
+        before, divider, _ = text.partition("=====")
+        continued = request.kind == "diff" and divider and kind_of(before) != "diff"
+        return f"{opening}\n{text.lstrip()}" if continued else text
 
 
 def _prompt(brief: Brief, roomy: bool) -> str:

@@ -15,7 +15,8 @@ _THOUGHTS = re.compile(r"<think>.*?(</think>|\Z)", re.DOTALL)
 _OPEN = re.compile(r"\s*(<{3,}\s*(search|original)?|<*\s*search:?)\s*", re.IGNORECASE)
 _DIVIDE = re.compile(r"\s*(={3,}|-{4,})\s*(replace)?\s*=*\s*|\s*replace:\s*", re.IGNORECASE)
 _CLOSE = re.compile(r"\s*(>{3,}.*|```|replace\s*>*)\s*", re.IGNORECASE)
-_FENCED = re.compile(r"```[^\n`]*\n(.*?)(?:^\s*```|\Z)", re.DOTALL | re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*```.*$", re.MULTILINE)
+_KEY = re.compile(r"^[ \t]*([a-z_]+):", re.MULTILINE)
 _ENTRY = re.compile(r"\s*([a-z_]+):(?:\s+(.*))?")
 _ALIKE = 0.85
 
@@ -34,8 +35,8 @@ def apply_patch(parent: Block, patch: str) -> Block:
         for search, replace in _edits(patch):
             text = _edit(text, search, replace)
     else:
-        blocks = [block for block in _FENCED.findall(patch) if block.strip()] or [patch]
-        text = dedent(blocks[0])
+        # Either fence may be missing, so the block is the stretch with the most keys.
+        text = dedent(max(_FENCE.split(patch), key=lambda part: len(before.keys() & _KEY.findall(part))))
     values = parse_yaml(_quoted(text, parent), "the new block")
     if not isinstance(values, dict):
         raise InputError("the reply holds neither an edit nor `key: value` lines.")

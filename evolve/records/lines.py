@@ -24,7 +24,8 @@ def check_header(found: object, kind: str, path: Path) -> None:
     version = found.get("version")
     if not isinstance(version, int) or version > VERSION:
         raise InputError(
-            f"{path} has format version {version}, and this release reads up to {VERSION}. Upgrade vqa-evolve."
+            f"{path} has format version {version}, and this release reads up to {VERSION}. "
+            "Upgrade vqa-evolve."
         )
 
 

@@ -25,7 +25,7 @@ class ProbVote(Block):
     prior_removal: float = Field(ge=0, le=1)
     """How much of the letter prior to take out of each view."""
     letter_prior: tuple[float, ...] = ()
-    """The model's liking for A, B, ... in log units. A study learns it on the pool when it is first needed."""
+    """The model's liking for A, B, ... in log units. A study learns it on the pool when first needed."""
 
     async def decide(self, question: Question, ask: Ask) -> Decision:
         movable, options = question.movable, as_given(question)

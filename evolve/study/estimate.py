@@ -73,7 +73,8 @@ def estimate_study(study: str | Path | StudyFile, out: str | Path) -> Estimate:
 
 
 async def _time(prepared: Prepared, parts: Parts, calls: int) -> tuple[int, float | None, bool]:
-    study, times = prepared.study, []
+    study = prepared.study
+    times: list[float] = []
     if study.settings.answerer.serve and not study.settings.answerer.url:
         log.warning("No time is given: a dry run starts no server.")
         return 0, None, False

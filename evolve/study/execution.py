@@ -19,7 +19,7 @@ class NoValidProposal(RunError):
 
 
 async def execute(job: Job, bench: Bench) -> None:
-    """Budgets are scored while the search goes on, which keeps the answerer busy while the proposer writes."""
+    """Budgets are scored while the search goes on, so the answerer has work while the proposer writes."""
     run, plan = job.run, job.plan
     progressed = asyncio.Condition()
 

@@ -22,6 +22,7 @@ from evolve.models.settings import SIMULATED
 from evolve.records.claim import read_pulse
 from evolve.records.facts import Part
 from evolve.records.folder import Folder, ItemRecord, StudyRecord
+from evolve.records.lines import read_lines
 from evolve.study.settings import StudyFile
 
 _PARTS: tuple[Part, ...] = ("pool", "holdout", "test")
@@ -134,8 +135,8 @@ def _binding_record(study: StudyFile, folder: Folder) -> StudyRecord | None:
         return None
     record = folder.record()
     for run in folder.path.glob("runs/*/seed-*"):
-        journal, pulse = run / "journal.jsonl", read_pulse(run)
-        if (pulse and pulse.alive and not pulse.mine) or (journal.exists() and journal.stat().st_size > 200):
+        pulse = read_pulse(run)
+        if (pulse and pulse.alive and not pulse.mine) or any(read_lines(run / "journal.jsonl", "journal")):
             return record
     return record if (folder.path / "slurm").exists() else None
 

@@ -11,6 +11,7 @@ from evolve.rules.block import Block
 from evolve.study.bench import Bench
 
 _CALLS = 6
+_CASES = 24
 
 
 class _NotLogged(Exception):
@@ -28,12 +29,13 @@ async def recheck(bench: Bench, starts: list[Block], complete: Ask, tolerance: f
     for start in starts:
         if len(logged) >= _CALLS:
             break
-        for case in bench.parts.mini(_CALLS):
+        for case in bench.parts.mini(_CASES):
             try:
                 await bench.scorer.score(start, [case], recall)
             except _NotLogged:
                 continue
-    calls = list(logged)[:_CALLS]
+    # The least sure replies: any good model gives the same answer to an easy question.
+    calls = sorted(logged, key=lambda call: max(logged[call].logprobs or [0]))[:_CALLS]
     if not calls:
         return
     replies = await together(_again(complete, call) for call in calls)
@@ -41,8 +43,8 @@ async def recheck(bench: Bench, starts: list[Block], complete: Ask, tolerance: f
     # Replies in text are the same or not, and batching alone can flip a close one.
     if drift > (tolerance if logged[calls[0]].logprobs else max(tolerance, 0.4)):
         raise InputError(
-            f"The answerer is not the model that this study began with: asked {len(calls)} logged calls again, "
-            f"its replies differ by {drift:.2f} on average, and `tolerance` is {tolerance:g}. "
+            f"The answerer is not the model that this study began with: asked {len(calls)} logged calls "
+            f"again, its replies differ by {drift:.2f} on average, and `tolerance` is {tolerance:g}. "
             "Serve the same weights in the same way, or use a new --out folder."
         )
 

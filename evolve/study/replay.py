@@ -190,7 +190,7 @@ def _check_inputs(study: Study, data: DataSource | str | Path | None) -> bool:
 
 def _check_split(study: Study) -> None:
     items = [_item(record) for record in study.items.values()]
-    split = read_split(study.folder.split_file, items)
+    split = read_split(study.folder.split_file, items, used_only=True)
     part_of = {id_: part for part in PARTS for id_ in split.part(part)}
     if moved := [id_ for id_, record in study.items.items() if part_of.get(id_) != record.part]:
         raise InputError(

@@ -82,7 +82,7 @@ class StudySettings(Settings):
     """For `evolve launch`."""
     max_calls: int | None = Field(None, ge=1)
     """Stop, resumably, after this many new answerer calls in one command."""
-    tolerance: float = Field(0.1, ge=0, le=1)
+    tolerance: float = Field(0.15, ge=0, le=1)
     """On resuming, how far the answerer's probabilities may lie from the logged ones, on average."""
     name: str | None = None
     """The report's title. Left out: the study file's name."""

@@ -47,8 +47,8 @@ class Status:
                 else f"  best {run.best:.1%}  {run.calls:,} calls  {run.invalid} invalid"
             )
             lines.append(
-                f"{f'{run.strategy}/seed-{run.seed}':{width}}  {run.state:8} wave {run.wave}/{run.waves}{best}"
-                + (f"  on {run.host}" if run.state == "running" else "")
+                f"{f'{run.strategy}/seed-{run.seed}':{width}}  {run.state:8} "
+                f"wave {run.wave}/{run.waves}{best}" + (f"  on {run.host}" if run.state == "running" else "")
             )
         lines += [f"error: {error}" for error in dict.fromkeys(run.error for run in self.runs if run.error)]
         finished = sum(run.state == "done" for run in self.runs)

@@ -1,0 +1,68 @@
+import pytest
+
+from evolve.data.yamlfile import dump_yaml
+from evolve.errors import InputError
+from evolve.proposers.patches import apply_patch
+from evolve.rules.strategies import load_strategy
+
+PARENT = load_strategy("order_vote")
+WHOLE = dump_yaml(PARENT.plain())
+
+
+def diff(old, new):
+    return f"<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE"
+
+
+def changes(patch):
+    return {k: v for k, v in apply_patch(PARENT, patch).plain().items() if v != PARENT.plain()[k]}
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        diff("views: 2", "views: 3"),
+        diff("  views:  2 ", "  views: 3").replace("\n", "\r\n"),
+        f"<think>{diff('views: 2', 'views: 5')}</think>Here:\n```diff\n{diff('views: 2', 'views: 3')}\n```\nDone.",
+        "<<<< search\nviews: 2\n====\nviews: 3",
+        "<<<<<<< SEARCH\nviews: 2\n=======\nviews: 3\n=======\nviews: 4",
+        diff("views: seven", "views: 3"),
+        diff("views: 2", "views: 3") + "\n" + diff("views: 2", "views: 3"),
+        diff(WHOLE, WHOLE.replace("views: 2", "views: 3")),
+        "Better:\n```yaml\n" + WHOLE.replace("views: 2", "views: 3") + "```\nIt has more views.",
+        "\n" + WHOLE.replace("views: 2", "views: 3") + "```\nWhy: more views.",
+        "```\n" + WHOLE.replace("views: 2", "views: 3").replace("rule: order_vote\n", ""),
+    ],
+)
+def test_slips_of_form_are_forgiven(patch):
+    assert changes(patch) == {"views": 3}
+
+
+def test_part_of_a_line_can_be_replaced():
+    assert changes(diff("the best option", "the likeliest option")) == {
+        "instructions": "Reply with the letter of the likeliest option."
+    }
+
+
+@pytest.mark.parametrize("text", ["Final answer:", "Check frame #2 first", "{n}: look", "Hint: <image> {x}"])
+def test_unquoted_wording_stays_whole(text):
+    assert changes(diff('prefix: "Answer:"', f"prefix: {text}")) == {"prefix": text}
+
+
+@pytest.mark.parametrize(
+    ("patch", "message"),
+    [
+        (diff("tie breaker is early", "x"), "nearest lines are: tie_break: earlier"),
+        (diff("views: 2", "views: 99"), "views: .*less than or equal to 8"),
+        (diff("views: 2", "view: 3"), "did you mean 'views'"),
+        (diff("views: 2", ""), "'views' is missing"),
+        (diff("metadata: []", "metadata: [keyword]"), "'metadata' may not change"),
+        (diff("views: 2", "views: !!python/object/apply:os.getcwd []"), "new block"),
+        ("<<<<<<< SEARCH\nviews: 2", "line of ======="),
+        ("```yaml\nrule: order_vote\nviews: 3\n```", "'instructions' is missing"),
+        ("I would add more views.", "neither an edit nor"),
+        ("", "neither an edit nor"),
+    ],
+)
+def test_a_bad_patch_is_an_error_for_the_proposer_and_never_filled_with_defaults(patch, message):
+    with pytest.raises(InputError, match=message):
+        apply_patch(PARENT, patch)
