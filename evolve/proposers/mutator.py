@@ -1,6 +1,7 @@
 """A proposer that needs no model: settings from the rule's schema, wording from a phrase bank."""
 
 import re
+from collections.abc import Set
 from functools import cache
 from pathlib import Path
 from random import Random
@@ -36,12 +37,17 @@ class Mutator:
     async def propose(self, brief: Brief) -> str:
         request = brief.request
         rng = stream(request.seed, request.wave, request.island, f"mutation {len(brief.failures)}")
-        child = brief.parent
-        for _ in range(_TRIES):
-            child = mutate(brief.parent, rng)
-            if child.hash() not in brief.tried:
-                break
-        return dump_yaml(child.plain())
+        return dump_yaml(new_mutant(brief.parent, rng, brief.tried).plain())
+
+
+def new_mutant(parent: Block, rng: Random, tried: Set[str]) -> Block:
+    """Where no new one turns up it gives a repeat, which the caller's check then refuses."""
+    child = parent
+    for _ in range(_TRIES):
+        child = mutate(parent, rng)
+        if child.hash() not in tried:
+            break
+    return child
 
 
 def mutate(block: Block, rng: Random) -> Block:

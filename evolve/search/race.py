@@ -54,7 +54,7 @@ class Race:
             self._running = sorted([*free, *filter(self._has_a_chance, paying[: ceil(_KEPT * len(paying))])])
 
     def _same_views(self, entrant: int) -> bool:
-        """It only decides otherwise on the best strategy's views, which are logged, so stopping saves little."""
+        """It only decides otherwise on the best strategy's logged views, so stopping it saves little."""
         pairs = list(zip(self.outcomes[entrant], self._best, strict=False))
         return any(best.margin is not None for _, best in pairs) and all(
             own.margin == best.margin and own.calls <= best.calls for own, best in pairs

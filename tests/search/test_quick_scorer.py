@@ -1,0 +1,75 @@
+"""The benchmarks' array scorer is held to the real scorer, rules and simulator."""
+
+import asyncio
+import importlib
+from pathlib import Path
+
+import pytest
+
+from evolve.data.picture import Picture
+from evolve.evaluation.scoring import Scorer
+from evolve.models.simulator import Simulator
+from evolve.rules.strategies import complete_block, load_strategy
+from evolve.search.settings import SearchSettings
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "analysis")
+    return importlib.import_module("quick_scorer")
+
+
+def world(name):
+    return importlib.import_module("landscapes").landscape(name, 7)
+
+
+def simulator(land):
+    return Simulator(list(importlib.import_module("landscapes").items().values()), land)
+
+
+async def one_picture(item):
+    return (Picture("0", b""),)
+
+
+@pytest.mark.parametrize(
+    ("name", "positions", "views", "tie_break"),
+    [
+        ("noisy", "balanced", 8, "first_view"),
+        ("lure", "published", 2, "earlier"),
+        ("rich", "balanced", 3, "later"),
+        ("confidence", "balanced", 4, "confident"),
+    ],
+)
+def test_outcomes_equal_those_of_the_real_path(quick, name, positions, views, tie_break):
+    land, cases = world(name), quick.parts(positions).mini(60)
+    said = " ".join(list(land.effects or land.confidence)[:3])
+    block = complete_block({"rule": "order_vote", "views": views, "tie_break": tie_break, "system": said}, "")
+    real = asyncio.run(Scorer(one_picture).score(block, cases, simulator(land).complete))
+    ours = quick.QuickScorer(land).outcomes(block, cases)
+    assert [(o.id, o.prediction, o.correct, o.calls) for o in ours] == [
+        (o.id, o.prediction, o.correct, o.calls) for o in real
+    ]
+    assert [o.margin for o in ours] == pytest.approx([o.margin for o in real], abs=2e-4)
+    assert [o.confidence for o in ours] == pytest.approx([o.confidence for o in real], abs=2e-4)
+
+
+@pytest.mark.parametrize(("rule", "protocol"), [("order_vote", "fast"), ("fixed", "paper")])
+def test_a_search_takes_the_same_course_and_calls_on_either(quick, rule, protocol):
+    land, start, settings = world("rich"), load_strategy(rule), SearchSettings(mini=64).under(protocol)
+    bench = quick.bench_for(Scorer(one_picture), settings, simulator(land).complete)
+    real = quick.run_search(bench, start, settings, land.seed, 15)
+    found = quick.evolve(land, start, settings, 15)
+    assert [(c.hash, c.status) for c in found.run.candidates] == [(c.hash, c.status) for c in real.candidates]
+    assert found.search_calls == real.usage(3)[0].calls
+
+
+def test_true_accuracy_is_what_the_simulator_gives_on_average(quick):
+    land = world("rich")
+    block = complete_block({"rule": "order_vote", "system": " ".join(list(land.effects)[:4])}, "")
+    for positions in ("balanced", "published"):
+        cases = [case for part in ("pool", "holdout", "test") for case in quick.parts(positions).cases(part)]
+        scorers = [quick.QuickScorer(land.model_copy(update={"seed": seed})) for seed in range(4)]
+        right = [outcome.correct for scorer in scorers for outcome in scorer.outcomes(block, cases)]
+        assert quick.true_accuracy(land, block, positions) == pytest.approx(
+            100 * sum(right) / len(right), abs=1.5
+        )
