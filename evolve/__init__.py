@@ -22,7 +22,11 @@ _HOMES = {
     "replay_study": "study.replay",
     "study_status": "study.status",
     "write_report": "report.write",
-    # For data that needs a column mapping.
+    "fetch_study": "cluster.fetch",
+    "serve_study": "cluster.serve",
+    "launch_study": "cluster.launch",
+    # For reading data.
+    "read_items": "data.reader",
     "DataSource": "data.source",
     # For writing a rule.
     "Block": "rules.block",

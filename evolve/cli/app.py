@@ -44,7 +44,7 @@ def _main(
 def command(
     name: str, parent: typer.Typer = app, **groups: Callable[..., Any]
 ) -> Callable[[Command], Command]:
-    """Register a command. Each of `groups` lends its parameters, and its result fills the one it is named for."""
+    """Register a command. Each of `groups` lends its parameters, and fills the one it is named for."""
 
     def register(function: Command) -> Command:
         lent = {target: signature(group).parameters for target, group in groups.items()}

@@ -161,7 +161,7 @@ def _figures(cases: list[Case], marks: Marks) -> Audit:
         agreement=fmean(agreed) if agreed else None,
         calibration_error=gaps / sum(b["items"] for b in bins) if bins else None,
         calibration=bins,
-        effects=effects_of(items, marks.outcomes, letter),
+        effects=effects_of(marks.block, items, marks.outcomes, letter),
         items=len(items),
         calls=marks.usage.calls,
         unanswered=sum(outcome.prediction is None for outcome in published),

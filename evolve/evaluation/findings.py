@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from evolve.data.items import Item
 from evolve.evaluation.scoring import Outcomes
+from evolve.rules.block import Block
+from evolve.rules.order_vote import Voting
 from evolve.stats.paired import paired
 
 
@@ -43,9 +45,9 @@ _WORDS = {
         "The tie-break does worse there than a neutral one",
     ),
     "real_gain": (
-        "On balanced positions the further calls bring a real gain",
-        "On balanced positions the further calls show no real gain",
-        "On balanced positions the further calls do harm",
+        "On balanced positions it has a real gain over a single view",
+        "On balanced positions it shows no real gain over a single view",
+        "On balanced positions it does worse than a single view",
     ),
     "positions": (
         "Part of the published score comes from where the gold answers stand",
@@ -79,32 +81,40 @@ def neutral_scores(items: Sequence[Item], outcomes: Outcomes) -> list[float]:
     ]
 
 
-def effects_of(items: Sequence[Item], passes: Mapping[str, Outcomes], commonest: str) -> dict[str, Effect]:
-    def effect(a: Mapping[str, float], b: Mapping[str, float]) -> Effect:
-        on = [item for item in items if item.id in b]
-        found = paired([a[i.id] for i in on], [b[i.id] for i in on], [i.group for i in on])
+def effects_of(
+    block: Block, items: Sequence[Item], passes: Mapping[str, Outcomes], commonest: str
+) -> dict[str, Effect]:
+    def effect(a: Sequence[float], b: Sequence[float], on: Sequence[Item] = items) -> Effect:
+        found = paired(a, b, [item.group for item in on])
         return Effect(found.delta, found.ci, found.p)
 
-    def first_view(name: str) -> dict[str, float]:
-        return {i.id: o.votes[:1] == i.answer for i, o in zip(items, passes[name], strict=True)}
-
-    right = {name: {o.id: float(o.correct) for o in outcomes} for name, outcomes in passes.items()}
+    right = {name: [float(outcome.correct) for outcome in outcomes] for name, outcomes in passes.items()}
     published, balanced = right["published"], right["balanced"]
-    effects = {"over_majority": effect(published, {i.id: i.answer == commonest for i in items})}
+    effects = {"over_majority": effect(published, [item.answer == commonest for item in items])}
     if any(outcome.calls > 1 and outcome.votes for outcome in passes["published"]):
-        neutral = dict(zip(published, neutral_scores(items, passes["published"]), strict=True))
-        effects["apparent_gain"] = effect(published, first_view("published"))
+        effects["apparent_gain"] = effect(published, _one_view(items, passes["published"], first=True))
         if any(outcome.tied for outcome in passes["published"]):
-            effects["tie_break"] = effect(published, neutral)
-        effects["real_gain"] = effect(balanced, first_view("balanced"))
+            effects["tie_break"] = effect(published, neutral_scores(items, passes["published"]))
+        # On balanced positions a positional tie-break is a coin, and which view came first is luck.
+        # Both are averaged out, except where the first view decides whether there are others.
+        whole = neutral_scores(items, passes["balanced"]) if block.breaks_ties_by_position else balanced
+        single = _one_view(items, passes["balanced"], first=not isinstance(block, Voting))
+        effects["real_gain"] = effect(whole, single)
     effects["positions"] = effect(published, balanced)
     if any(item.images for item in items):
         effects["images"] = effect(balanced, right["blind"])
-        effects["text_alone"] = effect(right["blind"], {i.id: 1 / len(i.options) for i in items})
-    if "shuffled" in right:
-        effects["frame_order"] = effect(balanced, right["shuffled"])
-        effects["later_frames"] = effect(balanced, right["single"])
+        effects["text_alone"] = effect(right["blind"], [1 / len(item.options) for item in items])
+    if several := [index for index, item in enumerate(items) if len(item.images) > 1]:
+        on, all_frames = [items[index] for index in several], [balanced[index] for index in several]
+        effects["frame_order"] = effect(all_frames, right["shuffled"], on)
+        effects["later_frames"] = effect(all_frames, right["single"], on)
     return effects
+
+
+def _one_view(items: Sequence[Item], outcomes: Outcomes, *, first: bool) -> list[float]:
+    """Each item's score from its first view, or from one of its views drawn at random."""
+    votes = [outcome.votes[:1] if first else outcome.votes for outcome in outcomes]
+    return [picks.count(item.answer) / max(1, len(picks)) for item, picks in zip(items, votes, strict=True)]
 
 
 def sentences(effects: Mapping[str, Effect]) -> list[str]:
@@ -118,6 +128,8 @@ def sentences(effects: Mapping[str, Effect]) -> list[str]:
 
 def _verdict(effects: Mapping[str, Effect]) -> str | None:
     apparent, tie, real = (effects.get(name) for name in ("apparent_gain", "tie_break", "real_gain"))
-    if apparent and tie and real and apparent.sign == tie.sign == 1 and real.sign < 1:
-        return "So the apparent gain comes from the tie-break meeting skewed gold letters, not from the vote."
-    return None
+    if not (apparent and tie and real and apparent.sign == tie.sign == 1):
+        return None
+    if real.sign == 1:
+        return "So part of the apparent gain is real, and part is the tie-break meeting skewed gold letters."
+    return "So the apparent gain comes from the tie-break meeting skewed gold letters, not from the vote."

@@ -22,7 +22,8 @@ def changes(patch):
     [
         diff("views: 2", "views: 3"),
         diff("  views:  2 ", "  views: 3").replace("\n", "\r\n"),
-        f"<think>{diff('views: 2', 'views: 5')}</think>Here:\n```diff\n{diff('views: 2', 'views: 3')}\n```\nDone.",
+        f"<think>{diff('views: 2', 'views: 5')}</think>"
+        f"Here:\n```diff\n{diff('views: 2', 'views: 3')}\n```\nDone.",
         "<<<< search\nviews: 2\n====\nviews: 3",
         "<<<<<<< SEARCH\nviews: 2\n=======\nviews: 3\n=======\nviews: 4",
         diff("views: seven", "views: 3"),

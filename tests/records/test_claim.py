@@ -17,7 +17,8 @@ def pulse_from_another_node(folder):
 
 
 def test_a_live_owner_blocks_and_a_killed_one_does_not(tmp_path):
-    code = "import sys, pathlib, evolve.records.claim as c; k = c.Claim(pathlib.Path(sys.argv[1])); print(); input()"
+    code = "import sys, pathlib, evolve.records.claim as c;"
+    code += "held = c.Claim(pathlib.Path(sys.argv[1])); print(); input()"
     with subprocess.Popen([sys.executable, "-uc", code, tmp_path], stdin=-1, stdout=-1) as owner:
         owner.stdout.readline()
         with pytest.raises(RunError, match=f"process {owner.pid} .* already writing"):

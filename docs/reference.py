@@ -1,0 +1,93 @@
+"""Writes reference.md from the models that validate the files. `make reference` runs it."""
+
+import inspect
+import json
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from pydantic import BaseModel
+
+import evolve
+from evolve.data.images import ImagePrep
+from evolve.data.source import DataSource
+from evolve.data.split import SplitSettings
+from evolve.models.landscape import Landscape
+from evolve.models.serving import Serving
+from evolve.models.settings import ModelSettings
+from evolve.rules.block import Block
+from evolve.rules.strategies import RULES, load_strategy
+from evolve.search.settings import SearchSettings
+from evolve.study.settings import ReportSettings, StrategyEntry, StudySettings
+from evolve.study.slurm_settings import SlurmSettings
+
+SECTIONS = {
+    "Top level": StudySettings,
+    "`data`": DataSource,
+    "`split`": SplitSettings,
+    "`answerer` and `proposer`": ModelSettings,
+    "`serve`, in a model": Serving,
+    "`landscape`, in a model": Landscape,
+    "An entry of `strategies`": StrategyEntry,
+    "`search`": SearchSettings,
+    "`images`": ImagePrep,
+    "`report`": ReportSettings,
+    "`slurm`": SlurmSettings,
+}
+
+
+def shown(value):
+    if isinstance(value, tuple) and value and isinstance(value[0], StrategyEntry):
+        value = [entry.use for entry in value]
+    if isinstance(value, BaseModel) or value in (None, (), {}):
+        return ""
+    return f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+def table(model, values, heading, skip=()):
+    paper = SearchSettings().under("paper") if model is SearchSettings else None
+    lines = [f"| Key | {heading} | Meaning |", "|---|---|---|"]
+    for key, field in model.model_fields.items():
+        if key in skip:
+            continue
+        default = values.get(key, field.get_default(call_default_factory=True))
+        value = "required" if field.is_required() and key not in values else shown(default)
+        if paper and getattr(paper, key) != default:
+            value += f"; `paper`: {shown(getattr(paper, key)) or 'none'}"
+        meaning = " ".join((field.description or "").split())
+        if get_origin(field.annotation) is Literal:
+            meaning += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
+        lines.append(f"| `{key}` | {value} | {meaning.replace('|', '&#124;')} |")
+    return "\n".join(lines)
+
+
+def page():
+    parts = ["# Reference", "Generated from the code by `make reference`.", "## Study file"]
+    for title, model in SECTIONS.items():
+        parts += [f"### {title}", table(model, {}, "Default")]
+    parts += [
+        "## Strategy file",
+        "### Every rule",
+        table(Block, dict(load_strategy("fixed"), rule=None), "Start"),
+    ]
+    for name, rule in RULES.items():
+        parts += [f"### `{name}`", inspect.getdoc(rule)]
+        if rule.model_fields.keys() != Block.model_fields.keys():
+            parts.append(table(rule, dict(load_strategy(name)), "Start", skip=Block.model_fields))
+    parts += ["## Python", "These names of the `evolve` package are the whole public API."]
+    for name in evolve.__all__:
+        found = getattr(evolve, name)
+        if inspect.isfunction(found):
+            signature = inspect.signature(found)
+            bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+            parts += [f"### `{name}{inspect.Signature(bare)}`", inspect.getdoc(found)]
+        elif inspect.isclass(found):
+            parts += [f"### `{name}`", inspect.getdoc(found)]
+    parts += [
+        "### `Ask` and `Wording`",
+        "Types for writing a rule: see [Strategies](strategies.md#adding-a-rule).",
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    Path(__file__).with_suffix(".md").write_text(page())

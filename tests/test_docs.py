@@ -1,0 +1,38 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from evolve.data.yamlfile import parse_yaml
+from evolve.rules.strategies import complete_block
+from evolve.study.settings import StudySettings
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_reference_is_current():
+    page = runpy.run_path(str(ROOT / "docs/reference.py"))["page"]()
+    assert page == (ROOT / "docs/reference.md").read_text(), "run `make reference`"
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_examples_of_a_study_and_a_strategy_are_valid():
+    def example(name):
+        return parse_yaml(re.search(r"```yaml\n(.*?)```", (ROOT / name).read_text(), re.DOTALL)[1], name)
+
+    assert StudySettings.parse(example("docs/studies.md"), "docs").budgets == (50, 100)
+    assert complete_block(example("docs/strategies.md"), "docs").views == 4
