@@ -10,7 +10,7 @@ from evolve.cluster.jobs import snapshot, snapshot_file
 from evolve.cluster.pins import pinned
 from evolve.cluster.scripts import job_names, report_script, task_script
 from evolve.data.files import write_whole
-from evolve.errors import EvolveError, RunError
+from evolve.errors import EvolveError, InputError, RunError
 from evolve.records.folder import Folder
 from evolve.study.advice import advise
 from evolve.study.freeze import Prepared, freeze, prepare
@@ -38,6 +38,8 @@ def launch_study(study: str | Path | StudyFile, out: str | Path, *, dry_run: boo
     With `dry_run`, check the inputs and return the scripts, but write and submit nothing.
     """
     given, out = load_study(study), Path(out).resolve()
+    if "\\" in str(out):
+        raise InputError(f"Slurm cannot write logs under {out}. Choose an --out with no backslash.")
     if not dry_run:
         _require_idle(out)
     prepared = prepare(pinned(given, out), out)
@@ -87,14 +89,14 @@ def _planned(prepared: Prepared) -> Launch:
 
 
 def _submitted(launch: Launch) -> Launch:
-    folder = launch.logs.parent
-    array = launch.task_script and slurm.submit(launch.task_script, folder)
+    array = launch.task_script and slurm.submit(launch.task_script, launch.logs, "task-%A-%a.log")
     after = [f"--dependency=afterany:{array}"] if array else []
     try:
-        return replace(launch, array_job=array, report_job=slurm.submit(launch.report_script, folder, *after))
+        last = slurm.submit(launch.report_script, launch.logs, "report-%j.log", *after)
     except EvolveError as error:
         if array:
             slurm.cancel(array)
         raise type(error)(
             f"{error} This was the last job (`slurm.report_options`); nothing is queued."
         ) from None
+    return replace(launch, array_job=array, report_job=last)

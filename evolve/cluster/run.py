@@ -8,6 +8,7 @@ from evolve.cluster.layout import wanted
 from evolve.cluster.pins import pinned
 from evolve.cluster.serve import Served, serving
 from evolve.evaluation.progress import Progress, Watcher
+from evolve.study import estimate
 from evolve.study.runner import StudyResult, finish_study, search_study
 from evolve.study.settings import StudyFile, load_study
 
@@ -26,6 +27,11 @@ def run_study(
     """
     search_served(pinned(load_study(study), out).capped(max_calls), out, progress=progress)
     return finish_study(out)
+
+
+def estimate_study(study: str | Path | StudyFile, out: str | Path) -> estimate.Estimate:
+    """Check a study's inputs and estimate its cost. It times a small sample of calls and writes nothing."""
+    return estimate.estimate_study(pinned(load_study(study), out), out)
 
 
 def search_served(

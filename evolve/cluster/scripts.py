@@ -46,10 +46,9 @@ def job_names(out: Path) -> tuple[str, str]:
 
 def task_script(study: StudyFile, out: Path, tasks: list[int], count: int) -> str:
     slurm, gpus = study.settings.slurm, _gpus(study)
-    options = {
+    options: dict[str, object] = {
         "job-name": job_names(out)[0],
         "array": _ranges(tasks) + (f"%{slurm.at_once}" if slurm.at_once else ""),
-        "output": "logs/task-%A-%a.log",
         "gres": ":".join(filter(None, ["gpu", slurm.gpu_type, str(gpus)])) if gpus else None,
         "cpus-per-task": slurm.cpus,
         "mem": slurm.memory,
@@ -63,9 +62,8 @@ def task_script(study: StudyFile, out: Path, tasks: list[int], count: int) -> st
 
 def report_script(study: StudyFile, out: Path) -> str:
     slurm = study.settings.slurm
-    options = {
+    options: dict[str, object] = {
         "job-name": job_names(out)[1],
-        "output": "logs/report-%j.log",
         "mem": slurm.memory or "4G",
         "time": min(30, slurm.seconds // 60),
     }
@@ -85,15 +83,15 @@ def _gpus(study: StudyFile) -> int:
     return max([int(in_process), *(gpu + 1 for berth in berths for gpu in berth.gpus)])
 
 
-def _head(study: StudyFile, options: dict[str, str | int | None], more: tuple[str, ...]) -> list[str]:
+def _head(study: StudyFile, own: dict[str, object], more: tuple[str, ...]) -> list[str]:
     slurm = study.settings.slurm
-    options = options | {"partition": slurm.partition, "account": slurm.account, "nodes": 1, "ntasks": 1}
+    options = own | {"partition": slurm.partition, "account": slurm.account, "nodes": 1, "ntasks": 1}
     if any(option.startswith("--mem-per-") for option in more):
         options["mem"] = None
-    own = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    ours = [f"--{name}={value}" for name, value in options.items() if value is not None]
     # sbatch splits these lines itself, and of two equal options takes the later.
     quoted = [re.sub(r"=(.*[ #].*)", r'="\1"', option, count=1) for option in more]
-    flags = [*own, "--requeue", "--open-mode=append", *quoted]
+    flags = [*ours, "--requeue", "--open-mode=append", *quoted]
     return ["#!/bin/bash", *(f"#SBATCH {flag}" for flag in flags), ""]
 
 

@@ -10,9 +10,11 @@ from evolve.errors import InputError, RunError
 _UNREACHABLE = re.compile("Unable to contact|timed out|temporarily", re.IGNORECASE)
 
 
-def submit(script: str, folder: Path, *options: str) -> str:
+def submit(script: str, logs: Path, log_name: str, *options: str) -> str:
     """The new job's id. The script goes in on stdin, so that its set-up lines are stored nowhere."""
-    printed = _ask(["sbatch", "--parsable", *options], script, folder)
+    # Slurm expands % anywhere in the path, the working directory included.
+    output = f"--output={str(logs).replace('%', '%%')}/{log_name}"
+    printed = _ask(["sbatch", "--parsable", output, *options], script)
     if found := re.findall(r"^(\d+)(?:;\S+)?$", printed, re.MULTILINE):
         return str(found[-1])
     raise RunError(f"sbatch gave no job id ({printed.strip()!r:.200}). Look at `squeue` before trying again.")
@@ -28,9 +30,9 @@ def cancel(job: str) -> None:
     _ask(["scancel", job])
 
 
-def _ask(command: list[str], given: str = "", folder: Path | None = None) -> str:
+def _ask(command: list[str], given: str = "") -> str:
     try:
-        done = subprocess.run(command, input=given, cwd=folder, capture_output=True, text=True, check=False)
+        done = subprocess.run(command, input=given, capture_output=True, text=True, check=False)
     except FileNotFoundError:
         raise InputError(
             f"There is no `{command[0]}` here. Launch from a Slurm login node, or use `evolve run`."

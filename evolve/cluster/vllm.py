@@ -70,6 +70,8 @@ def environment(berth: Berth, program: str, visible: list[str] | None, key: str 
     env = {"VLLM_NO_USAGE_STATS": "1", "PYTHONUNBUFFERED": "1", **os.environ, **berth.serving.env}
     # The engine's own sockets otherwise listen on the node's outer address.
     env.setdefault("VLLM_HOST_IP", "127.0.0.1")
+    if sys.platform == "linux":
+        env.setdefault("GLOO_SOCKET_IFNAME", "lo")
     # vLLM compiles kernels with tools from its own environment, which may not be the active one.
     env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), str(Path(program).parent)])
     env["CUDA_VISIBLE_DEVICES"] = ",".join(visible[gpu] if visible else str(gpu) for gpu in berth.gpus)

@@ -3,6 +3,7 @@ import pytest
 
 from evolve.cluster.fetch import fetch_study
 from evolve.cluster.pins import pinned
+from evolve.cluster.run import estimate_study
 from evolve.errors import InputError, RunError
 from evolve.study.freeze import freeze, prepare
 from evolve.study.settings import load_study
@@ -58,6 +59,14 @@ def test_fetching_later_does_not_lock_a_begun_study_out(home, write_study, hub):
     assert pinned(study, out).settings.answerer.revision == OLD
     (out / "slurm").mkdir()
     assert prepare(pinned(study, out), out).bound
+
+
+def test_a_dry_run_accepts_a_folder_begun_at_the_fetched_commit(home, write_study, hub):
+    study, out = load_study(write_study(answerer=MODEL)), home / "out"
+    fetch_study(study)
+    freeze(prepare(pinned(study), out))
+    (out / "slurm").mkdir()
+    assert estimate_study(study, out).runs == 1
 
 
 def test_pytorch_files_are_taken_only_where_there_is_nothing_else(write_study, hub, tmp_path):

@@ -86,7 +86,8 @@ def test_queued_jobs_ignore_later_edits_and_equal_a_local_run(home, write_study,
     search_served(load_study(study), home / "local")
     launch = launch_study(study, out)
     assert (launch.array_job, launch.report_job) == ("101", "102")
-    assert calls(queue) == ["sbatch --parsable", "sbatch --parsable --dependency=afterany:101"]
+    start = f"sbatch --parsable --output={home.parent}/it's a $(study) 5%%a/out/slurm/logs"
+    assert calls(queue) == [f"{start}/task-%A-%a.log", f"{start}/report-%j.log --dependency=afterany:101"]
     for name in ("study.yaml", "mine.yaml", "parts.json"):
         (home / name).write_text("spoilt")
 
