@@ -17,7 +17,7 @@ _HOMES = {
     "audit": "evaluation.audit",
     "compare": "evaluation.compare",
     "init_study": "study.init",
-    "estimate_study": "study.estimate",
+    "estimate_study": "cluster.run",
     "run_study": "cluster.run",
     "replay_study": "study.replay",
     "study_status": "study.status",

@@ -60,7 +60,7 @@ def finished(result: "StudyResult") -> Output:
 
 
 def _estimate(study: Path, out: Path) -> Output:
-    from evolve.study.estimate import estimate_study
+    from evolve.cluster.run import estimate_study
 
     found = estimate_study(study, out)
     text = f"{'[simulated] ' * found.simulated}{found.runs} runs to do: about {found.calls:,} answerer calls"

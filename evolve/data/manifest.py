@@ -86,7 +86,9 @@ def _load(path: Path) -> dict[str, Any]:
         return dict(pairs)
 
     if not path.is_file():
-        raise InputError(f"There is no split file {path}. Check the path, or make one with `evolve split`.")
+        raise InputError(
+            f"There is no split file {path}. Check the path, fetch it, or make one with `evolve split`."
+        )
     try:
         found = json.loads(read_text(path), object_pairs_hook=without_repeats)
     except (ValueError, RecursionError) as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
+from types import NoneType, UnionType
 from typing import Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -37,6 +38,8 @@ class Settings(BaseModel):
                 fix = f"did you mean {near[0]!r}?" if near else f"the keys are {', '.join(cls.model_fields)}"
                 raise ValueError(f"unknown key {name!r}; {fix}")
             kind = cls.model_fields[name].annotation
+            if get_origin(kind) is UnionType and get_args(kind)[1:] == (NoneType,):
+                kind = get_args(kind)[0]
             if get_origin(kind) is Literal and isinstance(value, str) and value not in get_args(kind):
                 values[name] = value.lower() if value.lower() in get_args(kind) else value
             elif (

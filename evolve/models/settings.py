@@ -43,6 +43,13 @@ class ModelSettings(Settings):
     def _one_or_many(cls, given: Any) -> Any:
         return () if given is None else (given,) if isinstance(given, str) else given
 
+    @field_validator("serve", mode="before")
+    @classmethod
+    def _bare_heading(cls, given: Any) -> Any:
+        if given is None:
+            raise ValueError("it is empty; write `serve: true` to start vLLM, or delete the line")
+        return given
+
     @field_validator("url")
     @classmethod
     def _web_addresses(cls, urls: tuple[str, ...]) -> tuple[str, ...]:

@@ -105,7 +105,7 @@ def _evolution(contrasts: Sequence[Contrast]) -> Answer:
     if not contrasts:
         return Answer(question, "Evolution was not tested: these results are for budget 0, the start.")
     if all(map(_unmoved, contrasts)):
-        return Answer(question, "Evolution changed nothing: every run kept its starting strategy.")
+        return Answer(question, "Evolution changed nothing: at this budget, every run kept its start.")
     return _effect(question, "Evolution", contrasts)
 
 
