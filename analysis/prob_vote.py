@@ -2,6 +2,7 @@
 
 The real rules decide, and each call is answered with the logits recorded for that order of the options. Only
 rotations were recorded, so a rotation stands in for the vote's reversed view; all three are tried.
+Each item is put in all four of its rotations, which balances gold as `fast` does, and then only as published.
 
 python analysis/prob_vote.py FOLDER    with items.jsonl, and a file of logits for each model
 """
@@ -42,30 +43,39 @@ def whole_items(rows):
             yield LETTERS.index(first["answer"]), dict(zip(orders, turns, strict=True))
 
 
-async def answer(block, orders, logits, step):
-    """The choice and the calls. The reversed order is answered from the rotation by `step`."""
+async def answer(block, step, first, orders, logits):
+    """The option chosen and the calls, when the rule gets the options in the order `first`."""
     calls = []
 
     async def ask(call):
-        lines = call.messages[-1].parts[-1].splitlines()
-        asked = tuple(int(line[3:]) for line in lines[1:5])
-        shown = tuple((option + step) % 4 for option in range(4)) if asked == (3, 2, 1, 0) else asked
+        asked = tuple(int(line[3:]) for line in call.messages[-1].parts[-1].splitlines()[1:5])
+        shown = first[step:] + first[:step] if asked == first[::-1] else asked
         calls.append(asked)
         logprobs = log_softmax(logits[orders[shown]]["logits"][:4])
         return Reply("", tuple(float(logprobs[shown.index(option)]) for option in asked))
 
-    decision = await block.decide(Question("", ("0", "1", "2", "3"), (), {}, (0, 1, 2, 3)), ask)
-    return decision.choice, len(calls)
+    decision = await block.decide(Question("", tuple(map(str, first)), (), {}, (0, 1, 2, 3)), ask)
+    return first[decision.choice], len(calls)
 
 
-async def measure(block, step, items, models):
-    """(models, items, [right, calls])."""
-    table = np.zeros((len(models), len(items), 2))
-    for row, logits in zip(table, models.values(), strict=True):
-        for cell, (gold, orders) in zip(row, items, strict=True):
-            choice, calls = await answer(block, orders, logits, step)
-            cell[:] = 100 * (choice == gold), calls
-    return table
+async def measure(table, block, step, items, models):
+    for model, logits in enumerate(models.values()):
+        for item, (gold, orders) in enumerate(items):
+            for turn, first in enumerate(orders):
+                choice, calls = await answer(block, step, first, orders, logits)
+                table[model, item, turn] = 100 * (choice == gold), calls
+
+
+def show(tables):
+    """Each table is (models, items, [right, calls]). Intervals are paired, over items."""
+    for name, table in tables.items():
+        right, calls = table.mean(1).T
+        leads = (tables["prob_vote"] - table)[:, :, 0].mean(0)
+        margin = t_quantile(len(leads) - 1, 0.05) * leads.std(ddof=1) / len(leads) ** 0.5
+        print(
+            f"  {name:31}{''.join(f'{share:7.2f}' for share in right)}{right.mean():9.2f}{calls.mean():7.2f}"
+            f"   {leads.mean():+.2f} [{leads.mean() - margin:+.2f}, {leads.mean() + margin:+.2f}]"
+        )
 
 
 def main():
@@ -78,16 +88,14 @@ def main():
     entrants = {"prob_vote": (load_strategy("prob_vote"), 0), "one call": (load_strategy("fixed"), 0)}
     entrants |= {f"vote, rotation by {step}": (load_strategy("order_vote"), step) for step in (1, 2, 3)}
     entrants["vote by 2, ties by probability"] = confident, 2
-    tables = {name: asyncio.run(measure(*entrant, items, models)) for name, entrant in entrants.items()}
+    tables = {name: np.zeros((len(models), len(items), 4, 2)) for name in entrants}
+    for name, (block, step) in entrants.items():
+        asyncio.run(measure(tables[name], block, step, items, models))
     print(f"{len(items)} items. Accuracy of {', '.join(models)}; their mean; calls; the lead of prob_vote")
-    for name, table in tables.items():
-        right, calls = table.mean(1).T
-        leads = (tables["prob_vote"] - table)[:, :, 0].mean(0)
-        margin = t_quantile(len(leads) - 1, 0.05) * leads.std(ddof=1) / len(leads) ** 0.5
-        print(
-            f"{name:31}{''.join(f'{share:7.2f}' for share in right)}{right.mean():9.2f}{calls.mean():7.2f}   "
-            f"{leads.mean():+.2f} [{leads.mean() - margin:+.2f}, {leads.mean() + margin:+.2f}]"
-        )
+    print("Balanced gold")
+    show({name: table.mean(2) for name, table in tables.items()})
+    print(f"As published, with gold on A to D {np.bincount([gold for gold, _ in items])} times")
+    show({name: table[:, :, 0] for name, table in tables.items()})
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def row(name, table):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rule", choices=["order_vote", "fixed"], default="order_vote")
-    parser.add_argument("--seeds", type=int, default=40)
+    parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--landscapes", nargs="+", choices=list(PHRASES), default=list(PHRASES))
     given = parser.parse_args()
     start = load_strategy(given.rule)
