@@ -15,6 +15,7 @@ from evolve.errors import InputError
 
 # Only plain raster formats: some of Pillow's other readers start outside programs.
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "JPEG2000", "PPM")
+_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 _TOO_LARGE = f"over the limit of {MAX_IMAGE_PIXELS:,} pixels. Scale it down."
 
 # The limit here is the lower one, and is an error.
@@ -27,7 +28,8 @@ def decode(data: bytes, name: str, *, max_side: int, background: str, rough: boo
         image = _open(data, name)
         if rough:
             image.draft(None, (max_side // 2, max_side // 2))
-        image = _eight_bit(ImageOps.exif_transpose(image))
+        negative = image.format == "TIFF" and image.getexif().get(_PHOTOMETRIC) == _WHITE_IS_ZERO
+        image = _eight_bit(ImageOps.exif_transpose(image), negative)
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, background), image.convert("RGBA"))
         image = image.convert("RGB")
@@ -60,7 +62,7 @@ def _open(data: bytes, name: str) -> Image.Image:
     return image
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
+def _eight_bit(image: Image.Image, negative: bool) -> Image.Image:
     """Pillow clips deep greys at 255, so stretch the image's own range over the 8 bits instead."""
     if not image.mode.startswith(("I", "F")):
         return image
@@ -68,7 +70,12 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     finite = values[np.isfinite(values)]
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
     values = np.nan_to_num(values, nan=low, posinf=high, neginf=low)
-    return Image.fromarray(np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8))
+    grey = np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8)
+    # Pillow turns a negative round by itself only up to 8 bits.
+    shown = Image.fromarray(255 - grey if negative else grey)
+    if (clear := image.info.get("transparency")) is not None:
+        shown.putalpha(Image.fromarray(values != clear))
+    return shown
 
 
 @contextmanager

@@ -33,6 +33,12 @@ def test_deep_greys_stay_distinct(kind, dtype):
     assert shown(data)[0, :, 0].tolist() == [0, 64, 255]
 
 
+def test_deep_greys_keep_their_polarity_and_transparency():
+    image = Image.fromarray(np.array([[0, 1000, 4000]], "<u2"))
+    assert shown(saved(image, "tiff", tiffinfo={262: 0}))[0, :, 0].tolist() == [255, 191, 0]
+    assert shown(saved(image, transparency=0))[0, :, 0].tolist() == [255, 64, 255]
+
+
 def test_transparency_is_laid_on_the_background():
     data = saved(Image.new("RGBA", (1, 1), (9, 9, 9, 0)))
     assert shown(data).tolist() == [[[255, 255, 255]]]
