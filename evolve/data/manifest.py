@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 PARTS = ("pool", "holdout", "test")
 FORMAT = "vqa-evolve/split"
 VERSION = 1
+_MARK = re.compile(r"[0-9a-f]{8} [0-9a-f]{8}")
 _PAPER_NAMES = {"evolution_pool": "pool", "selection_holdout": "holdout", "independent_final_test": "test"}
 
 
@@ -105,7 +107,9 @@ def _check_format(manifest: Mapping[str, Any], path: Path) -> None:
     if manifest["format"] != FORMAT:
         raise InputError(f"{path} has the format {manifest['format']!r}. Give a file from `evolve split`.")
     version = manifest.get("version")
-    if not isinstance(version, int) or version > VERSION:
+    if not re.fullmatch(r"[0-9]{1,9}(\.0)?", str(version)):
+        raise InputError(f"{path}: its version is {version!r:.60}, not a whole number. Restore the file.")
+    if float(str(version)) > VERSION:
         raise InputError(
             f"{path} has format version {version}, and this release reads up to {VERSION}. "
             "Upgrade vqa-evolve."
@@ -143,7 +147,7 @@ def _check_overlap(split: Split, path: Path) -> None:
 
 def _check_fingerprint(stored: Any, split: Split, path: Path, used_only: bool) -> None:
     old = stored.get("items") if isinstance(stored, dict) else None
-    if not isinstance(old, dict) or not all(isinstance(mark, str) for mark in old.values()):
+    if not isinstance(old, dict) or not all(_MARK.fullmatch(str(mark)) for mark in old.values()):
         raise InputError(f"{path}: the fingerprint is damaged. Restore the file.")
     new = split.marks
     both = old.keys() & new.keys()

@@ -50,6 +50,16 @@ def test_a_mismatch_says_what_changed(frozen, items, message):
         read_split(frozen, items)
 
 
+def test_damage_to_the_manifest_is_not_blamed_on_the_data_or_the_release(frozen, save):
+    manifest = json.loads(frozen.read_text())
+    assert read_split(save(manifest | {"version": "1"}), ITEMS) == SPLIT
+    with pytest.raises(InputError, match="not a whole number"):
+        read_split(save(manifest | {"version": None}), ITEMS)
+    manifest["fingerprint"]["items"]["0"] += "x"
+    with pytest.raises(InputError, match="fingerprint is damaged"):
+        read_split(save(manifest), ITEMS)
+
+
 def test_swapping_parts_by_hand_is_noticed(frozen, save):
     manifest = json.loads(frozen.read_text())
     manifest["splits"] |= {"pool": PARTS["test"], "test": PARTS["pool"]}
