@@ -47,6 +47,8 @@ def as_text(value: Any, what: str, *, exact: bool = False) -> str:
         return ""
     if hasattr(value, "isoformat"):
         raise BadCell(f"{what} is stored as a date or time ({value}). Format the cell as text and retype it.")
+    if holds_image(value):
+        raise BadCell(f"{what} is itself an image. Move it to the image columns, and write <image N> here.")
     if not isinstance(value, str):
         raise BadCell(
             f"{what} must be text, not {value!r:.60}. Mend it, or name another column with --column."
@@ -87,7 +89,9 @@ def _literal(node: ast.expr | None, text: str) -> Any:
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return node.value
     if isinstance(node, ast.Constant | ast.UnaryOp | ast.Name):
-        return ast.get_source_segment(text, node)
+        written = ast.get_source_segment(text, node)
+        # Without quotes, these are how Python and pandas print an empty place.
+        return None if written in ("None", "nan") else written
     raise ValueError("not a literal")
 
 

@@ -35,8 +35,10 @@ _FRAME = re.compile(r"(?:image|img|frame)_?(?:path|file)?_?(\d{1,4})(?:_path|_fi
 _REVEALING = re.compile(
     r"(?:^|_)(?:reasoning|reasons?|rationales?|explanations?|exp|solutions?|justification|cot|thoughts?|lecture"
     r"|answers?|answerkey|gold|correct|truth|gt|response)(?:_|$)|^(?:labels?|target)(?:_text|_name|_idx)?$"
+    # Names such as `reasoningChain` arrive in lower case, with no breaks between their words.
+    r"|reasoning|rationale|explanation|justification|groundtruth|(?:correct|gold)answer|answer(?:text|\d)"
 )
-_A_KIND = re.compile(r"_(?:type|kind|category|format|level)$")
+_A_KIND = re.compile(r"_?(?:type|kind|category|format|level)$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +59,18 @@ class Columns:
 
 
 def known_names(names: Sequence[str], mapping: Mapping[str, str]) -> int:
-    """How many roles `names` would fill: the mark of a header row."""
+    """How much `names` looks like a header row, by the roles that it would fill."""
     keys = [column_key(name) for name in names if len(name) < 100]
     given = {column_key(name) for names in mapping.values() for name in names.split(",")}
-    return sum(bool(named(role, keys)) for role in _NAMES) + len(given.intersection(keys))
+    roles = {role for role in _NAMES if named(role, keys)}
+    # Options such as "image" and "patient" must not make a question's row outrank the header.
+    needed = len(_NAMES) if {"question", "answer"} <= roles else 0
+    return len(roles) + needed + len(given.intersection(keys))
+
+
+def reveals_answer(name: str) -> bool:
+    key = column_key(name)
+    return bool(_REVEALING.search(key)) and not _A_KIND.search(key)
 
 
 def named(role: str, keys: Sequence[str]) -> list[str]:
@@ -88,9 +98,7 @@ def find_columns(rows: Sequence[Row], mapping: Mapping[str, str], where: str) ->
         roles[role] = roles[role] if filled.intersection(roles[role]) else ()
     used = {key for role, names in roles.items() if role != "group" for key in names}
     rest = [key for key in keys if key not in used]
-    revealing = [
-        k for k in rest if _REVEALING.search(k) and not _A_KIND.search(k) and k not in roles["group"]
-    ]
+    revealing = [key for key in rest if reveals_answer(key) and key not in roles["group"]]
     roles["hidden"] = (*roles.get("hidden", ()), *revealing)
     metadata = tuple(key for key in rest if key not in revealing)
     return Columns(**roles, metadata=metadata, groups_stated=own or "group" in mapping)
@@ -159,7 +167,7 @@ def _image_columns(keys: list[str], names: list[str], rows: Sequence[Row], where
         return (*first, *(key for _, key in frames))
     embedded = where_true(holds_image)
     by_name = [key for key in names if key in embedded] or [k for k in names if not k.endswith("id")]
-    by_value = embedded or where_true(_names_image)
+    by_value = embedded or where_true(names_image)
     if len(by_value) > 1 and not by_name:
         raise InputError(
             f"{where}: several columns hold images. Name those to show, in order, "
@@ -168,9 +176,9 @@ def _image_columns(keys: list[str], names: list[str], rows: Sequence[Row], where
     return tuple((by_name or by_value or names)[:1])
 
 
-def _names_image(value: object) -> bool:
+def names_image(value: object) -> bool:
     if isinstance(value, list):
-        return any(map(_names_image, value))
+        return any(map(names_image, value))
     return (
         isinstance(value, str)
         and "://" not in value

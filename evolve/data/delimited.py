@@ -57,6 +57,13 @@ def _lines(path: Path, separator: str, *, quotes: bool) -> Iterator[Line]:
         start = 1
         try:
             for cells in reader:
+                if reader.line_num > start and _swallows_rows(cells, separator):
+                    doubt = (
+                        f"{path}, lines {start} to {reader.line_num}: a quoted cell seems to hold whole rows"
+                    )
+                    if separator == "\t":
+                        raise _BadQuote(f'{doubt}. Write a `"` inside a cell as `""`, and quote that cell.')
+                    log.warning('%s, and they are read as one. Check for a stray `"`.', doubt)
                 yield start, cells
                 start = reader.line_num + 1
         except csv.Error as error:
@@ -64,6 +71,12 @@ def _lines(path: Path, separator: str, *, quotes: bool) -> Iterator[Line]:
                 f"{path}, line {start}: a quoted cell does not end as it should ({error}). "
                 'Close it, and write a `"` inside it as `""`.'
             ) from None
+
+
+def _swallows_rows(cells: Sequence[str], separator: str) -> bool:
+    """Whether each line of a record has a whole row's cells, as when two stray quotes pair up."""
+    lines = filter(None, separator.join(cells).split("\n"))
+    return len(cells) > 1 and all(line.count(separator) == len(cells) - 1 for line in lines)
 
 
 def grid_rows(lines: Iterable[Line], where: str, mapping: Mapping[str, str]) -> list[Row]:

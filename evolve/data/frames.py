@@ -13,6 +13,7 @@ from evolve.data.limits import MAX_IMAGES_PER_ITEM
 from evolve.data.refs import IMAGE_SUFFIXES, EmbeddedImage, FileImage, find_image
 
 _PLACEHOLDER = re.compile(r"<image[ _]?([0-9]{1,4})>", re.IGNORECASE)
+_NUMBERED_COLUMN = re.compile(r"image_?([0-9]{1,3})")
 _PATH_KEYS = ("bytes", "path", "image_path", "image", "file_name", "filename", "file", "src", "url")
 _BETWEEN_NAMES = re.compile(
     "(?:" + "|".join(f"(?<={re.escape(suffix)})" for suffix in IMAGE_SUFFIXES) + r")\s*[,;|\n]\s*",
@@ -26,6 +27,10 @@ class ImageFinder:
     def __init__(self, rows: Sequence[Row], columns: Columns, folders: list[Path]) -> None:
         self._columns, self._folders = columns.images, folders
         self._files: dict[str, FileImage] = {}
+        self._gaps = _gaps(columns.images)
+        texts = (str(row.cells.get(key)) for row in rows for key in (*columns.question, *columns.options))
+        # The number by which the text calls a row's first image.
+        self.first = 0 if any(int(n) == 0 for text in texts for n in _PLACEHOLDER.findall(text)) else 1
         # To save space, a row may give the id of the row that holds its image.
         self._by_id = {
             str(row.cells.get(columns.id[0])).strip(): cell
@@ -35,10 +40,20 @@ class ImageFinder:
 
     def slots(self, row: Row) -> list[ImageRef | None]:
         """The row's images by the numbers that its text uses; None where a column is empty."""
-        found = [slot for key in self._columns for slot in self._slots(row.cells.get(key))]
+        found: list[ImageRef | None] = []
+        for key in self._columns:
+            found += [None] * self._gaps.get(key, 0) + self._slots(row.cells.get(key))
         if (total := sum(slot is not None for slot in found)) > MAX_IMAGES_PER_ITEM:
             raise BadCell(f"{total:,} images, over the limit of {MAX_IMAGES_PER_ITEM}. Remove some.")
         return found
+
+    def as_placeholders(self, options: list[str], images: list[ImageRef]) -> tuple[list[str], list[ImageRef]]:
+        """Where every option is an image's path, each stands for that image, which joins the item's own."""
+        if not all(text.lower().endswith(IMAGE_SUFFIXES) for text in options):
+            return options, images
+        files = [self._file(text) for text in options]
+        images = [*images, *(file for file in dict.fromkeys(files) if file not in images)]
+        return [f"<image {images.index(file) + 1}>" for file in files], images
 
     def _slots(self, value: Any) -> list[ImageRef | None]:
         value = unpacked(value)
@@ -61,9 +76,17 @@ class ImageFinder:
         return self._files[written]
 
 
-def numbered(texts: list[str], slots: Sequence[ImageRef | None]) -> list[str]:
+def _gaps(keys: Sequence[str]) -> dict[str, int]:
+    """How many numbers are skipped before each of `image_1`, `image_3`, ...: empty columns get left out."""
+    numbers = [int(found[1]) for key in keys if (found := _NUMBERED_COLUMN.fullmatch(key))]
+    if not numbers or len(numbers) < len(keys) or numbers != sorted(numbers) or numbers[0] > 1:
+        return {}
+    return {key: n - before - 1 for key, n, before in zip(keys[1:], numbers[1:], numbers, strict=False)}
+
+
+def numbered(texts: list[str], slots: Sequence[ImageRef | None], first: int) -> list[str]:
     """`texts` with each placeholder as `<image N>`, N counting only the images that are there."""
-    there = [slot for slot, image in enumerate(slots, 1) if image is not None]
+    there = [slot for slot, image in enumerate(slots, first) if image is not None]
     if not there:
         return texts
     if not any(map(_PLACEHOLDER.search, texts)):
@@ -76,7 +99,12 @@ def numbered(texts: list[str], slots: Sequence[ImageRef | None]) -> list[str]:
         slot = int(found[1])
         if slot in there:
             return f"<image {there.index(slot) + 1}>"
-        if 0 < slot < there[-1]:
+        if first == 0 and slot > there[-1]:
+            raise BadCell(
+                f"the text names {found[0]}, past the last image where, as in this set, the first is "
+                "<image 0>. Number the placeholders from 1 in every row."
+            )
+        if first <= slot < there[-1]:
             raise BadCell(f"the text names {found[0]}, but that image is empty. Add it, or mend the text.")
         return found[0]
 

@@ -7,8 +7,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
-from evolve.data.cells import Row, is_blank
-from evolve.data.columns import Columns, find_columns, named
+from evolve.data.cells import Row, holds_image, is_blank
+from evolve.data.columns import Columns, find_columns, named, names_image
 from evolve.data.frames import ImageFinder
 from evolve.data.hub import cached_revision, hub_files
 from evolve.data.items import ImageRef, Item
@@ -138,6 +138,15 @@ def _without_gold_copies(items: list[Item], columns: Columns, where: str) -> lis
     return [replace(i, metadata={k: v for k, v in i.metadata.items() if k not in copies}) for i in items]
 
 
+def _unused_images(rows: Sequence[Row], columns: Columns, source: DataSource) -> list[str]:
+    if "images" in source.columns:
+        return []
+    # Beside embedded images, a column of file names only says where they came from.
+    embedded = any(holds_image(row.cells.get(key)) for row in rows for key in columns.images)
+    is_image = holds_image if embedded else lambda cell: holds_image(cell) or names_image(cell)
+    return [key for key in columns.metadata if any(is_image(row.cells.get(key)) for row in rows)]
+
+
 def _assumptions(rows: Sequence[Row], columns: Columns, source: DataSource) -> dict[str, str]:
     found = {}
     if not columns.id and "id" not in source.columns:
@@ -147,6 +156,11 @@ def _assumptions(rows: Sequence[Row], columns: Columns, source: DataSource) -> d
     if columns.question and not columns.images and "images" not in source.columns:
         found["no_images"] = (
             "no image column, so questions are text alone. Name one with --column images=NAME."
+        )
+    if left := _unused_images(rows, columns, source):
+        found["unused_images"] = (
+            f"the images in {some(left)} are not shown. "
+            f"Name the columns to show, in order, as in --column images={','.join((*left, *columns.images))}."
         )
     unused = named("group", columns.metadata)
     if unused and not columns.group and "group" not in source.columns:

@@ -8,7 +8,7 @@ from typing import Any
 
 from evolve.data.cells import BadCell, Row, as_text, holds_image, is_blank
 from evolve.data.choices import listed_options, read_options, without_options
-from evolve.data.columns import Columns
+from evolve.data.columns import Columns, reveals_answer
 from evolve.data.frames import ImageFinder, numbered
 from evolve.data.gold import Gold, as_letter, gold_letter, read_gold, ways_to_read, written_gold
 from evolve.data.items import Item
@@ -94,10 +94,11 @@ def _draft(row: Row, name: str, columns: Columns, finder: ImageFinder, lettered:
     gold = read_gold(
         written_gold(row.cells.get(columns.answer[0]), options) if columns.answer else "", options
     )
-    context = _joined(row, columns.context, "\n", "the context")
+    context = without_options(_joined(row, columns.context, "\n", "the context"), options)
     question = f"{context}\n{without_options(question, options)}".strip()
     slots = finder.slots(row)
-    question, *texts = numbered([question, *options.values()], slots)
+    question, *texts = numbered([question, *options.values()], slots, finder.first)
+    texts, images = finder.as_placeholders(texts, [image for image in slots if image is not None])
     metadata = {key: _metadata(row.cells.get(key), key) for key in columns.metadata}
     item = Item(
         id=name,
@@ -105,7 +106,7 @@ def _draft(row: Row, name: str, columns: Columns, finder: ImageFinder, lettered:
         question=question,
         options=tuple(texts),
         letters="".join(options),
-        images=tuple(image for image in slots if image is not None),
+        images=tuple(images),
         metadata={key: text for key, text in metadata.items() if text},
     )
     return item, gold
@@ -123,9 +124,15 @@ def _without_choices(item: Item, written: str, lettered: bool) -> Item:
     return replace(item, answer=written)
 
 
+def _without_answers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_answers(inner) for key, inner in value.items() if not reveals_answer(key)}
+    return list(map(_without_answers, value)) if isinstance(value, list) else value
+
+
 def _metadata(value: Any, key: str) -> str:
     if is_blank(value) or holds_image(value):
         return ""
     if isinstance(value, list | dict):
-        value = json.dumps(value, ensure_ascii=False, default=str)
+        value = json.dumps(_without_answers(value), ensure_ascii=False, default=str)
     return as_text(str(value), f"the column {key}")

@@ -70,6 +70,20 @@ def test_a_broken_file_names_its_cause(tmp_path, text, cause):
         read_items(tmp_path / "d.txt")
 
 
+def test_two_stray_quotes_do_not_join_rows_in_silence(tmp_path, caplog):
+    text = 'id,question,A,B,answer\n1,"Ring,x,y,A\n2,Over 5",x,y,B\n'
+    (tmp_path / "d.tsv").write_text(text.replace(",", "\t"))
+    assert [item.question for item in read_items(tmp_path / "d.tsv")] == ['"Ring', 'Over 5"']
+    (tmp_path / "d.csv").write_text(text)
+    read_items(tmp_path / "d.csv")
+    assert "d.csv, lines 2 to 3: a quoted cell seems to hold whole rows" in caplog.text
+
+
+def test_options_that_sound_like_columns_are_no_header(tmp_path):
+    (tmp_path / "d.csv").write_text("question,A,B,C,answer\nOne?,x,y,z,A\nTwo?,image,patient,label,B\n")
+    assert [item.question for item in read_items(tmp_path / "d.csv")] == ["One?", "Two?"]
+
+
 def test_a_workbook_reads_as_it_is_shown(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes"])

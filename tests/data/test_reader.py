@@ -27,7 +27,13 @@ def read(tmp_path):
         (["A large effusion", "A small effusion"], ("A large effusion", "A small effusion")),
         (["A. fumigatus", "C. albicans"], ("A. fumigatus", "C. albicans")),
         (["A. x", "(B) y", "c: z"], ("x", "y", "z")),
-        ("['x, y', \"it's\", None, 1.50]", ("x, y", "it's", "None", "1.50")),
+        ("['x, y', \"it's\", None, 1.50]", ("x, y", "it's", "1.50")),
+        ("['None', 'nan', nan]", ("None", "nan")),
+        (["A:B ratio", "B:C ratio"], ("A:B ratio", "B:C ratio")),
+        (["(a) and (b)", "(b) and (c)"], ("(a) and (b)", "(b) and (c)")),
+        (["A\u3001x", "B\uff0ey"], ("x", "y")),
+        ("A. x\ngoes on\nB. y", ("x goes on", "y")),
+        ({"A": "B. cereus", "B": "A. niger"}, ("B. cereus", "A. niger")),
         ("['x' 'y'\n 'z']", ("x", "y", "z")),
         (["5\xa0mm", "x"], ("5 mm", "x")),
         ("[['x', 'y']]", ("x", "y")),
@@ -80,6 +86,9 @@ def test_the_column_settles_whether_a_letter_is_an_options_text(read):
         ({"options": [], "answer": "liver"}, "open question"),
         ({"options": ["one"]}, "only one option"),
         ({"options": "x, y"}, "cannot tell the options apart"),
+        ({"options": "[x; y]"}, "cannot tell the options apart"),
+        ({"options": ["B. x", "A. y"]}, "a label or a place"),
+        ({"options": ["data:image/png;base64," + "A" * 40, "x"]}, "option A is itself an image"),
         ({"options": list("x" * 27)}, "limit of 26"),
         ({"id": "q1"}, "duplicate id: line 1"),
         ({"question": " "}, "no question"),
@@ -112,11 +121,66 @@ def test_gold_stays_with_its_text_past_an_empty_column(read):
         "\nA. cyst\nB. mass\nC. gas\n",
         " Options: a) Cyst, b) Mass, or c) Gas.",
         "\nOptions:\n- cyst\n- mass\n- gas",
+        "\n**A.** cyst\n**B.** mass\n**C.** gas",
+        "\nA - cyst\nB - mass\nC - gas",
+        "\nOption A: cyst\nOption B: mass\nOption C: gas",
+        "\nA\u3001cyst\nB\u3001mass\nC\u3001gas",
+        " (A) cyst (B) mass and (C) gas",
+        " Options: ['cyst', 'mass', 'gas']",
+        " Choices: cyst, mass, gas",
         "\n1. cyst\n2. mass\n3. gas",
     ],
 )
 def test_options_repeated_in_the_question_are_removed(read, listing):
     assert read({"question": "A cyst, a mass or gas?" + listing})[0].question == "A cyst, a mass or gas?"
+
+
+def test_options_repeated_in_the_context_are_removed(read):
+    base = {"question": "Which?", "options": ["cyst", "mass"], "answer": "B"}
+    assert read({"hint": "Look.\nA. cyst\nB. mass"}, base=base)[0].question == "Look.\nWhich?"
+
+
+def test_a_longer_list_in_the_question_stays_whole(read):
+    question = "Which?\nA. cyst\nB. mass\nC. gas\nD. bone"
+    assert read({"question": question})[0].question == question
+
+
+def test_a_gold_position_keeps_its_text_past_a_skipped_number(read):
+    (item,) = read({"options": {"1": "x", "3": "y", "4": "z"}, "answer": 3}, answer_base=1)
+    assert item.options[item.gold] == "y"
+
+
+def test_options_that_are_image_paths_are_shown_as_images(read):
+    (item,) = read({"options": ["a.png", "b.png"], "answer": "b.png", "images": ["q.png", "b.png"]})
+    assert [ref.written for ref in item.images] == ["q.png", "b.png", "a.png"]
+    assert (item.options, item.answer) == (("<image 3>", "<image 2>"), "B")
+
+
+def test_placeholders_keep_their_images_past_an_absent_column(read):
+    base = {"options": ["x", "y"], "answer": "A", "image_1": "a.png", "image_3": "c.png", "image_4": "d.png"}
+    assert read({"question": "See <image 3>."}, base=base)[0].question == "See <image 2>."
+
+
+def test_placeholders_may_count_from_zero_if_every_row_does(read):
+    base = ROW | {"images": ["a.png", "b.png"]}
+    items = read({"question": "<image 1> or <image 0>?"}, {"question": "<image 1>?"}, base=base)
+    assert [item.question for item in items] == ["<image 2> or <image 1>?", "<image 2>?"]
+    with pytest.raises(InputError, match=r"line 2.*past the last image"):
+        read({"question": "<image 0>?"}, {"question": "<image 2>?"}, base=base)
+
+
+def test_a_column_of_images_that_is_not_shown_is_named(read, caplog):
+    base = {"question": "?", "options": ["x", "y"], "answer": "A", "image": "a.png"}
+    read({"image_url": "https://example.org/a.png"}, base=base)
+    assert "not shown" not in caplog.text
+    read({"follow_up": "b.png"}, base=base)
+    assert "the images in follow_up are not shown" in caplog.text
+
+
+def test_a_rationale_is_hidden_under_any_spelling_and_at_any_depth(read):
+    extra = {"reasoningChain": "x", "explanation2": "x", "correctAnswerText": "x", "resolution": "720p"}
+    (item,) = read(extra | {"info": {"Explanation": "x", "site": "eye"}})
+    assert item.metadata == {"resolution": "720p", "info": '{"site": "eye"}'}
 
 
 def test_options_found_only_in_the_question_are_taken_from_it(read):
