@@ -1,5 +1,6 @@
 """What a balanced split is: each value's count in each part, against the part's share of the items."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,10 @@ from typing import Any
 
 from evolve.data.cells import column_key
 from evolve.data.items import Item
+from evolve.data.text import some, spelled_alike
 from evolve.errors import InputError
+
+log = logging.getLogger(__name__)
 
 # The published weights, and how many of a column's commonest values count.
 _PUBLISHED = {"modality": (4.0, 26), "answer": (1.5, 26), "organ": (0.25, 10)}
@@ -42,6 +46,8 @@ def columns_of(items: Sequence[Item], names: Sequence[str] | None) -> list[Colum
         key = name if name in present else known[name]
         weight, limit = _PUBLISHED.get(key.lower(), _OTHER)
         counts = Counter(value for item in items if (value := value_of(item, key)))
+        if alike := spelled_alike(sorted(counts)):
+            log.warning("These values of %s are balanced apart: %s. Spell them alike.", key, some(alike))
         commonest = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:limit]
         columns[key] = Column(key, weight, dict(commonest))
     return [columns[key] for key in sorted(columns)]

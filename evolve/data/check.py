@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 from evolve.data.choices import listed_options
 from evolve.data.images import describe_faults, survey
@@ -15,7 +14,7 @@ from evolve.data.items import Item
 from evolve.data.options import movable
 from evolve.data.reader import read_set
 from evolve.data.source import ROLES, DataSource, as_source
-from evolve.data.text import some
+from evolve.data.text import some, spelled_alike
 
 # A shortcut is reported when it beats guessing by this much accuracy, and by this many standard errors.
 _GAIN, _ERRORS = 0.03, 3
@@ -153,19 +152,19 @@ def _huge(sizes: Counter[str]) -> Iterator[Problem]:
 
 
 def _spellings(items: Sequence[Item]) -> Iterator[Problem]:
-    spellings: dict[str, list[str]] = {}
-    for group in dict.fromkeys(item.group for item in items if item.group != item.id):
-        spellings.setdefault("".join(normalize("NFKC", group).casefold().split()), []).append(group)
-    if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
-        message = (
-            f"Groups that differ only in case or spacing count as different: {some(alike)}. Spell them alike."
-        )
+    if alike := spelled_alike(item.group for item in items if item.group != item.id):
+        message = f"Groups that differ only in spelling count as different: {some(alike)}. Spell them alike."
         yield Problem("group_spellings", message)
 
 
 def _names_absent_image(item: Item) -> bool:
     numbers = re.findall(r"<image (\d{1,4})>", " ".join((item.question, *item.options)))
     return any(not 0 < int(number) <= len(item.images) for number in numbers)
+
+
+def _lists_other_options(item: Item) -> bool:
+    listed, count = tuple(listed_options(item.question).values()), len(item.options)
+    return len(listed) == count > 2 or (count > 0 and listed[:count] == item.options)
 
 
 _WORDING: dict[str, tuple[Callable[[Item], bool], str]] = {
@@ -178,7 +177,7 @@ _WORDING: dict[str, tuple[Callable[[Item], bool], str]] = {
         'Options that depend on position (such as "none of the above"), which are never moved',
     ),
     "options_in_question": (
-        lambda item: len(listed_options(item.question)) == len(item.options) > 2,
+        _lists_other_options,
         "A lettered list in the question that differs from the options, and will not follow their order",
     ),
     "absent_image": (_names_absent_image, "A placeholder for an image that the item does not have"),

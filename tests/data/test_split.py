@@ -187,3 +187,8 @@ def test_the_shipped_split_and_a_new_one_beat_the_published_one(real_data, tmp_p
     for path in (tmp_path / "new.json", request.config.rootpath / "splits/medframeqa.json"):
         objective, effective = medframeqa_figures(real_data, path)
         assert objective <= 2 and min(effective) >= 35
+
+
+def test_two_spellings_of_a_balanced_value_are_named(caplog):
+    columns_of([Item(name, name, metadata={"modality": name}) for name in ("CT", "ct", "MRI")], None)
+    assert "modality are balanced apart: 'CT' and 'ct'." in caplog.text
