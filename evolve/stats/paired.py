@@ -63,10 +63,8 @@ def paired(
     units = by_group(first - second, range(totals.items)) if method == "item-bootstrap" else totals
     if len(units.sizes) == 1:
         low, high, p = -1.0, 1.0, 1.0
-    elif method == "jackknife":
-        low, high, p = _jackknife(units, alpha)
     else:
-        low, high, p = _bootstrap(units, alpha, seed)
+        low, high, p = _interval(units, method, alpha, seed)
     ci = (max(-1.0, low), min(1.0, high))
     return Difference(
         totals.mean, ci, p, totals.items, len(totals.sizes), totals.effective_groups, totals.seeds, method
@@ -102,13 +100,11 @@ def _alpha(level: float) -> float:
     return 1 - level
 
 
-def _jackknife(totals: Totals, alpha: float) -> tuple[float, float, float]:
-    spread = jackknife(totals)
-    return _around(totals.mean, replace(spread, groups=max(spread.groups, least_variance(totals))), alpha)
-
-
-def _bootstrap(totals: Totals, alpha: float, seed: int) -> tuple[float, float, float]:
-    low, high, p = percentile(resampled_means(totals, seed), alpha)
+def _interval(totals: Totals, method: str, alpha: float, seed: int) -> tuple[float, float, float]:
+    if method == "jackknife":
+        low, high, p = _around(totals.mean, jackknife(totals), alpha)
+    else:
+        low, high, p = percentile(resampled_means(totals, seed), alpha)
     floor = _around(totals.mean, Spread(least_variance(totals), totals.freedom), alpha)
     return min(low, floor[0]), max(high, floor[1]), max(p, floor[2])
 

@@ -25,12 +25,16 @@ class Spread:
     seeds: float = 0.0
     seed_freedom: float = 1.0
 
+    @property
+    def freedom(self) -> float:
+        """Satterthwaite's, so that few seeds cost only as far as they differ. Seeds never add any."""
+        if not self.seeds:
+            return self.group_freedom
+        unsure = self.groups**2 / self.group_freedom + self.seeds**2 / self.seed_freedom
+        return min(self.group_freedom, (self.groups + self.seeds) ** 2 / unsure)
+
     def margin(self, alpha: float) -> float:
-        # Each source keeps its own t (Banerjee, 1961). Pooled degrees of freedom cover too little
-        # with two or three seeds, which often agree by luck.
-        over_groups = self.groups * t_quantile(self.group_freedom, alpha) ** 2
-        over_seeds = self.seeds * t_quantile(self.seed_freedom, alpha) ** 2 if self.seeds else 0.0
-        return sqrt(over_groups + over_seeds)
+        return sqrt(self.groups + self.seeds) * t_quantile(self.freedom, alpha)
 
     def p(self, delta: float) -> float:
         """The alpha at which the interval around delta just reaches zero."""
@@ -48,11 +52,9 @@ def jackknife(totals: Totals) -> Spread:
     over_groups = float(_leave_one_group_out(average, totals.sizes))
     if totals.seeds == 1:
         return Spread(over_groups, totals.freedom)
-    # Seeds also differ by chance on single items. The group term holds that already, so it comes off here.
-    residuals = totals.sums - average - np.outer(seed_means - totals.mean, totals.sizes)
-    chance = (residuals**2 / (1 - totals.sizes / totals.items)).sum() / totals.items**2 / (totals.seeds - 1)
-    # With few seeds, less comes off: all of it would hide real variation too often (87% coverage for two).
-    over_seeds = max(0.0, float(seed_means.var(ddof=1) - chance * (1 - 2 / totals.seeds))) / totals.seeds
+    # Chance on single items is in both terms. It stays in: few seeds often agree by luck, and taking it
+    # off the second would hide their real variation too often.
+    over_seeds = float(seed_means.var(ddof=1)) / totals.seeds
     return Spread(over_groups, totals.freedom, over_seeds, totals.seeds - 1)
 
 

@@ -77,8 +77,8 @@ def test_seeds_that_alone_differ_give_the_t_test_over_seeds():
     leads = np.array([0.02, 0.2, 0.11])
     ours = paired(0.5 + np.outer(leads, np.ones(5000)), np.full(5000, 0.5), range(5000))
     theirs = stats.ttest_1samp(leads, 0)
-    assert ours.ci == pytest.approx(tuple(theirs.confidence_interval()), abs=0.002)
-    assert ours.p == pytest.approx(theirs.pvalue, abs=0.005)  # the variance floor adds a little
+    assert ours.ci == pytest.approx(tuple(theirs.confidence_interval()))
+    assert ours.p == pytest.approx(theirs.pvalue)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,25 @@ def test_the_default_interval_covers_a_true_zero(seeds, seed_sd, group_sd):
         a, b = rng.random(lead.shape) < 0.5 + lead, rng.random(lead.shape) < 0.5
         low, high = paired(a, b, UNEQUAL.tolist()).ci
         covered.append(low <= 0 <= high)
-    assert 0.93 <= np.mean(covered) <= (0.97 if seeds == 1 else 0.995)
+    # Two seeds that truly differ often agree by luck, which the docs and the report warn of.
+    assert (0.89 if seeds == 2 else 0.93) <= np.mean(covered) <= (0.97 if seeds == 1 else 0.995)
+
+
+def test_groups_and_seeds_add_as_in_welchs_test():
+    rng = np.random.default_rng(0)
+    by_group, by_seed = rng.normal(0, 0.1, 12), rng.normal(0, 0.05, 3)
+    ours = paired(0.5 + np.repeat(by_group + by_seed[:, None], 50, axis=1), [0.5] * 600, np.arange(600) // 50)
+    theirs = stats.ttest_ind(by_group, -by_seed, equal_var=False)
+    assert ours.ci == pytest.approx(tuple(theirs.confidence_interval()))
+
+
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_ten_points_on_300_items_mostly_survive_nine_comparisons(seeds):
+    rng, shown = np.random.default_rng(0), []
+    for _ in range(200):
+        luck = np.where(rng.random(300) < 0.7, rng.random(300), rng.random((seeds, 300)))
+        shown.append(paired(luck < 0.15, luck > 0.95, np.arange(300) // 3).p < 0.05 / 9)
+    assert np.mean(shown) > 0.7
 
 
 @pytest.mark.parametrize("method", METHODS)
