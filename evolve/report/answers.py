@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from evolve.report.contrasts import Contrast, obstacle
+from evolve.report.contrasts import ALPHA, Contrast, obstacle
 from evolve.report.results import Results
 from evolve.report.sheet import Estimate, show
 from evolve.report.words import counted, listing, one_line
@@ -15,13 +15,15 @@ from evolve.stats.power import detectable, effective_groups
 class Answer:
     question: str
     headline: str
+    # The clearest first.
     evidence: tuple[str, ...] = ()
     # Whether the headline asserts a difference.
     claim: bool = False
 
     @property
     def text(self) -> str:
-        return one_line(" ".join([self.headline, *self.evidence]))
+        """Short enough for a terminal."""
+        return one_line(" ".join([self.headline, *self.evidence[:1]]))
 
 
 def answer(study: Results, contrasts: Sequence[Contrast]) -> list[Answer]:
@@ -39,19 +41,20 @@ def _points(estimate: Estimate) -> str:
     return f"{100 * estimate.value:+z.1f} points (95% interval {100 * low:+z.1f} to {100 * high:+z.1f})"
 
 
-def _evidence(contrast: Contrast) -> str:
-    if contrast.question in ("evolution", "budget") and _unmoved(contrast):
+def _sentence(contrast: Contrast) -> str:
+    if contrast.unchanged:
         return f"{contrast.label}, no difference: the same strategy in every seed."
-    equals = "" if contrast.holm < 0.001 else "= "
-    sentence = f"{contrast.label}, {_points(contrast.estimate)}, Holm p {equals}{show(contrast.holm, 'p')}"
-    if contrast.verdict != "unresolved" and contrast.a.study.record.positions == "published":
+    sentence = f"{contrast.label}, {_points(contrast.estimate)}"
+    if not contrast.claimed:
+        return sentence + (": suggestive, but it fails Holm's correction." if contrast.p < ALPHA else ".")
+    sentence += f", Holm p {'' if contrast.holm < 0.001 else '= '}{show(contrast.holm, 'p')}"
+    if contrast.a.study.record.positions == "published":
         sentence += f"; on balanced positions, {_points(contrast.again(positions='balanced'))}"
     return sentence + "."
 
 
-def _unmoved(contrast: Contrast) -> bool:
-    others = [r.start.hash if contrast.b.start else r.selection.hash for r in contrast.b.results]
-    return [result.selection.hash for result in contrast.a.results] == others
+def _evidence(contrasts: Sequence[Contrast]) -> tuple[str, ...]:
+    return tuple(map(_sentence, sorted(contrasts, key=lambda c: (c.unchanged, c.p))))
 
 
 def _proviso(claimed: Sequence[Contrast]) -> str:
@@ -83,28 +86,27 @@ def _rule(study: Results, contrasts: Sequence[Contrast]) -> Answer:
     else:
         headline = "No rule is shown to be better than another."
     # With many rules the table holds the rest.
-    widest = sorted(contrasts, key=lambda c: (c.verdict != "gain", -c.estimate.value))
-    return Answer(question, headline + _proviso(claimed), tuple(map(_evidence, widest[:3])), bool(claimed))
+    return Answer(question, headline + _proviso(claimed), _evidence(contrasts)[:3], bool(claimed))
 
 
 def _effect(question: str, cause: str, contrasts: Sequence[Contrast]) -> Answer:
-    named = {
-        verb: [c.a.strategy for c in contrasts if c.verdict == verdict]
-        for verb, verdict in (("helped", "gain"), ("hurt", "loss"), ("has no shown effect on", "unresolved"))
-    }
-    claimed = [c for c in contrasts if c.verdict != "unresolved"]
+    verbs = {"gain": "helped", "loss": "hurt"}
+    named = {verb: [c.a.strategy for c in contrasts if c.verdict == key] for key, verb in verbs.items()}
+    claimed = [c for c in contrasts if c.claimed]
     if claimed:
         headline = f"{cause} {'; it '.join(f'{verb} {listing(n)}' for verb, n in named.items() if n)}."
+        if rest := [c.a.strategy for c in contrasts if not c.claimed]:
+            headline += f" No effect is shown for {listing(rest)}."
     else:
         headline = f"{cause} is not shown to help or to hurt."
-    return Answer(question, headline + _proviso(claimed), tuple(map(_evidence, contrasts)), bool(claimed))
+    return Answer(question, headline + _proviso(claimed), _evidence(contrasts), bool(claimed))
 
 
 def _evolution(contrasts: Sequence[Contrast]) -> Answer:
     question = "Did evolution help?"
     if not contrasts:
         return Answer(question, "Evolution was not tested: these results are for budget 0, the start.")
-    if all(map(_unmoved, contrasts)):
+    if all(c.unchanged for c in contrasts):
         return Answer(question, "Evolution changed nothing: at this budget, every run kept its start.")
     return _effect(question, "Evolution", contrasts)
 
@@ -114,7 +116,7 @@ def _budget(contrasts: Sequence[Contrast]) -> Answer:
     if not contrasts:
         need = "two finished budgets above 0 that end in different waves"
         return Answer(question, f"More budget was not tested: that takes {need}.")
-    if all(map(_unmoved, contrasts)):
+    if all(c.unchanged for c in contrasts):
         return Answer(question, "More budget changed nothing: no run changed its selection.")
     return _effect(question, "More budget", contrasts)
 
@@ -131,7 +133,7 @@ def across(studies: Sequence[Results], contrasts: Sequence[Contrast]) -> Answer:
         headline = "No study is shown to be better than another."
     else:
         headline = "The studies stand side by side, and are not compared."
-    return Answer("How do the studies compare?", headline, (*map(_evidence, paired), *apart), bool(claimed))
+    return Answer("How do the studies compare?", headline, (*_evidence(paired), *apart), bool(claimed))
 
 
 def sensitivity(study: Results) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from evolve.records.facts import Part, Usage, accuracy
-from evolve.report.contrasts import difference, level
+from evolve.report.contrasts import NO_CHANGE, Side, difference, level
 from evolve.report.results import Result, Results
 from evolve.report.sheet import Cell, Column, Estimate, Spread, Table
 from evolve.report.table import ARM
@@ -33,10 +33,11 @@ class Step:
         return fmean(getattr(result.usage[0] + result.usage[1], measure) for result in self.results)
 
 
-def _gain(study: Results, results: list[Result], part: Part) -> Estimate:
-    if not results[0].generations:
-        return Estimate(0.0, (0.0, 0.0))
-    return difference(study.marks(results, part), study.marks(results, part, start=True), study.groups(part))
+def _gain(a: Side, b: Side, part: Part) -> Estimate:
+    if a.hashes == b.hashes:
+        return NO_CHANGE
+    first, second = (side.study.marks(side.results, part, start=side.start) for side in (a, b))
+    return difference(first, second, a.study.groups(part))
 
 
 def steps(study: Results) -> list[Step]:
@@ -46,18 +47,19 @@ def steps(study: Results) -> list[Step]:
         before = None
         for budget, results in study.ladder(strategy).items():
             holdout, test = study.marks(results, "holdout"), study.marks(results, "test")
+            selected, start = Side(study, results), Side(study, results, start=True)
             step = Step(
                 strategy,
                 budget,
                 results,
                 holdout=level(holdout, on_holdout),
                 test=level(test, on_test),
-                holdout_gain=_gain(study, results, "holdout"),
-                test_gain=_gain(study, results, "test"),
-                increment=None if before is None else difference(test, before, on_test),
+                holdout_gain=_gain(selected, start, "holdout"),
+                test_gain=_gain(selected, start, "test"),
+                increment=None if before is None else _gain(selected, before, "test"),
             )
             found.append(step)
-            before = test
+            before = selected
     return found
 
 

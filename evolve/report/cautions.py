@@ -131,6 +131,12 @@ def _thin(study: Results) -> Iterator[str]:
             f"Only one seed of {listing(alone)} has results. The intervals hold for that run, and leave out "
             "how much another search would differ. Add `seeds`."
         )
+    pairs = [name for name in study.strategies if len(study.at(name)) == 2]
+    if unlike := [name for name in pairs if len({r.selection.hash for r in study.at(name)}) == 2]:
+        yield (
+            f"Only two seeds of {listing(unlike)} have results, which say little about a third: intervals "
+            "are very wide where they differ, and too narrow if they agree by luck. Add `seeds`."
+        )
 
 
 def _test_reused(study: Results) -> Iterator[str]:

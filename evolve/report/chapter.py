@@ -38,7 +38,7 @@ def build_chapter(
     winner = describe_winner(study, study.winner) if study.winner else None
     tables, drawings = _findings(study, by) if study.all else ([], [])
     if contrasts:
-        tables.append(details.contrast_table(contrasts, len(family), study.record.simulated))
+        tables.append(details.contrast_table(contrasts, family, study.record.simulated))
         drawings.append(figures.comparisons(contrasts, study.record.simulated))
     if any(len(run.candidates) > 1 for run in study.study.runs):
         drawings.append(traces.search_traces(study))

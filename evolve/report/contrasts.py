@@ -17,6 +17,8 @@ from evolve.stats.paired import Method, mean_interval, paired
 ALPHA = 0.05
 Question = Literal["rule", "evolution", "budget", "study"]
 Marks = NDArray[np.float64]
+# A strategy against itself differs on no item, seen or unseen.
+NO_CHANGE = Estimate(0.0, (0.0, 0.0))
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Side:
     @property
     def budget(self) -> int:
         return self.results[0].selection.budget
+
+    @property
+    def hashes(self) -> list[str | None]:
+        return [result.start.hash if self.start else result.selection.hash for result in self.results]
 
     def marks(self, positions: Positions | None = None) -> Marks:
         return self.study.marks(self.results, "test", positions, start=self.start)
@@ -51,10 +57,21 @@ class Contrast:
     holm: float = 1.0
 
     @property
-    def verdict(self) -> Literal["gain", "loss", "unresolved"]:
-        if self.holm >= ALPHA:
+    def unchanged(self) -> bool:
+        """Whether the search kept one strategy on both sides, which is known before the test is scored."""
+        return self.question in ("evolution", "budget") and self.a.hashes == self.b.hashes
+
+    @property
+    def verdict(self) -> Literal["gain", "loss", "unresolved", "unchanged"]:
+        if self.unchanged:
+            return "unchanged"
+        if not self.claimed:
             return "unresolved"
         return "gain" if self.estimate.value > 0 else "loss"
+
+    @property
+    def claimed(self) -> bool:
+        return self.holm < ALPHA
 
     @property
     def label(self) -> str:
@@ -68,6 +85,8 @@ class Contrast:
 
     def again(self, *, positions: Positions | None = None, method: Method = "jackknife") -> Estimate:
         """The same difference on other positions, or by another method."""
+        if self.unchanged:
+            return NO_CHANGE
         return difference(
             self.a.marks(positions), self.b.marks(positions), self.a.study.groups("test"), method
         )
@@ -87,8 +106,11 @@ def judge(studies: Sequence[Results]) -> list[Contrast]:
     """Every comparison from which one page may claim something, with Holm's correction over all of them."""
     contrasts = [contrast for study in studies for contrast in _within(study)]
     contrasts += [contrast for a, b in combinations(studies, 2) for contrast in _between(a, b)]
-    adjusted = holm(contrast.p for contrast in contrasts)
-    return [replace(contrast, holm=p) for contrast, p in zip(contrasts, adjusted, strict=True)]
+    # A strategy against itself is no test, and must not raise the bar for the others.
+    adjusted = iter(holm(c.p for c in contrasts if not c.unchanged))
+    return [
+        replace(c, estimate=NO_CHANGE) if c.unchanged else replace(c, holm=next(adjusted)) for c in contrasts
+    ]
 
 
 def _contrast(question: Question, a: Side, b: Side) -> Contrast:

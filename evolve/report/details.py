@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from evolve.errors import InputError
+from evolve.records.facts import Positions
 from evolve.records.folder import ItemRecord
 from evolve.report.budgets import stages
 from evolve.report.contrasts import Contrast, difference, level
@@ -15,6 +16,7 @@ from evolve.report.words import counted, file_names
 
 # Without `by`, this many metadata columns are shown, each with at most this many values.
 _COLUMNS, _VALUES = 4, 12
+_OTHER: dict[Positions, Positions] = {"published": "balanced", "balanced": "published"}
 _BUILT_IN: dict[str, Callable[[ItemRecord], str]] = {
     "image count": lambda item: str(len(item.images)),
     "answer": lambda item: item.answer,
@@ -22,7 +24,8 @@ _BUILT_IN: dict[str, Callable[[ItemRecord], str]] = {
 }
 
 
-def contrast_table(contrasts: Sequence[Contrast], family: int, simulated: bool) -> Table:
+def contrast_table(contrasts: Sequence[Contrast], family: Sequence[Contrast], simulated: bool) -> Table:
+    others = [_OTHER[contrast.a.study.record.positions] for contrast in contrasts]
     columns = [
         Column("Comparison"),
         Column("Seeds", "count"),
@@ -30,22 +33,25 @@ def contrast_table(contrasts: Sequence[Contrast], family: int, simulated: bool) 
         Column("p", "p"),
         Column("Holm p", "p"),
         Column("Verdict"),
+        Column(f"On {others[0] if len(set(others)) == 1 else 'the other'} positions", "points", "interval"),
         Column("Group bootstrap", "points", "interval"),
         Column("Item-level bootstrap (ignores groups)", "points", "interval"),
     ]
     rows: list[list[Cell]] = [
         [
-            *(c.label, len(c.a.results), c.estimate, c.p, c.holm, c.verdict),
+            *(c.label, len(c.a.results), c.estimate, c.p, c.holm, c.verdict, c.again(positions=other)),
             *(c.again(method="bootstrap"), c.again(method="item-bootstrap")),
         ]
-        for c in contrasts
+        for c, other in zip(contrasts, others, strict=True)
     ]
+    tested = sum(not contrast.unchanged for contrast in family)
     note = (
         "Test accuracy of the first minus the second, paired by item and seed. The 95% interval is a "
         "jackknife over groups that counts variation over seeds too. Verdicts follow Holm's correction over "
-        f"the report's {counted(family, 'comparison')}. The item-level bootstrap treats items as "
-        "independent, so it is too narrow where groups differ; it is here for comparison with published "
-        "work and decides nothing."
+        f"the report's {counted(tested, 'comparison')} of strategies that differ. "
+        "Unchanged means that every seed kept the same strategy; another seed might not. "
+        "The item-level bootstrap treats items as independent, so it is too narrow where groups differ; "
+        "it is here for comparison with published work and decides nothing."
     )
     return Table("comparisons", "Paired comparisons", note, columns, rows, simulated)
 

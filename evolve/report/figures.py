@@ -39,13 +39,13 @@ def _from_zero(axes: Axes, most: float) -> None:
 
 
 def comparisons(contrasts: Sequence[Contrast], simulated: bool) -> Drawing:
-    keys = [key("shown after Holm", colour(0), "o", "-"), key("unresolved", INK, "o", "-", hollow=True)]
+    keys = [key("shown after Holm", colour(0), "o", "-"), key("not shown", INK, "o", "-", hollow=True)]
     labels = [shorten(contrast.label, 60) for contrast in contrasts]
     left = 0.4 + 0.075 * max(map(len, labels))
     figure, (axes,) = panels(1, keys, height=0.3 + 0.26 * len(contrasts), left=left)
     axes.axvline(0, color=GREY)
     for row, contrast in enumerate(contrasts):
-        shade, face = (INK, "white") if contrast.verdict == "unresolved" else (colour(0), colour(0))
+        shade, face = (colour(0), colour(0)) if contrast.claimed else (INK, "white")
         axes.plot([100 * end for end in contrast.estimate.ci], [row, row], color=shade)
         axes.plot(100 * contrast.estimate.value, row, "o", color=shade, markerfacecolor=face)
     axes.set_yticks(range(len(labels)), labels)

@@ -27,7 +27,7 @@ from evolve.report.words import counted, file_names, one_line
 class Report:
     # The page. Tables, figures and strategy files lie beside it.
     path: Path
-    # The sentences that it opens with.
+    # The answers that it opens with, each with its clearest figure.
     answers: tuple[str, ...]
     # Whether any of the studies is.
     simulated: bool
@@ -94,7 +94,7 @@ def _overview(studies: Sequence[Results], family: Sequence[Contrast]) -> _Overvi
     tables, drawings = [side_by_side(studies)], []
     if paired := [contrast for contrast in family if contrast.question == "study"]:
         simulated = any(contrast.a.study.record.simulated for contrast in paired)
-        tables.append(contrast_table(paired, len(family), simulated))
+        tables.append(contrast_table(paired, family, simulated))
         drawings.append(comparisons(paired, simulated))
     return _Overview(across(studies, family), tables, drawings)
 

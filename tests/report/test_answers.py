@@ -5,6 +5,7 @@ import pytest
 
 from evolve.report.answers import across, answer, sensitivity
 from evolve.report.contrasts import judge
+from evolve.report.details import contrast_table
 from evolve.report.results import Results
 from evolve.stats.power import detectable
 
@@ -63,6 +64,38 @@ def test_an_interval_that_misses_zero_is_not_claimed_unless_it_survives_holm(bui
     assert rule.p < 0.05
     many = build(tmp_path, right, per_group=1, strategies=("order_vote", "a", "b", "c", "d"))
     assert headlines(many)[0] == "No rule is shown to be better than another."
+    results = Results(many)
+    assert "suggestive, but it fails Holm's" in answer(results, judge([results]))[0].text
+
+
+def test_a_strategy_against_itself_does_not_count_in_holms_correction(build, tmp_path):
+    study = build(tmp_path, with_accuracy(lambda s, g, p: 0.6 if s == "order_vote" else 0.4))
+    for run in study.runs:
+        kept = {b: replace(s, generation=0, hash=run.candidates[0].hash) for b, s in run.selections.items()}
+        run.selections.update(kept)
+    rule, *others = judge([Results(study)])
+    assert rule.holm == rule.p
+    assert [(c.verdict, c.claimed) for c in others] == [("unchanged", False)] * 4
+
+
+def test_an_answer_for_the_terminal_has_only_its_clearest_figure(build, tmp_path):
+    def chance(strategy, generation, positions):
+        return 0.9 if (strategy, generation) == ("d", 13) else 0.5
+
+    results = Results(build(tmp_path, with_accuracy(chance), strategies="abcde"))
+    evolution = answer(results, judge([results]))[1]
+    assert evolution.text.startswith("Evolution helped d. No effect is shown for a, b, c and e. d: selected")
+    assert (evolution.text.count("interval"), len(evolution.evidence)) == (1, 5)
+
+
+def test_a_lead_on_published_positions_alone_shows_in_a_balanced_study(build, tmp_path):
+    def right(strategy, seed, generation, part, positions, index):
+        return index < (90 if (strategy, positions) == ("order_vote", "published") else 60)
+
+    family = judge([Results(build(tmp_path, right))])
+    table = contrast_table(family, family, False)
+    row = dict(zip((column.title for column in table.columns), table.rows[0], strict=True))
+    assert (row["Difference"].value, abs(row["On published positions"].value)) == (0, 0.25)
 
 
 def test_pure_noise_is_seldom_claimed(build, tmp_path):

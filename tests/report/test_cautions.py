@@ -1,10 +1,16 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from evolve.records.folder import TestUse
 from evolve.report.cautions import cautions
 from evolve.report.results import Results
+
+
+@pytest.fixture
+def build(build):
+    return partial(build, seeds=(0, 1, 2))
 
 
 def changed(study, change):
@@ -44,7 +50,8 @@ def test_odd_answers_are_warned_of(build, tmp_path, change, expected):
         ({"budgets": (0,)}, "budget is too small"),
         ({"per_group": 50}, "few effective groups, 2.7 of 3 groups"),
         ({"seeds": (0,)}, "Only one seed"),
-        ({"reached": {("fixed", 0): (), ("fixed", 1): ()}}, "Missing: fixed/seed-0 at budget 5, 15"),
+        ({"seeds": (0, 1)}, "Only two seeds"),
+        ({"reached": {("fixed", seed): () for seed in range(3)}}, "Missing: fixed/seed-0 at budget 5, 15"),
     ],
 )
 def test_a_thin_study_is_warned_of(build, tmp_path, options, expected):
