@@ -1,6 +1,7 @@
 """`compare`: two sets of predictions, from this tool or another, paired by id."""
 
 import logging
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -13,10 +14,12 @@ from evolve.errors import InputError
 from evolve.stats.paired import paired
 
 log = logging.getLogger(__name__)
+# Tools use these for the gold answer, and also for the model's answer or a category.
+_VAGUE = ("answer", "label", "target")
 _NAMES = {
     "id": ("id", "question_id", "qid", "item_id", "doc_id", "index", "idx"),
     "group": ("group", "group_id", "patient_id", "video_id", "case_id"),
-    "gold": ("gold", "correct_answer", "ground_truth", "gt", "answer", "label", "target"),
+    "gold": ("gold", "correct_answer", "ground_truth", "gt", *_VAGUE),
     "prediction": ("prediction", "pred", "predicted", "predicted_answer", "pred_answer", "model_answer"),
     "correct": ("correct", "is_correct", "hit", "if_right"),
 }
@@ -66,6 +69,8 @@ class _Prediction:
     gold: str
     correct: bool
     simulated: bool
+    # The prediction, where it was judged here and not by the file.
+    judged: str
 
 
 def compare(a: str | Path, b: str | Path, *, method: str = "jackknife") -> Comparison:
@@ -100,13 +105,7 @@ def _read(path: Path) -> dict[str, _Prediction]:
     path = path / "predictions.jsonl" if path.is_dir() else path
     require_file(path)
     rows = read_rows([path], DataSource(path=str(path)))
-    present = {key for row in rows for key in row.cells}
-    columns = {role: next((name for name in names if name in present), "") for role, names in _NAMES.items()}
-    if not columns["id"] or not (columns["correct"] or (columns["gold"] and columns["prediction"])):
-        raise InputError(
-            f"{path} needs the columns `id`, and `correct` or both `gold` and `prediction`. "
-            f"It has {some(sorted(present), 12)}."
-        )
+    columns = _columns(path, {key for row in rows for key in row.cells})
     predictions: dict[str, _Prediction] = {}
     for row in rows:
         try:
@@ -118,13 +117,42 @@ def _read(path: Path) -> dict[str, _Prediction]:
             predictions[id_] = _prediction(row, columns)
         except BadCell as fault:
             raise InputError(f"{row.place}: {fault}") from None
+    golds = {found.gold for found in predictions.values()}
+    if stray := [p.judged for p in predictions.values() if len(p.judged) > 1 and p.judged not in golds]:
+        log.warning(
+            "%s: %d of the predictions, such as %.40r, match no item's gold answer, and count as wrong. "
+            "If they are only worded differently, add a `correct` column.",
+            *(path, len(stray), stray[0]),
+        )
     return predictions
+
+
+def _columns(path: Path, present: set[str]) -> dict[str, str]:
+    columns = {role: next((name for name in names if name in present), "") for role, names in _NAMES.items()}
+    if not columns["id"] or not (columns["correct"] or (columns["gold"] and columns["prediction"])):
+        raise InputError(
+            f"{path} needs the columns `id`, and `correct` or both `gold` and `prediction`. "
+            f"It has {some(sorted(present), 12)}."
+        )
+    vague = [name for name in _VAGUE if name in present]
+    if columns["gold"] in vague and (len(vague) > 1 or not columns["prediction"]):
+        if not columns["correct"]:
+            raise InputError(
+                f"{path}: {' or '.join(vague)} could be the gold answer. Rename that one `gold`."
+            )
+        columns["gold"] = ""
+    return columns
+
+
+def _plain(answer: str) -> str:
+    """Without what writers of one answer differ in: case, a full stop, and a whole number's `.0`."""
+    return as_letter(answer) or re.sub(r"^(\d+)\.0+$", r"\1", " ".join(answer.casefold().split()).rstrip("."))
 
 
 def _prediction(row: Row, columns: dict[str, str]) -> _Prediction:
     cell = {role: row.cells.get(name) for role, name in columns.items()}
     written = [written_gold(cell[role], {}) for role in ("gold", "prediction")]
-    gold, predicted = (as_letter(text) or text.casefold() for text in written)
+    gold, predicted = map(_plain, written)
     verdict = as_text(cell["correct"], "`correct`").lower()
     if verdict:
         if verdict not in _TRUTH:
@@ -144,4 +172,5 @@ def _prediction(row: Row, columns: dict[str, str]) -> _Prediction:
     else:
         correct = gold == predicted
     simulated = str(row.cells.get("simulated")).lower() == "true"
-    return _Prediction(as_text(cell["group"], "the group", exact=True), gold, correct, simulated)
+    group = as_text(cell["group"], "the group", exact=True)
+    return _Prediction(group, gold, correct, simulated, "" if verdict else predicted)

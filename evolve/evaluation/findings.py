@@ -132,4 +132,7 @@ def _verdict(effects: Mapping[str, Effect]) -> str | None:
         return None
     if real.sign == 1:
         return "So part of the apparent gain is real, and part is the tie-break meeting skewed gold letters."
+    # A real gain that is not shown may still be there, so the tie-break is given no more than its share.
+    if real.delta > tie.delta / 3:
+        return "So the tie-break gives part of the apparent gain, and the rest may or may not be real."
     return "So the apparent gain comes from the tie-break meeting skewed gold letters, not from the vote."

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from evolve import audit
+from evolve.evaluation.findings import Effect, sentences
 from evolve.models.simulated_items import write_items
 
 MEDFRAMEQA_GOLD = [1339, 809, 401, 181, 78, 43]
@@ -48,3 +49,12 @@ def test_a_model_that_needs_no_images_is_told_from_one_that_does(tmp_path, blind
 def test_overconfidence_shows_as_calibration_error(tmp_path):
     result = run(tmp_path, write_items(tmp_path, 200), "rule: fixed", sharpness=500)
     assert result.calibration_error == pytest.approx(1 - result.balanced, abs=0.02)
+
+
+def test_a_real_gain_that_is_only_unresolved_is_not_put_down_to_the_tie_break():
+    effects = {
+        "apparent_gain": Effect(0.08, (0.03, 0.13), 0.01),
+        "tie_break": Effect(0.02, (0.01, 0.03), 0.01),
+        "real_gain": Effect(0.06, (-0.01, 0.13), 0.08),
+    }
+    assert "may or may not be real" in sentences(effects)[-1]

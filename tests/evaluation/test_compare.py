@@ -53,3 +53,31 @@ def test_files_that_cannot_be_paired_are_refused(tmp_path, change, message):
     good = rows([True] * 4)
     with pytest.raises(InputError, match=message):
         compare(write(tmp_path / "a.jsonl", good), write(tmp_path / "b.jsonl", [good[0] | change, *good[1:]]))
+
+
+@pytest.mark.parametrize(
+    ("table", "accuracy"),
+    [
+        ("id,gold,pred\n1,1,1.0\n2,10,10.0\n3,2,\n4,1,10\n", 0.5),
+        ("id,gold,pred\n1,yes,Yes.\n2,no,YES\n", 0.5),
+        ("id,answer,label,pred,correct\n1,A,B,B,1\n2,A,C,C,1\n", 1),
+    ],
+)
+def test_one_answer_written_two_ways_is_the_same(tmp_path, caplog, table, accuracy):
+    (path := tmp_path / "a.csv").write_text(table)
+    assert compare(path, path).a == accuracy
+    assert "match no" not in caplog.text
+
+
+def test_free_text_that_matches_no_gold_answer_is_warned_of(tmp_path, caplog):
+    (path := tmp_path / "a.csv").write_text("id,gold,pred\n1,yes,yes it is\n2,no,no\n")
+    assert compare(path, path).a == 0.5
+    assert "1 of the predictions, such as 'yes it is'" in caplog.text
+
+
+def test_a_column_that_may_not_be_gold_is_not_taken_for_it(tmp_path):
+    (path := tmp_path / "a.csv").write_text("id,answer,label,pred\n1,A,B,B\n")
+    with pytest.raises(InputError, match="answer or label could be the gold"):
+        compare(path, path)
+    path.write_text("id,answer,correct\nq0,A,1\nq1,C,0\n")
+    assert compare(write(tmp_path / "b.jsonl", rows([True, True])), path).delta == 0.5
