@@ -14,6 +14,7 @@ from typing import Literal
 
 from evolve.errors import InputError, RunError
 from evolve.records.folder import read_record, write_record
+from evolve.records.lines import NewerFormat
 
 # An owner writes its pulse this often, and is taken for dead after this long without one.
 PULSE_SECONDS = 5.0
@@ -36,10 +37,11 @@ class Pulse:
 
     @property
     def alive(self) -> bool:
-        if self.state != "running":
+        # On this node too, since a dead owner's process id is given out again.
+        if self.state != "running" or time.time() - self.time >= STALE_SECONDS:
             return False
         if self.host != socket.gethostname():
-            return time.time() - self.time < STALE_SECONDS
+            return True
         try:
             os.kill(self.pid, 0)
         except OSError as error:
@@ -50,6 +52,8 @@ class Pulse:
 def read_pulse(folder: Path) -> Pulse | None:
     try:
         return read_record(folder / "pulse.json", "pulse", Pulse)
+    except NewerFormat:
+        raise
     except (FileNotFoundError, InputError):
         return None
 
@@ -64,6 +68,9 @@ class Claim:
         self._lock = (folder / "lock").open("a")
         try:
             self._wait_for_other_node(self._take_lock())
+            # An owner killed in mid-beat leaves a draft, which names its machine.
+            for draft in folder.glob(".pulse.json.*"):
+                draft.unlink(missing_ok=True)
             self.beat()
         except BaseException:
             self._lock.close()

@@ -14,7 +14,7 @@ from evolve.data.files import write_whole
 from evolve.errors import InputError
 from evolve.records.facts import Part, Positions
 from evolve.records.journal import Run, read_run
-from evolve.records.lines import check_header, header, read_lines, seal
+from evolve.records.lines import check_header, header, parse_line, read_lines, seal
 
 T = TypeVar("T")
 
@@ -35,6 +35,8 @@ class StudyRecord:
     settings: dict[str, Any]
     # Of the software, and what the backends said of themselves.
     versions: dict[str, str]
+    # The fixed settings that the user chose, as `search.islands`. The rest were that release's defaults.
+    chosen: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +100,11 @@ class Folder:
     def split_file(self) -> Path:
         return self.path / "split.json"
 
+    @property
+    def begun(self) -> bool:
+        """Whether any run has committed work, damaged or not."""
+        return any(any(read_lines(p, "journal")) for p in self.path.glob("runs/*/seed-*/journal.jsonl"))
+
     def run_dir(self, strategy: str, seed: int) -> Path:
         return self.path / "runs" / strategy / f"seed-{seed}"
 
@@ -114,7 +121,7 @@ class Folder:
         for number, line in read_lines(path, "items"):
             if line is None:
                 raise InputError(f"{path}, line {number} is damaged. Restore the file from a copy.")
-            item = shape.validate_json(line)
+            item = parse_line(shape, line, path, number)
             items[item.id] = item
         if not items:
             raise InputError(f"{path} is missing or empty. Restore the file from a copy.")

@@ -1,6 +1,7 @@
 """A run's journal: the facts in it, and adding to them."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,7 @@ from pydantic import Field, TypeAdapter
 from evolve.data.files import write_whole
 from evolve.errors import RunError
 from evolve.records.facts import Candidate, Fact, Part, Positions, Scoring, Selection, Usage, Wave
-from evolve.records.lines import Appender, header, read_lines, seal
+from evolve.records.lines import Appender, header, parse_line, read_lines, seal
 
 log = logging.getLogger(__name__)
 _FACT: TypeAdapter[Fact] = TypeAdapter(Annotated[Fact, Field(discriminator="fact")])
@@ -49,15 +50,25 @@ class Run:
         return sum((w.answerer for w in waves), Usage()), sum((w.proposer for w in waves), Usage())
 
 
+def _facts(path: Path) -> Iterator[tuple[int, bytes, Fact | None]]:
+    """None for a damaged line, and for a wave out of turn: a line was lost, or two writers met."""
+    waves = 0
+    for number, line in read_lines(path, "journal"):
+        fact = parse_line(_FACT, line, path, number) if line else None
+        if isinstance(fact, Wave):
+            fact, waves = fact if fact.number == waves else None, waves + 1
+        yield number, line or b"", fact
+
+
 def read_run(path: Path, strategy: str, seed: int) -> Run:
     run = Run(strategy, seed)
-    for number, line in read_lines(path, "journal"):
-        if line is None:
+    for number, _, fact in _facts(path):
+        if fact is None:
             raise RunError(
-                f"{path}, line {number} is damaged. Repeat the `evolve run` command: "
+                f"{path}, line {number} is damaged. Repeat the `evolve run` or `launch` command: "
                 "it rebuilds the journal from the call log."
             )
-        run.add(_FACT.validate_json(line))
+        run.add(fact)
     return run
 
 
@@ -65,8 +76,11 @@ class Journal:
     """The owner's handle on a journal."""
 
     def __init__(self, path: Path, strategy: str, seed: int) -> None:
-        _cut_at_damage(path)
-        self.run = read_run(path, strategy, seed)
+        try:
+            self.run = read_run(path, strategy, seed)
+        except RunError:
+            _cut_at_damage(path)
+            self.run = read_run(path, strategy, seed)
         self._file = Appender(path, "journal")
 
     def add(self, fact: Fact) -> None:
@@ -81,8 +95,8 @@ class Journal:
 def _cut_at_damage(path: Path) -> None:
     """Later facts rest on the damaged one, so they are worked out again, from logged replies."""
     sound = [seal(header("journal"))]
-    for number, line in read_lines(path, "journal"):
-        if line is None:
+    for number, line, fact in _facts(path):
+        if fact is None:
             kept = path.with_suffix(".damaged")
             log.warning(
                 "%s, line %d is damaged. Rebuilding from there; the old file is %s.", path, number, kept

@@ -3,15 +3,21 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from zlib import crc32
 
 import orjson
+from pydantic import TypeAdapter, ValidationError
 
 from evolve.errors import InputError
 
+T = TypeVar("T")
 VERSION = 1
 _SEAL = len(b',"crc":"00000000"}\n')
+
+
+class NewerFormat(InputError):
+    """A file from a later release. It is never mended, passed over or written over."""
 
 
 def header(kind: str) -> dict[str, Any]:
@@ -23,10 +29,30 @@ def check_header(found: object, kind: str, path: Path) -> None:
         raise InputError(f"{path} is not a vqa-evolve {kind} file. Use a folder that `evolve` wrote.")
     version = found.get("version")
     if not isinstance(version, int) or version > VERSION:
-        raise InputError(
+        raise NewerFormat(
             f"{path} has format version {version}, and this release reads up to {VERSION}. "
             "Upgrade vqa-evolve."
         )
+
+
+def refuse_newer(path: Path, kind: str) -> None:
+    """For a JSON file that is about to be replaced, or is read without its shape. Damage is let through."""
+    try:
+        check_header(orjson.loads(path.read_bytes()), kind, path)
+    except NewerFormat:
+        raise
+    except (FileNotFoundError, orjson.JSONDecodeError, InputError):
+        return
+
+
+def parse_line(shape: TypeAdapter[T], line: bytes, path: Path, number: int) -> T:
+    try:
+        return shape.validate_json(line)
+    except ValidationError:
+        # Its checksum holds, so it was written as it stands.
+        raise NewerFormat(
+            f"{path}, line {number} is in a format that this release does not know. Upgrade vqa-evolve."
+        ) from None
 
 
 def seal(record: object) -> bytes:

@@ -1,13 +1,13 @@
 """Fixing what a study's folder is about, and holding later commands to it."""
 
 import fcntl
+import logging
 import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from evolve import __version__
 from evolve.data.images import file_digests
@@ -22,9 +22,11 @@ from evolve.models.settings import SIMULATED
 from evolve.records.claim import read_pulse
 from evolve.records.facts import Part
 from evolve.records.folder import Folder, ItemRecord, StudyRecord
-from evolve.records.lines import read_lines
+from evolve.records.lines import NewerFormat, read_lines, refuse_newer
+from evolve.study.fixed import chosen_keys, differences
 from evolve.study.settings import StudyFile
 
+log = logging.getLogger(__name__)
 _PARTS: tuple[Part, ...] = ("pool", "holdout", "test")
 _LIBRARIES = ("numpy", "scipy", "pillow", "pydantic")
 _OURS = ("items.jsonl", "split.json", "results.json")
@@ -48,32 +50,54 @@ def prepare(study: StudyFile, out: str | Path) -> Prepared:
     folder = Folder(Path(out))
     record, stored = _record(study, folder), _binding_record(study, folder)
     if stored:
-        record = _extended(stored, record, folder)
+        moved, record = differences(stored, record)[1], _extended(stored, record, folder)
+        refuse_newer(folder.path / "results.json", "results")
+        if moved:
+            log.warning(
+                "This release has other defaults, and the study keeps those that it began with: %s.",
+                some(moved, separator="; "),
+            )
     items = read_items(study.data)
     for block in study.starts.values():
         check_metadata(block.metadata, items)
     split = _split(study, folder, items, frozen=stored is not None)
     by_id = {item.id: item for item in items}
     records = item_records(by_id, split)
-    if stored and (changes := item_changes(folder.items(), records)):
-        raise _changed(folder, changes)
+    if stored:
+        _check_items(folder, records)
     return Prepared(study, folder, record, split, by_id, records, stored is not None)
 
 
-def freeze(prepared: Prepared, *, simulated: bool = False, versions: Mapping[str, str] | None = None) -> None:
+def freeze(prepared: Prepared) -> None:
     """Write the study's record. Several jobs may do so at once, each adding its own runs."""
     folder, record = prepared.folder, prepared.record
-    record = replace(
-        record, simulated=record.simulated or simulated, versions=record.versions | dict(versions or {})
-    )
-    with _alone(folder):
+    with alone(folder):
         if stored := _binding_record(prepared.study, folder):
-            folder.write_record(_extended(stored, record, folder))
-            return
+            record = _extended(stored, _record(prepared.study, folder), folder)
+            if not prepared.bound:
+                # Another command has begun the study since this one looked.
+                _check_items(folder, prepared.records)
+        else:
+            # The record goes first and comes back last, so it never stands beside other items or none.
+            folder.study_file.unlink(missing_ok=True)
+            folder.write_items(prepared.records.values())
+            if not _is_given_split(prepared.study, folder):
+                write_split(folder.split_file, prepared.split)
         folder.write_record(record)
-        folder.write_items(prepared.records.values())
-        if not _is_given_split(prepared.study, folder):
-            write_split(folder.split_file, prepared.split)
+
+
+def note_models(folder: Folder, *, simulated: bool, versions: Mapping[str, str]) -> None:
+    """Add what the started models said of themselves to a frozen study."""
+    with alone(folder):
+        stored = folder.record()
+        folder.write_record(
+            replace(stored, simulated=stored.simulated or simulated, versions=_joined(stored, versions))
+        )
+
+
+def _check_items(folder: Folder, records: Mapping[str, ItemRecord]) -> None:
+    if changes := item_changes(folder.items(), records):
+        raise _changed(folder, changes)
 
 
 def item_records(items: Mapping[str, Item], split: Split) -> dict[str, ItemRecord]:
@@ -121,68 +145,68 @@ def _record(study: StudyFile, folder: Folder) -> StudyRecord:
         budgets=settings.budgets,
         settings=resolved,
         versions=versions | {name: version(name) for name in _LIBRARIES},
+        chosen=chosen_keys(study),
     )
 
 
 def _binding_record(study: StudyFile, folder: Folder) -> StudyRecord | None:
     """Until some work is done, queued or under way, a study file may still be corrected."""
+    begun = folder.begun
     if not folder.study_file.exists():
+        if begun:
+            raise InputError(
+                f"{folder.path} holds runs and no study.json. Restore that file, or use a new --out folder."
+            )
         mine = {"split.json"} if _is_given_split(study, folder) else set()
-        if found := [name for name in _OURS if name not in mine and (folder.path / name).exists()]:
+        found = [name for name in _OURS if name not in mine and (folder.path / name).exists()]
+        if found and not _half_frozen(folder):
             raise InputError(
                 f"{folder.path} holds {found[0]}, which a study would overwrite. Use a new --out folder."
             )
         return None
     record = folder.record()
-    for run in folder.path.glob("runs/*/seed-*"):
-        pulse = read_pulse(run)
-        if (pulse and pulse.alive and not pulse.mine) or any(read_lines(run / "journal.jsonl", "journal")):
-            return record
-    return record if (folder.path / "slurm").exists() else None
+    pulses = (read_pulse(run) for run in folder.path.glob("runs/*/seed-*"))
+    under_way = any(pulse and pulse.alive and not pulse.mine for pulse in pulses)
+    return record if begun or under_way or (folder.path / "slurm").exists() else None
+
+
+def _half_frozen(folder: Folder) -> bool:
+    """Whether the items are a study's own: a freeze is under way, or was cut short."""
+    try:
+        first = next(read_lines(folder.path / "items.jsonl", "items"), None)
+    except NewerFormat:
+        raise
+    except InputError:
+        return False
+    return first is not None and first[1] is not None
 
 
 def _extended(stored: StudyRecord, given: StudyRecord, folder: Folder) -> StudyRecord:
-    old, new = (_fixed(record, stored.strategies.keys() & given.strategies) for record in (stored, given))
-    if stored.settings["split"] is None or given.settings["split"] is None:
-        # A split file is compared by its content, with the items.
-        old["split"] = new["split"] = None
-    if changes := list(_differences(old, new)):
+    if changes := differences(stored, given)[0]:
         raise _changed(folder, changes)
     settings = stored.settings | {key: given.settings[key] for key in ("data", "report", "tolerance")}
+    added = {name: block for name, block in given.strategies.items() if name not in stored.strategies}
+    theirs = [key for key in given.chosen or () if key.rpartition(".")[0].partition(".")[2] in added]
     return replace(
         stored,
         name=given.name,
         simulated=stored.simulated or given.simulated,
-        strategies=stored.strategies | given.strategies,
+        strategies=stored.strategies | added,
         seeds=tuple(sorted({*stored.seeds, *given.seeds})),
         budgets=tuple(sorted({*stored.budgets, *given.budgets})),
-        settings=settings | {"minis": stored.settings["minis"] | given.settings["minis"]},
-        versions=stored.versions | {k: _both(stored.versions.get(k), v) for k, v in given.versions.items()},
+        settings=settings | {"minis": given.settings["minis"] | stored.settings["minis"]},
+        versions=_joined(stored, given.versions),
+        chosen=None if stored.chosen is None else (*stored.chosen, *theirs),
     )
 
 
-def _both(earlier: str | None, now: str) -> str:
-    return now if earlier is None else earlier if now in earlier else f"{earlier}, then {now}"
-
-
-def _fixed(record: StudyRecord, strategies: set[str]) -> dict[str, Any]:
-    fixed = {
-        key: record.settings[key] for key in ("answerer", "proposer", "protocol", "search", "images", "split")
-    }
-    minis = record.settings["minis"]
-    return fixed | {"strategies": {s: record.strategies[s] | {"mini": minis[s]} for s in sorted(strategies)}}
-
-
-def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in {**old, **new}:
-            yield from _differences(old.get(name), new.get(name), f"{key}.{name}" if key else name)
-    elif old != new:
-        yield f"{key} was {_shown(old)} and is now {_shown(new)}"
-
-
-def _shown(value: object) -> str:
-    return "not set" if value is None else f"{value!r:.120}"
+def _joined(stored: StudyRecord, versions: Mapping[str, str]) -> dict[str, str]:
+    """Each version that the study has met, once."""
+    joined = dict(stored.versions)
+    for name, now in versions.items():
+        earlier = joined[name].split(", then ") if name in joined else []
+        joined[name] = ", then ".join(dict.fromkeys([*earlier, now]))
+    return joined
 
 
 def _changed(folder: Folder, changes: list[str]) -> InputError:
@@ -209,7 +233,8 @@ def _split(study: StudyFile, folder: Folder, items: list[Item], *, frozen: bool)
 
 
 @contextmanager
-def _alone(folder: Folder) -> Iterator[None]:
+def alone(folder: Folder) -> Iterator[None]:
+    """Take turns at the files that all of a study's runs share."""
     folder.path.mkdir(parents=True, exist_ok=True)
     with (folder.path / ".lock").open("a") as lock:
         # Without locks the record is still replaced whole; only two different extensions at once could clash.

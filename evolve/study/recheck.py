@@ -18,7 +18,8 @@ class _NotLogged(Exception):
     pass
 
 
-async def recheck(bench: Bench, starts: list[Block], complete: Ask, tolerance: float) -> None:
+async def recheck(bench: Bench, starts: list[Block], complete: Ask, tolerance: float) -> bool:
+    """Whether there was anything to ask. Replies that differ raise InputError."""
     logged: dict[Call, Reply] = {}
 
     async def recall(call: Call) -> Reply:
@@ -37,7 +38,7 @@ async def recheck(bench: Bench, starts: list[Block], complete: Ask, tolerance: f
     # The least sure replies: any good model gives the same answer to an easy question.
     calls = sorted(logged, key=lambda call: max(logged[call].logprobs or [0]))[:_CALLS]
     if not calls:
-        return
+        return False
     replies = await together(_again(complete, call) for call in calls)
     drift = fmean(_distance(logged[call], reply) for call, reply in zip(calls, replies, strict=True))
     # Replies in text are the same or not, and batching alone can flip a close one.
@@ -47,6 +48,7 @@ async def recheck(bench: Bench, starts: list[Block], complete: Ask, tolerance: f
             f"again, its replies differ by {drift:.2f} on average, and `tolerance` is {tolerance:g}. "
             "Serve the same weights in the same way, or use a new --out folder."
         )
+    return True
 
 
 async def _again(complete: Ask, call: Call) -> Reply:

@@ -22,6 +22,7 @@ from evolve.records.calllog import CallLog
 from evolve.records.facts import Fact, Scoring, Wave
 from evolve.records.folder import ItemRecord, Study, open_study
 from evolve.records.journal import Run
+from evolve.records.lines import refuse_newer
 from evolve.study.bench import Bench, Job
 from evolve.study.budgets import score_fully, select
 from evolve.study.freeze import item_changes, item_records
@@ -202,6 +203,7 @@ def _check_results(study: Study) -> None:
     path = study.folder.path / "results.json"
     if not path.exists():
         return
+    refuse_newer(path, "results")
     try:
         stored = orjson.loads(path.read_bytes())["runs"]
         replayed = {(row["strategy"], row["seed"], row["budget"]): row for row in results_of(study)["runs"]}

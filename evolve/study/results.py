@@ -6,6 +6,7 @@ from typing import Any
 from evolve.records.facts import Selection
 from evolve.records.folder import Study, write_record
 from evolve.records.journal import Run
+from evolve.records.lines import refuse_newer
 
 
 @dataclass(frozen=True)
@@ -60,4 +61,6 @@ def results_of(study: Study) -> dict[str, Any]:
 
 
 def write_results(study: Study) -> None:
-    write_record(study.folder.path / "results.json", "results", results_of(study))
+    path = study.folder.path / "results.json"
+    refuse_newer(path, "results")
+    write_record(path, "results", results_of(study))

@@ -1,12 +1,13 @@
 """Running a study's searches in one process, on one queue."""
 
+import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from evolve.data.images import ImageStore
+from evolve.data.images import ImagePrep, ImageStore
 from evolve.data.items import Item
 from evolve.errors import InputError, RunError
 from evolve.evaluation.progress import Pace, Progress, Watcher, watched
@@ -23,7 +24,7 @@ from evolve.study.advice import advise
 from evolve.study.bench import Bench, Job
 from evolve.study.crew import jobs_for, task_of
 from evolve.study.execution import NoValidProposal, execute
-from evolve.study.freeze import Prepared, freeze, prepare
+from evolve.study.freeze import Prepared, alone, freeze, note_models, prepare
 from evolve.study.plan import Parts, plan_of
 from evolve.study.recheck import recheck
 from evolve.study.replay import refill
@@ -31,6 +32,7 @@ from evolve.study.results import Row, rows_of, write_results
 from evolve.study.settings import StudyFile
 from evolve.study.workload import calls_left
 
+log = logging.getLogger(__name__)
 # Given a study, starts the servers that it asks for and gives the study with their addresses.
 Servers = Callable[[StudyFile], AbstractContextManager[StudyFile]]
 
@@ -71,6 +73,9 @@ def search_study(
                 run_blocking(_work(prepared, served, parts, jobs, failures, progress))
     if failures:
         others = f" {len(failures) - 1} more runs ended the same way." if len(failures) > 1 else ""
+        if any(job.run.selections for job in jobs):
+            write_results(open_study(out))
+            others += " What did finish is in results.json, and `evolve report` reports on it."
         raise RunError(min(failures.values()) + others)
 
 
@@ -79,8 +84,9 @@ def finish_study(out: str | Path) -> StudyResult:
     from evolve.report.write import write_report
 
     study = open_study(out)
-    write_results(study)
-    report = write_report(study)
+    with alone(study.folder):
+        write_results(study)
+        report = write_report(study)
     return StudyResult(
         rows_of(study),
         study.record.simulated,
@@ -122,7 +128,8 @@ async def _work(
 async def _bench(
     prepared: Prepared, served: StudyFile, parts: Parts, jobs: list[Job], models: AsyncExitStack
 ) -> Bench:
-    settings, store = prepared.study.settings, ImageStore(prepared.study.settings.images)
+    settings = prepared.study.settings
+    store = ImageStore(ImagePrep.parse(prepared.record.settings["images"], "the stored image settings"))
     answerer, proposer = await start_models(served, list(prepared.items.values()), store, models)
     record, own = prepared.record, {(job.plan.strategy, job.plan.seed) for job in jobs}
     # Runs that this command does not name may still hold replies that it needs.
@@ -136,12 +143,15 @@ async def _bench(
         LoggedModel(settings.proposer, proposer.complete) if settings.proposer and proposer else None,
     )
     starts = [plan_of(record, strategy, 0, ()).start for strategy in record.strategies]
-    await recheck(bench, starts, answerer.complete, settings.tolerance)
+    if not await recheck(bench, starts, answerer.complete, settings.tolerance) and any(
+        job.run.waves for job in jobs
+    ):
+        log.warning("No logged call could be asked again, so nothing shows that the answerer is the same.")
     roles = {"answerer": answerer} | ({"proposer": proposer} if proposer else {})
     versions = {
         f"{role} {key}": value for role, model in roles.items() for key, value in model.describe().items()
     }
-    freeze(prepared, simulated=answerer.simulated, versions=versions)
+    note_models(prepared.folder, simulated=answerer.simulated, versions=versions)
     return bench
 
 

@@ -1,3 +1,5 @@
+import os
+import socket
 import subprocess
 import sys
 import time
@@ -42,3 +44,15 @@ def test_a_pulse_that_has_stopped_is_taken_over(tmp_path, monkeypatch):
     taken = Claim(tmp_path)
     assert read_pulse(tmp_path).mine
     taken.release("done")
+
+
+def test_an_old_pulse_is_dead_even_if_its_process_id_is_in_use_again():
+    here = socket.gethostname(), os.getpid()
+    assert Pulse("running", *here, time.time()).alive
+    assert not Pulse("running", *here, time.time() - 3600).alive
+
+
+def test_a_killed_owners_draft_is_removed(tmp_path):
+    (tmp_path / ".pulse.json.0123abcd").write_text("node-7")
+    Claim(tmp_path).release("done")
+    assert [path.name for path in tmp_path.iterdir()] == ["lock"]

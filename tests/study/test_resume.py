@@ -6,6 +6,7 @@ import pytest
 
 from evolve import replay_study, study_status
 from evolve.errors import InputError, RunError
+from evolve.records.calls import Reply
 from evolve.records.claim import claimed
 from evolve.records.lines import Appender, seal
 from evolve.study.results import rows_of
@@ -173,3 +174,44 @@ def test_replay_names_the_first_divergence(search):
     rewrite_line(folder / RUN / "calls.jsonl", 1, another_reply)
     with pytest.raises(RunError, match=r"seed-0 diverges at wave 0, in candidates\[0\]"):
         replay_study(folder)
+
+
+@pytest.mark.parametrize("copies", [0, 2])
+def test_a_lost_or_doubled_wave_is_damage_and_is_mended(search, copies):
+    whole = search()
+    rewrite_line(whole.folder.path / RUN / "journal.jsonl", 2, lambda line: line * copies)
+    assert "damaged" in study_status(whole.folder.path).runs[0].error
+    assert search().runs == whole.runs
+
+
+def test_a_resume_that_cannot_check_the_model_says_so(search, caplog):
+    (search(budgets=[0]).folder.path / RUN / "calls.jsonl").unlink()
+    assert "nothing shows" not in caplog.text
+    search(budgets=[3])
+    assert "nothing shows that the answerer is the same" in caplog.text
+
+
+def writer(serve, barren=None):
+    def answer(call):
+        edit = f"<<<<<<< SEARCH\ninstructions: x\n=======\ninstructions: Idea {call.seed}.\n>>>>>>> REPLACE"
+        return Reply("no idea" if barren and barren in call.messages[-1].parts[-1] else edit)
+
+    return serve(answer, model="writer")
+
+
+def test_a_models_logged_proposals_are_not_asked_for_again(search, serve):
+    reference, proposer = writer(serve), writer(serve)
+    whole = search("whole", proposer=reference.settings)
+    with pytest.raises(RunError, match="cap of 60"):
+        search(proposer=proposer.settings, max_calls=60)
+    assert proposer.stats.answered == 3
+    assert search(proposer=proposer.settings).runs == whole.runs
+    assert proposer.stats.answered == reference.stats.answered == 6
+
+
+def test_a_barren_run_does_not_withhold_the_others_results(search, serve, tmp_path):
+    proposer = writer(serve, barren="rule: fixed").settings
+    with pytest.raises(RunError, match=r"fixed/seed-0: all 3 proposals were invalid.*results\.json"):
+        search(proposer=proposer, strategies=["fixed", "order_vote"], budgets=[3])
+    rows = json.loads((tmp_path / "out/results.json").read_text())["runs"]
+    assert [row["strategy"] for row in rows] == ["order_vote"]
