@@ -11,7 +11,7 @@ from evolve.evaluation.progress import Watcher
 from evolve.records.folder import Folder
 from evolve.study.runner import StudyResult, finish_study
 from evolve.study.settings import StudyFile, load_study
-from evolve.study.status import study_status
+from evolve.study.status import Status, study_status
 
 
 def snapshot_file(out: Path) -> Path:
@@ -42,10 +42,19 @@ def run_task(out: Path, index: int, count: int, progress: Watcher | None = None)
     search_served(load_study(snapshot_file(out)), out, shard=(index, count), progress=progress)
 
 
+def _launched_is_done(out: Path, status: Status) -> bool:
+    """The folder may also hold seeds or budgets that the study file has since dropped."""
+    if not snapshot_file(out).exists():
+        return False
+    study = load_study(snapshot_file(out))
+    budgets = {(run.strategy, run.seed): set(run.budgets) for run in status.runs}
+    return all(set(study.settings.budgets) <= budgets[run] for run in study.runs)
+
+
 def run_report(out: Path) -> StudyResult:
     """Report on whatever is finished, and fail if that is not everything."""
     status = study_status(out)
-    if status.done:
+    if status.done or _launched_is_done(out, status):
         result = finish_study(out)
         # It holds this cluster's paths and addresses.
         snapshot_file(out).unlink(missing_ok=True)

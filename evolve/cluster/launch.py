@@ -79,10 +79,13 @@ def _planned(prepared: Prepared) -> Launch:
     study, folder = prepared.study, prepared.folder
     runs, budgets = study.runs, set(study.settings.budgets)
     count = -(-len(runs) // study.settings.slurm.runs_per_task)
+    # From the status, to which a damaged journal is unfinished work: its task mends it.
+    stored = study_status(folder.path).runs if prepared.bound else []
+    finished = {(run.strategy, run.seed) for run in stored if budgets <= set(run.budgets)}
     tasks: dict[int, list[str]] = {}
     for index in range(count):
         for strategy, seed in runs[index * len(runs) // count : (index + 1) * len(runs) // count]:
-            if not (prepared.bound and budgets <= folder.run(strategy, seed).selections.keys()):
+            if (strategy, seed) not in finished:
                 tasks.setdefault(index, []).append(f"{strategy}/seed-{seed}")
     array = task_script(study, folder.path, list(tasks), count) if tasks else None
     return Launch(tasks, array, report_script(study, folder.path), folder.path / "slurm" / "logs")

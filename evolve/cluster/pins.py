@@ -63,10 +63,9 @@ def pinned(study: StudyFile, out: str | Path | None = None) -> StudyFile:
 
 
 def _began_with(folder: Folder, role: str, model: ModelSettings) -> bool:
-    if not folder.study_file.exists() or (record := folder.record()).settings[role] != model.identity():
+    if not folder.study_file.exists() or folder.record().settings[role] != model.identity():
         return False
-    runs = (folder.run(strategy, seed) for strategy in record.strategies for seed in record.seeds)
-    return (folder.path / "slurm").exists() or any(run.waves or run.scorings for run in runs)
+    return (folder.path / "slurm").exists() or folder.begun
 
 
 def changed(study: StudyFile, **settings: Any) -> StudyFile:

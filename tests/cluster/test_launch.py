@@ -182,3 +182,20 @@ def test_without_slurm_the_way_on_is_named(home, write_study, monkeypatch):
     monkeypatch.setenv("PATH", str(home))
     with pytest.raises(InputError, match="use `evolve run`"):
         launch_study(write_study(), home / "out")
+
+
+def test_a_damaged_journal_is_launched_again(home, write_study, queue):
+    study = write_study(strategies=["fixed"], seeds=[0, 1], budgets=[0], slurm={"runs_per_task": 1})
+    search_served(load_study(study), home / "out")
+    journal = home / "out/runs/fixed/seed-1/journal.jsonl"
+    journal.write_bytes(journal.read_bytes().replace(b'"number":0', b'"number":7'))
+    assert launch_study(study, home / "out").tasks == {1: ["fixed/seed-1"]}
+
+
+def test_the_last_job_does_not_wait_for_seeds_that_were_dropped(home, write_study, queue, monkeypatch):
+    monkeypatch.setattr("evolve.cluster.jobs.finish_study", lambda out: rows_of(open_study(out)))
+    launch_study(write_study(strategies=["fixed"], seeds=[0, 1], budgets=[0]), home / "out")
+    (queue / "waiting").write_text("")
+    launch_study(write_study(strategies=["fixed"], seeds=[0], budgets=[0]), home / "out")
+    run_task(home / "out", 0, 1)
+    assert [row.seed for row in run_report(home / "out")] == [0]
