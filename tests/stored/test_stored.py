@@ -1,0 +1,135 @@
+"""Studies that earlier releases wrote, one for each format version. `make.py` says how they were made."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from evolve import replay_study, run_study, study_status
+from evolve.errors import InputError
+from evolve.models.simulator import Simulator
+from evolve.records.calls import Call
+from evolve.records.folder import open_study
+from evolve.records.lines import VERSION, header, seal
+from evolve.study.results import results_of
+from evolve.study.runner import search_study
+from evolve.study.settings import load_study
+
+RUN = "runs/order_vote/seed-0"
+
+
+@pytest.fixture(params=range(1, VERSION + 1))
+def home(request, tmp_path):
+    return shutil.copytree(Path(__file__).parent / f"v{request.param}", tmp_path / "moved")
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """The keys of the calls that reach the simulator."""
+    keys, key_of, answer = {}, Call.key, Simulator.answer
+    sent = []
+    monkeypatch.setattr(Call, "key", lambda call, model: keys.setdefault(call, key_of(call, model)))
+    monkeypatch.setattr(Simulator, "answer", lambda self, call: sent.append(keys[call]) or answer(self, call))
+    return sent
+
+
+def contents(home, pattern):
+    return {path: path.read_bytes() for path in (home / "out").glob(pattern)}
+
+
+def stored_rows(home):
+    return json.loads((home / "out/results.json").read_text())["runs"]
+
+
+def holds(rows, earlier):
+    """A later release may add keys to a row."""
+    return all(any(old.items() <= row.items() for row in rows) for old in earlier)
+
+
+def test_it_opens_without_its_data_and_gives_the_stored_results(home):
+    shutil.rmtree(home / "data")
+    study = open_study(home / "out")
+    assert (len(study.items), [len(run.candidates) for run in study.runs]) == (16, [5, 5])
+    assert len(stored_rows(home)) == 4
+    assert holds(results_of(study)["runs"], stored_rows(home))
+    assert study_status(home / "out").done
+
+
+def test_the_same_command_asks_nothing_and_reports_it_whole(home, asked):
+    logs, rows = contents(home, "runs/*/*/*.jsonl"), stored_rows(home)
+    result = run_study(home / "study.yaml", home / "out")
+    assert (asked, contents(home, "runs/*/*/*.jsonl")) == ([], logs)
+    assert holds(stored_rows(home), rows)
+    page = result.report.read_text()
+    assert all(row["selected"] in page and row["strategy"] in page for row in rows)
+    assert "simulated" in page
+    assert not [warning for warning in result.warnings if "finished" in warning]
+    assert list(result.report.parent.glob("figures/*.png"))
+    assert list(result.report.parent.glob("tables/*.csv"))
+
+
+def test_it_extends_without_redoing_committed_work(home, asked):
+    logs, rows = contents(home, "runs/*/*/*.jsonl"), stored_rows(home)
+    lines = b"".join(contents(home, "runs/*/*/calls.jsonl").values()).splitlines()
+    logged = {json.loads(line).get("key") for line in lines}
+    text = (home / "study.yaml").read_text()
+    (home / "study.yaml").write_text(text.replace("[2, 4]", "[2, 4, 8]").replace("[0]", "[0, 1]"))
+    search_study(load_study(home / "study.yaml"), home / "out")
+    assert all(path.read_bytes().startswith(before) for path, before in logs.items())
+    now = results_of(open_study(home / "out"))["runs"]
+    assert (len(now), holds(now, rows)) == (12, True)
+    # The check of the model comes first. It finds its calls only while their keys are made as they were.
+    assert [key in logged for key in asked] == [True] * 6 + [False] * (len(asked) - 6)
+
+
+def test_it_resumes_from_a_torn_journal(home):
+    journal = home / "out" / RUN / "journal.jsonl"
+    lines = journal.read_bytes().splitlines(keepends=True)
+    journal.write_bytes(b"".join(lines[:3]) + lines[3][:40])
+    assert not study_status(home / "out").done
+    search_study(load_study(home / "study.yaml"), home / "out")
+    assert journal.read_bytes().startswith(b"".join(lines[:3]))
+    assert study_status(home / "out").done
+
+
+@pytest.mark.parametrize(
+    ("name", "commands"),
+    [
+        ("study.json", "run replay report status"),
+        ("items.jsonl", "run replay report"),
+        ("split.json", "run replay"),
+        ("results.json", "run replay"),
+        (f"{RUN}/journal.jsonl", "run replay report status"),
+        (f"{RUN}/calls.jsonl", "run replay"),
+        (f"{RUN}/pulse.json", "run status"),
+        ("test-uses/later.json", "report"),
+    ],
+)
+def test_a_newer_format_is_refused_by_each_command_that_reads_it(home, evolve_cli, name, commands):
+    path = home / "out" / name
+    path.parent.mkdir(exist_ok=True)
+    later = {"version": VERSION + 1}
+    if path.suffix == ".jsonl":
+        _, *lines = path.read_bytes().splitlines(keepends=True)
+        path.write_bytes(b"".join([seal(header(path.stem) | later), *lines]))
+    else:
+        path.write_text(json.dumps(header("test-use" if "test-uses" in name else path.stem) | later))
+    before = path.read_bytes()
+    for command in commands.split():
+        first = [home / "study.yaml", "--out"] if command == "run" else []
+        status, _, message = evolve_cli(command, *first, home / "out")
+        assert status == 2, command
+        assert f"{name} has format version {VERSION + 1}" in message
+        assert "Upgrade vqa-evolve" in message
+    assert path.read_bytes() == before
+
+
+def test_a_fact_of_an_unknown_kind_is_refused_and_kept(home):
+    journal = home / "out" / RUN / "journal.jsonl"
+    journal.write_bytes(before := journal.read_bytes() + seal({"fact": "later"}))
+    with pytest.raises(InputError, match=r"journal\.jsonl, line \d+ .* Upgrade"):
+        search_study(load_study(home / "study.yaml"), home / "out")
+    with pytest.raises(InputError, match="Upgrade"):
+        replay_study(home / "out")
+    assert journal.read_bytes() == before
