@@ -171,6 +171,8 @@ def _refused(endpoint: Endpoint, call: Call, refusal: Refusal) -> EvolveError:
         fix = f"""start it with --limit-mm-per-prompt '{{"image": {len(call.pictures)}}}' or more"""
     elif refusal.status == 413:
         fix = "use smaller images, or raise the limit on a request's size"
+    elif "system" in said and call.messages[0].role == "system" and call.pictures:
+        fix = 'if the model takes no system message, write `system: ""` in the strategy'
     elif "multimodal" in said:
         fix = "serve a model that takes images"
     elif "image" in said:

@@ -15,7 +15,7 @@ import orjson
 from evolve.errors import InputError, RunError
 from evolve.models.http_endpoint import Endpoint, Fault, Refusal, Silence
 from evolve.models.settings import ModelSettings
-from evolve.models.wire import NEUTRAL_SAMPLING, NO_THINKING, Dialect, Encoder
+from evolve.models.wire import NEUTRAL_SAMPLING, NO_THINKING, STAND_INS, Dialect, Encoder
 from evolve.models.wire_reply import LostAlternatives, NoLetter, read_reply
 from evolve.records.calls import Call, Message, Reply
 
@@ -86,6 +86,7 @@ class Probe:
         self._settings = settings
         self._encoder = Encoder()
         self._base = endpoint.bases[0]
+        self._core = Dialect(settings.model)
         self._heard = False
         self._signature: str | None = None
         self._seconds = 0.0
@@ -110,27 +111,42 @@ class Probe:
         refusals = []
         for self._base in bases:
             try:
-                await self._patiently(self._plain)
+                await self._settle_core()
             except Refusal as refusal:
                 if refusal.status in (401, 403):
                     raise self._endpoint.key_error(refusal) from None
                 refusals.append(refusal)
             else:
                 return listing or Listing()
+        # A 404 may only mean that we guessed the wrong place.
+        telling = min(refusals, key=lambda refusal: refusal.status in (404, 405))
         raise InputError(
-            f"{name} refused a plain chat call to {model!r} ({refusals[0]}); check that `url` is an "
+            f"{name} refused a plain chat call to {model!r} ({telling}); check that `url` is an "
             "OpenAI-compatible server and that `model` is a chat model that it serves"
         )
+
+    async def _settle_core(self) -> None:
+        """Make a plain call, without each field that the server names in refusing it."""
+        while True:
+            try:
+                await self._patiently(self._plain)
+                return
+            except Refusal as refusal:
+                said = str(refusal)
+                named = [name for name in STAND_INS if name in said and name not in self._core.rejected]
+                if refusal.status not in (400, 422) or not named:
+                    raise
+                self._core = replace(self._core, rejected=self._core.rejected | {min(named, key=said.index)})
 
     async def _listing(self) -> Listing | None:
         return await read_listing(self._endpoint, self._base, self._settings.model)
 
     async def _with_extras(self) -> Dialect:
         for extras in (NEUTRAL_SAMPLING | NO_THINKING, NEUTRAL_SAMPLING, NO_THINKING):
-            dialect = Dialect(self._settings.model, extras=extras)
+            dialect = replace(self._core, extras=extras)
             if await self._try(dialect) is not None:
                 return dialect
-        return Dialect(self._settings.model)
+        return self._core
 
     async def _with_probabilities(self, dialect: Dialect) -> Dialect:
         if token_ids := await self._token_ids():
@@ -182,9 +198,7 @@ class Probe:
 
     async def _plain(self) -> Reply:
         began = time.monotonic()
-        reply = await self._chat(
-            Call((Message("user", (QUESTION,)),), max_tokens=1), Dialect(self._settings.model)
-        )
+        reply = await self._chat(Call((Message("user", (QUESTION,)),), max_tokens=1), self._core)
         self._seconds = time.monotonic() - began
         return reply
 

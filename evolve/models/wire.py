@@ -23,6 +23,10 @@ NEUTRAL_SAMPLING = {
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 PREFILL = {"continue_final_message": True, "add_generation_prompt": False}
 
+# Common fields that some servers reject, and what stands in for each. An answer at temperature 0 needs no
+# seed, and `top_p` is only ever 1.
+STAND_INS = {"max_tokens": "max_completion_tokens", "seed": None, "top_p": None}
+
 Mode = Literal["token ids", "top logprobs", "text"]
 
 
@@ -39,6 +43,8 @@ class Dialect:
     # For each letter from A, the tokens that spell it.
     token_ids: tuple[tuple[int, ...], ...] = ()
     top: int = 20
+    # Those of STAND_INS that it rejects.
+    rejected: frozenset[str] = frozenset()
 
     def weighs(self, call: Call) -> bool:
         """Whether the request asks for probabilities."""
@@ -80,6 +86,10 @@ class Encoder:
         elif call.schema is not None:
             schema = {"name": "reply", "schema": orjson.loads(call.schema)}
             request["response_format"] = {"type": "json_schema", "json_schema": schema}
+        for name in dialect.rejected & request.keys():
+            value = request.pop(name)
+            if stand_in := STAND_INS[name]:
+                request[stand_in] = value
         return orjson.dumps(request)
 
     def _messages(self, call: Call, dialect: Dialect) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """A chat-completions response as a Reply, or as the reason why it is none."""
 
 import math
+import re
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
@@ -13,6 +14,8 @@ _ABSENT = -9000.0
 _SPELLINGS = {
     space + letter: i for i, letter in enumerate(LETTERS) for space in ("", " ", "\u2581", "\u0120")
 }
+# After a letter: the rest of a word or sentence, or a second letter as in "A/B".
+_GOES_ON = re.compile(r" *[^\W_]|['\u2019/-]")
 
 
 class LostAlternatives(Fault):
@@ -61,14 +64,14 @@ def _read(response: Any, call: Call, dialect: Dialect) -> Reply:
 
 
 def _answer_token(tokens: list[Any], call: Call) -> Any:
-    """Where the model wrote freely: the letter that opens its reply, unless it is a word as in "A mass"."""
+    """Where the model wrote freely: its opening letter, unless that is a word ("A mass", "I'd")."""
     written = ""
     for token, following in zip(tokens, [*tokens[1:], {"token": ""}], strict=False):
         if written.strip(" \n*(") not in ("", call.prefix.strip()):
             written += token["token"]
             continue
         if _SPELLINGS.get(token["token"], call.letters) < call.letters:
-            return None if following["token"].lstrip(" ")[:1].isalnum() else token
+            return None if _GOES_ON.match(following["token"]) else token
         written += token["token"]
     return None
 

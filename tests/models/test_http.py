@@ -209,3 +209,40 @@ def test_one_call_that_always_fails_ends():
 
     with pytest.raises(RunError, match=r"kept failing for 0.2 s \(last: HTTP 500"):
         through(chat, ask("bad", prefix=""), patience=0.2)
+
+
+@pytest.mark.parametrize("fields", [["seed"], ["max_tokens"], ["top_p", "seed", "max_tokens"]])
+def test_common_fields_that_a_server_rejects_are_left_out_or_renamed(fields):
+    seen = []
+
+    def chat(body):
+        seen.append(body)
+        refused = [field for field in fields if field in body]
+        return (400, {"error": f"Unsupported parameter: {refused[0]!r}"}) if refused else says("B")
+
+    assert through(chat, ask(prefix="", letters=0, max_tokens=9, seed=3)) == [Reply("B")]
+    assert seen[-1]["max_completion_tokens" if "max_tokens" in fields else "max_tokens"] == 9
+    assert seen[-1].get("seed") == (None if "seed" in fields else 3)
+
+
+def test_a_server_that_rejects_the_temperature_is_refused_since_its_answers_would_be_samples():
+    with pytest.raises(InputError, match="'temperature' does not support 0"):
+        through(lambda body: (400, {"error": f"'temperature' does not support 0, in {list(body)}"}))
+
+
+def test_a_model_that_takes_no_system_message_is_told_how_to_leave_it_out():
+    def chat(body):
+        refused = body["messages"][0]["role"] == "system"
+        return (400, {"error": "System role not supported"}) if refused else says("B")
+
+    turns = (Message("system", ("Be brief.",)), Message("user", (Picture("d", b"x"),)))
+    with pytest.raises(InputError, match='write `system: ""`'):
+        through(chat, Call(turns))
+
+
+@pytest.mark.parametrize("rest", ["'d", "\u2019d", " think", "/B", "-131"])
+def test_a_letter_that_only_begins_a_phrase_gives_no_probabilities(rest):
+    def chat(body):
+        return says(f"I{rest}", {"I": -0.1, "A": -3.0}, {rest: 0.0})
+
+    assert through(chat, ask(letters=10))[0].logprobs is None
