@@ -41,8 +41,18 @@ def _live() -> Iterator["Watcher"]:
 
     with Live(console=Console(stderr=True), auto_refresh=False, redirect_stdout=False) as live:
         yield lambda progress: live.update(
-            Text("\n".join([*map(_task_line, progress.tasks), _pace_line(progress)])), refresh=True
+            Text(_screen(progress, live.console.height - 1), no_wrap=True, overflow="ellipsis"), refresh=True
         )
+
+
+def _screen(progress: "Progress", height: int) -> str:
+    """The pace is always in sight. Where the runs do not fit, finished ones give way first."""
+    tasks = progress.tasks
+    lines = [_task_line(task) for task in tasks]
+    if len(tasks) >= height:
+        shown = sorted(tasks, key=lambda task: task.done == task.total)[: max(0, height - 2)]
+        lines = [*map(_task_line, shown), f"and {len(tasks) - len(shown)} more"]
+    return "\n".join([*lines, _pace_line(progress)])
 
 
 @contextmanager
