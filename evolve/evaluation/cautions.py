@@ -33,6 +33,7 @@ def warn_of_answers(name: str, outcomes: Sequence[Outcome]) -> list[str]:
     if unanswered := sum(outcome.prediction is None for outcome in outcomes):
         warnings += _warn(
             f"{name}: no answer could be read for {unanswered} of {len(outcomes)} items. They count as wrong."
+            " The replies are in calls.jsonl; another `prefix` or `instructions` may bring the letter first."
         )
     letters = set("".join(outcome.shown for outcome in outcomes)) - {"-"}
     if len(letters) == 1 and len(outcomes) - unanswered >= 4:

@@ -20,6 +20,8 @@ class Bench:
     answerer: LoggedModel
     # None: the built-in mutator.
     proposer: LoggedModel | None
+    # The strategies whose start has been checked for warnings. Seeds share a start.
+    cautioned: set[str] = field(default_factory=set)
 
 
 class Facts(Protocol):

@@ -80,7 +80,9 @@ async def _time(prepared: Prepared, parts: Parts, calls: int) -> tuple[int, floa
         return 0, None, False
     start, store = next(iter(study.starts.values())), ImageStore(study.settings.images)
     cases = parts.mini(min(_MOST, max(_FEWEST, round(_SHARE * calls))))
-    alone = replace(study, settings=study.settings.model_copy(update={"proposer": None}))
+    if study.settings.proposer and not study.settings.proposer.url:
+        # A proposer's server is quick to check. Its weights are not quick to load.
+        study = replace(study, settings=study.settings.model_copy(update={"proposer": None}))
 
     async def timed(call: Call) -> Reply:
         reply = await answerer.complete(call)
@@ -89,7 +91,7 @@ async def _time(prepared: Prepared, parts: Parts, calls: int) -> tuple[int, floa
 
     async with AsyncExitStack() as stack:
         try:
-            answerer, _ = await start_models(alone, list(prepared.items.values()), store, stack)
+            answerer, _ = await start_models(study, list(prepared.items.values()), store, stack)
         except EvolveError as error:
             log.warning("No time is given, and a real run would stop here. %s", error)
             return 0, None, False

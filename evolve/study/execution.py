@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 
 from evolve.errors import RunError
+from evolve.evaluation.cautions import warn_of_answers
 from evolve.models.together import together
 from evolve.records.journal import Run
 from evolve.study.bench import Bench, Job
@@ -29,6 +30,10 @@ async def execute(job: Job, bench: Bench) -> None:
     async def search() -> None:
         waves = Search(job, bench)
         islands = await waves.begin()
+        if plan.strategy not in bench.cautioned:
+            # The report would say so too, but only once the calls are spent.
+            bench.cautioned.add(plan.strategy)
+            warn_of_answers(f"The start of {plan.strategy}", run.candidates[0].outcomes)
         while True:
             async with progressed:
                 progressed.notify_all()
