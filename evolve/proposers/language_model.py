@@ -1,5 +1,7 @@
 """A language model as proposer."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from evolve.data.yamlfile import dump_yaml
@@ -7,7 +9,7 @@ from evolve.errors import ContextOverflow
 from evolve.models.logged import Ask
 from evolve.proposers.brief import Brief
 from evolve.proposers.mutator import evolvable
-from evolve.proposers.patches import kind_of
+from evolve.proposers.patches import closed_part, lacks_opening
 from evolve.records.calls import Call, Message
 from evolve.records.facts import accuracy
 from evolve.search.streams import stream
@@ -53,10 +55,14 @@ class LanguageModel:
             temperature=request.temperature,
             seed=rng.getrandbits(31),
         )
-        text = (await self._ask(call)).text
+        reply = await self._ask(call)
+        if reply.truncated and not closed_part(reply.text):
+            # Room is short at first because small models loop. One that had more to say gets it.
+            with suppress(ContextOverflow):
+                reply = await self._ask(replace(call, max_tokens=4 * call.max_tokens))
+        text = (reply.truncated and closed_part(reply.text)) or reply.text
         # A server that cannot continue a prefix starts its reply afresh, in either form.
-        before, divider, _ = text.partition("=====")
-        continued = request.kind == "diff" and divider and kind_of(before) != "diff"
+        continued = request.kind == "diff" and lacks_opening(text)
         return f"{opening}\n{text.lstrip()}" if continued else text
 
 

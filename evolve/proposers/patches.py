@@ -26,6 +26,23 @@ def kind_of(patch: str) -> Literal["diff", "full"]:
     return "diff" if any(_OPEN.fullmatch(line) for line in _THOUGHTS.sub("", patch).splitlines()) else "full"
 
 
+def lacks_opening(reply: str) -> bool:
+    """Whether the reply is an edit from after its first marker, as when that was written for the model."""
+    lines = _THOUGHTS.sub("", reply).splitlines()
+    marks = [line for line in lines if _OPEN.fullmatch(line) or _DIVIDE.fullmatch(line)]
+    return bool(marks) and not _OPEN.fullmatch(marks[0])
+
+
+def closed_part(reply: str) -> str:
+    """Of a reply that was cut off: all up to the last marker that closes an edit or a block, if any."""
+    lines, begun, end = _THOUGHTS.sub("", reply).splitlines(), False, 0
+    for number, line in enumerate(lines, start=1):
+        if begun and _CLOSE.fullmatch(line):
+            end = number
+        begun = begun or bool(_KEY.match(line) or _DIVIDE.fullmatch(line))
+    return "\n".join(lines[:end])
+
+
 def apply_patch(parent: Block, patch: str) -> Block:
     """Raises an InputError that is written for the proposer to read."""
     patch = _THOUGHTS.sub("", patch).replace("\r\n", "\n")

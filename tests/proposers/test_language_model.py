@@ -1,0 +1,54 @@
+import asyncio
+
+import pytest
+
+from evolve.errors import ContextOverflow
+from evolve.proposers.brief import Brief
+from evolve.proposers.language_model import LanguageModel
+from evolve.proposers.patches import apply_patch
+from evolve.records.calls import Reply
+from evolve.rules.strategies import load_strategy
+from evolve.search.islands import Request
+
+PARENT = load_strategy("order_vote")
+REST = "\nviews: 2\n=======\nviews: 3\n>>>>>>> REPLACE"
+EDIT = f"<<<<<<< SEARCH{REST}"
+
+
+def proposed(*replies):
+    """The changes that these replies lead to, and the room that each call gave."""
+    rooms = []
+
+    async def ask(call):
+        rooms.append(call.max_tokens)
+        reply = replies[len(rooms) - 1]
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    brief = Brief(Request(0, 1, 0, 1, None, (), "diff", 1.0), PARENT, "", set())
+    child = apply_patch(PARENT, asyncio.run(LanguageModel(ask).propose(brief))).plain()
+    return {key: value for key, value in child.items() if value != PARENT.plain()[key]}, rooms
+
+
+@pytest.mark.parametrize(
+    "text", [REST, REST.replace("=======", "===="), REST.replace("=======", "-----"), f"Sure:\n{EDIT}"]
+)
+def test_an_edit_is_read_whether_or_not_the_server_continued_its_opening(text):
+    assert proposed(Reply(text))[0] == {"views": 3}
+
+
+def test_a_reply_cut_off_before_its_edit_is_asked_for_again_with_more_room():
+    changes, [first, second] = proposed(Reply("Let me think about", truncated=True), Reply(EDIT))
+    assert (changes, second) == ({"views": 3}, 4 * first)
+
+
+def test_the_short_reply_stands_where_a_longer_one_would_not_fit():
+    cut = Reply(REST.removesuffix(">>>>>>> REPLACE"), truncated=True)
+    assert proposed(cut, ContextOverflow("too long"))[0] == {"views": 3}
+
+
+def test_an_edit_cut_off_after_a_whole_one_is_dropped_at_no_further_call():
+    cut = f"{EDIT}\n<<<<<<< SEARCH\nsystem: as before\n=======\nsystem: You are a"
+    changes, rooms = proposed(Reply(cut, truncated=True))
+    assert (changes, len(rooms)) == ({"views": 3}, 1)
