@@ -5,7 +5,7 @@
 
 name: SmolVLM-256M on VQA-RAD
 data: vqa-rad/questions.json
-split: {sizes: [0.55, 0.15, 0.30]}
+split: {sizes: [0.65, 0.10, 0.25]}
 images: {max_side: 256}
 answerer:
   model: HuggingFaceTB/SmolVLM-256M-Instruct
@@ -13,4 +13,4 @@ answerer:
 strategies: [fixed, order_vote, prob_vote]
 seeds: [0, 1, 2]
 budgets: [10, 20]
-search: {mini: 96}
+search: {mini: 64}
