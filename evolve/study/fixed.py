@@ -47,7 +47,8 @@ def differences(stored: StudyRecord, given: StudyRecord) -> tuple[list[str], lis
     made = None not in (stored.settings["split"], given.settings["split"])
     old, new = (_fixed(record, names, made) for record in (stored, given))
     chosen = {*(old if stored.chosen is None else stored.chosen), *(given.chosen or ())}
-    users, releases = [], []
+    users: list[str] = []
+    releases: list[str] = []
     for key in {**old, **new}:
         if key in chosen or key.partition(".")[0] not in _OPEN:
             users += _changes(old.get(key), new.get(key), key)
