@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 from typer.testing import CliRunner
 
-from evolve.cli import app
+from evolve.cli import application
 from evolve.models.simulated_items import write_items
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -56,7 +56,7 @@ def evolve_cli():
     def invoke(*words):
         logger, stop = logging.getLogger("evolve"), signal.getsignal(signal.SIGTERM)
         try:
-            result = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
+            result = CliRunner().invoke(application(), [*map(str, words), "--json"], catch_exceptions=False)
         finally:
             logger.handlers.clear()
             signal.signal(signal.SIGTERM, stop)

@@ -1,10 +1,26 @@
 """The command line: parse, call, print. Commands import their work lazily, to keep `--help` quick."""
 
-from evolve.cli import cluster, data, evaluation, report, split, study
-from evolve.cli.app import app
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["cluster", "data", "evaluation", "main", "report", "split", "study"]
+if TYPE_CHECKING:
+    from typer import Typer
+
+# In the order of `--help`.
+_COMMANDS = ("data", "split", "evaluation", "study", "report", "cluster")
+
+
+def application() -> "Typer":
+    from evolve.cli.app import app
+
+    for module in _COMMANDS:
+        import_module(f"evolve.cli.{module}")
+    return app
 
 
 def main() -> None:
-    app(prog_name="evolve")
+    try:
+        application()(prog_name="evolve")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted.")

@@ -24,7 +24,8 @@ def _task_line(task: "Task") -> str:
 
 def _pace_line(progress: "Progress") -> str:
     left = f", about {duration(progress.seconds_left)} left" if progress.seconds_left else ""
-    return f"{progress.calls:,} calls, {progress.calls_per_second:.1f} calls/s{left}"
+    label = "[simulated] " * progress.simulated
+    return f"{label}{progress.calls:,} calls, {progress.calls_per_second:.1f} calls/s{left}"
 
 
 @contextmanager

@@ -29,6 +29,7 @@ class Progress:
     calls: int
     calls_per_second: float
     seconds_left: float | None
+    simulated: bool = False
 
 
 Watcher = Callable[[Progress], None]

@@ -138,7 +138,7 @@ async def _sit(
             rate = items_pace.of(done[0])
             left = (total - done[0]) / rate if rate else None
             task = Task(block.rule, "item", done[0], total)
-            progress(Progress((task,), logged.answered, pace.of(logged.answered), left))
+            progress(Progress((task,), logged.answered, pace.of(logged.answered), left, model.simulated))
 
     async def score(one: Pass) -> Outcomes:
         async def pictures(item: Item) -> tuple[Picture, ...]:

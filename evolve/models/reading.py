@@ -9,12 +9,12 @@ _WINDOW = 600
 _MOST_STATEMENTS = 50
 _CUT = " etc"
 
-_THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>", re.I)
-_THOUGHT_START = re.compile(r"<(?:think|thinking|reasoning)>", re.I)
-_TYPESETTING = re.compile(r"\\(?:text(?:bf|rm|it)?|math(?:bf|rm))(?=\{)|\\[()\[\]]|[*`$]|__")
+_THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>|\[/THINK\]|\u25c1/think\u25b7|<unused95>", re.I)
+_THOUGHT_START = re.compile(r"<(?:think|thinking|reasoning)>|\[THINK\]|\u25c1think\u25b7|<unused94>", re.I)
+_TYPESETTING = re.compile(r"\\(?:text(?:bf|rm|it)?|math(?:bf|rm))(?=\{)|\\[()\[\]]|[*`$]|__|<\|\w{1,30}\|>")
 _STATEMENT = re.compile(
     r"(?<![a-z])(?<!wrong )(?<!incorrect )(?<!if the )(?<!whether the )(?<!if the correct )(?:"
-    r"(?P<field>answer[\"']? ?[:=\uff1a]|<answer>)"
+    r"(?P<field>ans(?:wer)?[\"']? ?[:=\uff1a]|answer -(?= )|<answer>|\u7b54\u6848[:\uff1a\u662f])"
     r"|\\boxed(?=\{)"
     r"|(?:answer|(?:correct|best|closest|right|final|likely|appropriate|my) (?:option|choice|match))"
     r"(?: (?!is\b)[\w']{1,20},?){0,8}? (?:is|would be|should be|must be|will be)\b"
@@ -28,6 +28,7 @@ _FILLER = re.compile(r"[\s:>}#\-\u2022]*(?:(?:option|choice|letter)\b:? ?)?", re
 _LETTER = re.compile(r"(?P<open>[(\[{\"'_]{0,3}) ?(?P<letter>[A-Za-z])(?![^\W_])(?P<close> ?[)\]}]+|[\"'_]*)")
 _ANOTHER = re.compile(
     r" ?(?:,? ?(?:or|and|and/or|OR|AND|[/&+]) (?:(?:maybe|possibly|perhaps|[Oo]ption) )?\(?[A-Z]\b"
+    r"|\((?:or|and) [A-Z]\b|, ?[\"'][A-Z][\"'](?! ?:)"
     r"|/\(?[A-Za-z]\b"
     r"|[,;]? ?\(?[A-Z]\)?(?= ?(?:[,.;]|$)| (?:or|and|are)\b)"
     r"|,? (?:or|and) \(?[a-z]\)?(?=[,.]|$))"
@@ -36,7 +37,16 @@ _LABEL_END = re.compile(r"$| ?[.,:;!](?![^\W_])|[.:](?=\w\w)| ?[(<\u2013\u2014\u
 _AFFIRMED = re.compile(r" (?:because|since|as|is (?:the )?(?:correct|right|best|answer|most likely))\b")
 _DENIED = re.compile(r" ?(?:\?|(?:is|are) (?:not|wrong|incorrect|unlikely)\b|isn't|can(?:not|'t))")
 _LISTED = re.compile(r"^[ \-]{0,4}(?:Option )?\(?([A-Za-z])(?:[.):] |[.):]?$)", re.M)
-_RETRACTED = re.compile(r"\b(?:no|but|actually),? wait\b|\bwait,? no\b", re.I)
+_RETRACTED = re.compile(
+    r"\b(?:no|but|actually),? wait\b|\bwait,? no\b|\bcorrection:|\bactually,? it(?:'s| is) (?=\(?[a-z]\)?(?:[.,]|$))",
+    re.I | re.M,
+)
+# What stands before a statement in its sentence, and makes it a supposition or a denial.
+_UNMEANT = re.compile(
+    r"(?:(?:^|[.!?] )(?:if|had|were|unless|suppose)\b[^.!?\n]*|(?:\bnot|n't) (?:think|believe|say)\b[^.,;!?\n]*)\Z",
+    re.I | re.M,
+)
+_SECOND_LABEL = re.compile(r"(?:[,;]|,? (?:or|and)) (?:\([A-Z]\)|[A-Z][.)]) (?P<text>.*)")
 _VERDICT = re.compile(
     r"(?:\b[Oo]ption \(?|\()([A-Z])\)? is (?:the )?(?:correct|right answer|best answer|answer)\b"
 )
@@ -62,6 +72,9 @@ def read_answer(text: str, options: Sequence[str], *, truncated: bool = False) -
     # What a reply takes back is no answer, even if nothing replaces it.
     *withdrawn, text = _RETRACTED.split(text)
     for statement in reversed(list(_STATEMENT.finditer(text))[-_MOST_STATEMENTS:]):
+        before = text[max(0, statement.start() - _WINDOW) : statement.start()]
+        if not statement["field"] and _UNMEANT.search(before):
+            continue
         line = _first_line(text[statement.end() : statement.end() + _WINDOW])
         choice = _choice(line, names, stated=True)
         if choice is not None:
@@ -123,7 +136,7 @@ def _by_letter(label: re.Match[str], rest: str, names: list[str], *, stated: boo
         return None
     if names[index] and _plain(rest.lstrip(" .,:-")) == names[index] and rest[:1] != "-":
         return index
-    if _ANOTHER.match(rest) or _DENIED.match(rest):
+    if _ANOTHER.match(rest) or _DENIED.match(rest) or _contradicts(rest, index, names):
         return None
     if label["close"].strip("'_") or (label["open"] and label["close"]) or _LABEL_END.match(rest):
         return index
@@ -132,6 +145,17 @@ def _by_letter(label: re.Match[str], rest: str, names: list[str], *, stated: boo
     # Before a word, "A" and "I" are words themselves, and an unannounced "B" may be "B cells".
     follows = stated and letter not in "AI" and rest.startswith(" ") and rest != _CUT
     return index if follows or _AFFIRMED.match(rest) else None
+
+
+def _contradicts(rest: str, index: int, names: list[str]) -> bool:
+    """Whether a letter is followed by another option's text, or by its own and then a second option."""
+    text = rest.lstrip(" .,:-")
+    if len(_plain(text)) > 1 and _plain(text) in names:
+        return _plain(text) != names[index]
+    second = (
+        _SECOND_LABEL.match(text, len(names[index])) if text.casefold().startswith(names[index]) else None
+    )
+    return bool(second and _plain(second["text"]) in names)
 
 
 def _conclusion(text: str, names: list[str]) -> int | None:

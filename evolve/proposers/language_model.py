@@ -1,5 +1,6 @@
 """A language model as proposer."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -20,9 +21,9 @@ _SYSTEM = (
 )
 _ASK = {
     "diff": (
-        "Change the strategy so that it gets more questions right. Reply with an edit in this form:\n"
-        "<<<<<<< SEARCH\n(a line of the current strategy)\n"
-        "=======\n(the line that replaces it)\n>>>>>>> REPLACE"
+        "Change the strategy so that it gets more questions right. Reply with one or more edits. "
+        "An edit is the line `<<<<<<< SEARCH`, lines copied from the current strategy, the line `=======`, "
+        "the lines that replace them, and the line `>>>>>>> REPLACE`."
     ),
     "full": (
         "Rewrite the strategy so that it gets more questions right. "
@@ -31,6 +32,8 @@ _ASK = {
 }
 # Starting the reply for it keeps a small model to the form.
 _OPENING = {"diff": "<<<<<<< SEARCH", "full": "```yaml"}
+_REWORDED_TOKENS = 96
+_QUOTED = re.compile(r'(?:[^"\n]{0,40}: "|")?([^"\n]+)"')
 
 
 class LanguageModel:
@@ -38,6 +41,8 @@ class LanguageModel:
         self._ask = ask
 
     async def propose(self, brief: Brief) -> str:
+        if len(brief.failures) >= 2:
+            return await self._reword(brief)
         try:
             return await self._write(brief, roomy=True)
         except ContextOverflow:
@@ -64,6 +69,27 @@ class LanguageModel:
         # A server that cannot continue a prefix starts its reply afresh, in either form.
         continued = request.kind == "diff" and lacks_opening(text)
         return f"{opening}\n{text.lstrip()}" if continued else text
+
+    async def _reword(self, brief: Brief) -> str:
+        """A model that has twice failed to write a patch is asked for new instructions alone."""
+        request, old = brief.request, brief.parent.instructions
+        rng = stream(request.seed, request.wave, request.island, f"rewording {len(brief.failures)}")
+        task = (
+            f"A model is asked multiple-choice questions about images, with this instruction:\n{old}\n\n"
+            "Write a better instruction, in one or two sentences. It must differ from that one, tell the model "
+            "how to study the images, and ask for one letter. Reply with the instruction alone, in quotes. "
+            f"Your last reply could not be used: {brief.failures[-1].error:.80}"
+        )
+        said = (Message("user", (task,)),)
+        reply = await self._ask(
+            Call(said, 'New instruction: "', 0, _REWORDED_TOKENS, 0.8, rng.getrandbits(31))
+        )
+        # A reply with no closing quote was cut off, or is something else: it is checked as it stands.
+        found = _QUOTED.match(reply.text.strip())
+        if not found:
+            return reply.text
+        lines = (dump_yaml({"instructions": text}) for text in (old, found[1]))
+        return "<<<<<<< SEARCH\n{}=======\n{}>>>>>>> REPLACE".format(*lines)
 
 
 def _prompt(brief: Brief, roomy: bool) -> str:

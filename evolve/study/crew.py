@@ -52,7 +52,7 @@ def task_of(job: Job) -> Task:
     run, waves = job.run, job.plan.waves
     done = min(waves, max(0, len(run.waves) - 1))
     note = (
-        f"best {accuracy(best_first(run.candidates)[0].outcomes):.1%}" if run.waves else "scoring the start"
+        f"leader {accuracy(best_first(run.candidates)[0].outcomes):.1%}" if run.waves else "scoring the start"
     )
     stage = ", done" if job.finished else ", selecting" if run.waves and done == waves else ""
     return Task(run.name, "wave", done, waves, note + stage)

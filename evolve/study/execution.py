@@ -37,11 +37,9 @@ async def execute(job: Job, bench: Bench) -> None:
         while True:
             async with progressed:
                 progressed.notify_all()
-            if islands.wave >= plan.waves:
+            if islands.wave >= plan.waves or (islands.wave >= _BARREN_WAVES and not fruitful()):
                 break
             await waves.wave(islands)
-            if islands.wave >= _BARREN_WAVES and not fruitful():
-                break
         if not fruitful():
             raise NoValidProposal(_why_barren(run))
 

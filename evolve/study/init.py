@@ -16,7 +16,9 @@ _SMALL_MODEL = """\
 """
 _PRACTICE = """\
 # Sized to finish in minutes on two cores. Delete the last two lines for a full study.
-strategies: [fixed, order_vote]
+strategies:
+  - use: {rule: fixed, instructions: Answer with the letter.}
+  - use: {rule: order_vote, instructions: Answer with the letter.}
 seeds: [0, 1]
 budgets: [8]
 split: {sizes: [16, 16, 40]}

@@ -117,11 +117,11 @@ async def _work(
         if progress:
             rate = pace.of(bench.answerer.answered)
             left = calls_left(jobs, parts) / rate if rate else None
-            progress(Progress(tuple(map(task_of, jobs)), bench.answerer.answered, rate, left))
+            progress(Progress(tuple(map(task_of, jobs)), bench.answerer.answered, rate, left, simulated))
 
     async with AsyncExitStack() as models:
         bench = await _bench(prepared, served, parts, jobs, models)
-        pace = Pace()
+        pace, simulated = Pace(), prepared.folder.record().simulated
         await watched(together(work_on(job) for job in jobs if not job.finished or job.log.damaged), look)
 
 

@@ -23,7 +23,7 @@ class RunStatus:
     waves: int
     # The budgets that are finished.
     budgets: tuple[int, ...]
-    # The best strategy's accuracy on the mini.
+    # On the mini, of the leader by fitness.
     best: float | None
     calls: int
     invalid: int
@@ -44,7 +44,7 @@ class Status:
             best = (
                 ""
                 if run.best is None
-                else f"  best {run.best:.1%}  {run.calls:,} calls  {run.invalid} invalid"
+                else f"  leader {run.best:.1%}  {run.calls:,} calls  {run.invalid} invalid"
             )
             lines.append(
                 f"{f'{run.strategy}/seed-{run.seed}':{width}}  {run.state:8} "

@@ -11,7 +11,7 @@ from evolve.records.calls import Reply
 
 def test_help_loads_no_heavy_library():
     heavy = "{'numpy', 'pydantic', 'aiohttp', 'PIL', 'matplotlib', 'torch', 'pyarrow'}"
-    code = f"import sys, evolve.cli; print({heavy} & set(sys.modules))"
+    code = f"import sys, evolve.cli; evolve.cli.application(); print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

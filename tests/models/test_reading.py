@@ -141,3 +141,28 @@ def test_real_replies_that_start_with_a_label_and_its_text_are_read_as_that_labe
             checked += 1
             assert read_answer(row["response"], options) == labelled.index(row["response"]), row["id"]
     assert checked > 500
+
+
+@pytest.mark.parametrize(
+    ("text", "chosen"),
+    [
+        ("Answer: C\nIf there were gas, the answer would be A.", "C"),
+        ("I don't think the answer is A.", None),
+        ("Answer: A. Actually, it's C.", "C"),
+        ("Answer: A. Correction: the answer is C", "C"),
+        ("Answer: B (or C)", None),
+        ('{"answer": ["A","C"]}', None),
+        ("Answer: A. effusion or E. gas", None),
+        ("A. effusion, C. mass", None),
+        ("Answer: (A) effusion and (C) mass", None),
+        ("Answer: A. mass", None),
+        ("[THINK]Answer: A", None),
+        ("[THINK]Answer: A[/THINK]Answer: C", "C"),
+        ("<|begin_of_box|>C<|end_of_box|>", "C"),
+        ("\u7b54\u6848\u662fC", "C"),
+        ("Ans: C", "C"),
+        ("Answer - C", "C"),
+    ],
+)
+def test_suppositions_second_answers_and_other_models_marks(text, chosen):
+    assert letter(text) == chosen

@@ -7,6 +7,7 @@ from evolve.proposers.brief import Brief
 from evolve.proposers.language_model import LanguageModel
 from evolve.proposers.patches import apply_patch
 from evolve.records.calls import Reply
+from evolve.records.facts import Attempt
 from evolve.rules.strategies import load_strategy
 from evolve.search.islands import Request
 
@@ -52,3 +53,15 @@ def test_an_edit_cut_off_after_a_whole_one_is_dropped_at_no_further_call():
     cut = f"{EDIT}\n<<<<<<< SEARCH\nsystem: as before\n=======\nsystem: You are a"
     changes, rooms = proposed(Reply(cut, truncated=True))
     assert (changes, len(rooms)) == ({"views": 3}, 1)
+
+
+@pytest.mark.parametrize("text", ['Look: then pick." It is clearer.', 'New instruction: "Look: then pick."'])
+def test_after_two_failures_only_the_instructions_are_asked_for(text):
+    async def ask(call):
+        assert "SEARCH" not in call.messages[0].parts[0]
+        return Reply(text)
+
+    failures = (Attempt("diff", "", "no edit"),) * 2
+    brief = Brief(Request(0, 1, 0, 1, None, (), "diff", 1.0), PARENT, "", set(), failures)
+    child = apply_patch(PARENT, asyncio.run(LanguageModel(ask).propose(brief)))
+    assert child == PARENT.model_copy(update={"instructions": "Look: then pick."})

@@ -121,9 +121,11 @@ def test_a_proposer_with_nothing_valid_and_new_fails_having_scored_only_the_star
     search, serve, tmp_path, reply, why
 ):
     answerer, (proposer, _) = serve(), scripted_proposer(serve, lambda n, prompt: reply)
-    with pytest.raises(RunError, match=f"all 12 proposals were invalid.*({why})"):
-        search(answerer=answerer.settings, proposer=proposer, budgets=[30])
-    assert answerer.stats.answered == 24 * 2
+    # Trying again checks the answerer with six calls, and changes nothing.
+    for answered in (24 * 2, 24 * 2 + 6):
+        with pytest.raises(RunError, match=f"all 12 proposals were invalid.*({why})"):
+            search(answerer=answerer.settings, proposer=proposer, budgets=[30])
+        assert answerer.stats.answered == answered
     [run] = study_status(tmp_path / "out").runs
     assert (run.state, run.invalid, "were invalid" in run.error) == ("failed", 12, True)
 
