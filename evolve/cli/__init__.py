@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from typer import Typer
 
 # In the order of `--help`.
-_COMMANDS = ("data", "split", "evaluation", "study", "report", "cluster")
+_COMMANDS = ("data", "split", "evaluation", "study", "report", "cluster", "convert", "probe", "describe")
 
 
 def application() -> "Typer":

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,15 +18,12 @@ from evolve.data.reader import read_items
 from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.evaluation.cases import Case, check_metadata, present, stratified
-from evolve.evaluation.progress import Pace, Progress, Task, Watcher, watched
+from evolve.evaluation.desk import Desk, open_desk
+from evolve.evaluation.progress import Task, Watcher
 from evolve.evaluation.scoring import Outcomes, Scorer
-from evolve.models.backends import open_model, started
 from evolve.models.blocking import run_blocking
-from evolve.models.logged import LoggedModel, Meter
 from evolve.models.settings import ModelSettings
 from evolve.models.together import together
-from evolve.records.calllog import CallLog
-from evolve.records.claim import claimed
 from evolve.records.facts import Positions, Usage, accuracy
 from evolve.records.folder import Folder, TestUse, now
 from evolve.rules.block import Block
@@ -114,51 +110,40 @@ def sit(
     sitting: Sitting, passes: Mapping[str, Pass], out: Path, max_calls: int | None, progress: Watcher | None
 ) -> Marks:
     """Score each pass. Replies are logged in `out`, so the same call resumes."""
-    if max_calls is not None and max_calls < 1:
-        raise InputError(f"The cap on calls is {max_calls}. Give 1 or more.")
-    with claimed(out), closing(CallLog(out / "calls.jsonl")) as calls:
-        return run_blocking(_sit(sitting, passes, calls, max_calls, progress))
+
+    async def work() -> Marks:
+        async with open_desk(out, max_calls) as desk:
+            return await _sit(sitting, passes, desk, progress)
+
+    return run_blocking(work())
 
 
-async def _sit(
-    sitting: Sitting,
-    passes: Mapping[str, Pass],
-    calls: CallLog,
-    max_calls: int | None,
-    progress: Watcher | None,
-) -> Marks:
+async def _sit(sitting: Sitting, passes: Mapping[str, Pass], desk: Desk, progress: Watcher | None) -> Marks:
     store, block = ImageStore(sitting.prep), sitting.block
-    done, total = [0], sum(len(one.cases) for one in passes.values())
+    scorer, seat = (
+        Scorer(store.pictures),
+        await desk.seat(sitting.model, [*sitting.items, *sitting.pool], store),
+    )
+    done, total = 0, sum(len(one.cases) for one in passes.values())
 
     def count() -> None:
-        done[0] += 1
-
-    def look() -> None:
-        if progress:
-            rate = items_pace.of(done[0])
-            left = (total - done[0]) / rate if rate else None
-            task = Task(block.rule, "item", done[0], total)
-            progress(Progress((task,), logged.answered, pace.of(logged.answered), left, model.simulated))
+        nonlocal done
+        done += 1
 
     async def score(one: Pass) -> Outcomes:
         async def pictures(item: Item) -> tuple[Picture, ...]:
             found = await store.pictures(item)
             return one.frames(item, found) if one.frames else found
 
-        return await scorer.showing(pictures).score(block, one.cases, meter.ask, count)
+        return await scorer.showing(pictures).score(block, one.cases, seat.meter.ask, count)
 
-    async with started(open_model(sitting.model, [*sitting.items, *sitting.pool], store)) as model:
-        logged, scorer = (
-            LoggedModel(sitting.model, model.complete, max_calls=max_calls),
-            Scorer(store.pictures),
-        )
-        meter, pace, items_pace = Meter(logged, calls), Pace(), Pace()
-        if block.needs_letter_prior:
-            sample = stratified(present(sitting.pool, "balanced"))[:_PRIOR_ITEMS]
-            block = block.with_letter_prior(await scorer.letter_prior(block, sample, meter.ask))
-        outcomes = await watched(together(map(score, passes.values())), look)
-        marked = dict(zip(passes, outcomes, strict=True))
-        return Marks(block, marked, meter.usage, logged.answered, model.simulated, model.describe())
+    if block.needs_letter_prior:
+        sample = stratified(present(sitting.pool, "balanced"))[:_PRIOR_ITEMS]
+        block = block.with_letter_prior(await scorer.letter_prior(block, sample, seat.meter.ask))
+    scoring = together(map(score, passes.values()))
+    outcomes = await desk.watch(scoring, lambda: [Task(block.rule, "item", done, total)], progress)
+    marked = dict(zip(passes, outcomes, strict=True))
+    return Marks(block, marked, seat.meter.usage, seat.logged.answered, desk.simulated, seat.model.describe())
 
 
 def write_predictions(path: Path, items: Sequence[Item], outcomes: Outcomes, simulated: bool) -> None:

@@ -38,12 +38,14 @@ _AFFIRMED = re.compile(r" (?:because|since|as|is (?:the )?(?:correct|right|best|
 _DENIED = re.compile(r" ?(?:\?|(?:is|are) (?:not|wrong|incorrect|unlikely)\b|isn't|can(?:not|'t))")
 _LISTED = re.compile(r"^[ \-]{0,4}(?:Option )?\(?([A-Za-z])(?:[.):] |[.):]?$)", re.M)
 _RETRACTED = re.compile(
-    r"\b(?:no|but|actually),? wait\b|\bwait,? no\b|\bcorrection:|\bactually,? it(?:'s| is) (?=\(?[a-z]\)?(?:[.,]|$))",
+    r"\b(?:no|but|actually),? wait\b|\bwait,? no\b|\bcorrection:"
+    r"|\bactually,? it(?:'s| is) (?=\(?[a-z]\)?(?:[.,]|$))",
     re.I | re.M,
 )
 # What stands before a statement in its sentence, and makes it a supposition or a denial.
 _UNMEANT = re.compile(
-    r"(?:(?:^|[.!?] )(?:if|had|were|unless|suppose)\b[^.!?\n]*|(?:\bnot|n't) (?:think|believe|say)\b[^.,;!?\n]*)\Z",
+    r"(?:(?:^|[.!?] )(?:if|had|were|unless|suppose)\b[^.!?\n]*"
+    r"|(?:\bnot|n't) (?:think|believe|say)\b[^.,;!?\n]*)\Z",
     re.I | re.M,
 )
 _SECOND_LABEL = re.compile(r"(?:[,;]|,? (?:or|and)) (?:\([A-Z]\)|[A-Z][.)]) (?P<text>.*)")

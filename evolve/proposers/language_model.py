@@ -76,8 +76,9 @@ class LanguageModel:
         rng = stream(request.seed, request.wave, request.island, f"rewording {len(brief.failures)}")
         task = (
             f"A model is asked multiple-choice questions about images, with this instruction:\n{old}\n\n"
-            "Write a better instruction, in one or two sentences. It must differ from that one, tell the model "
-            "how to study the images, and ask for one letter. Reply with the instruction alone, in quotes. "
+            "Write a better instruction, in one or two sentences. It must differ from that one, "
+            "tell the model how to study the images, and ask for one letter. "
+            "Reply with the instruction alone, in quotes. "
             f"Your last reply could not be used: {brief.failures[-1].error:.80}"
         )
         said = (Message("user", (task,)),)

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from typer.testing import CliRunner
 
-from evolve.cli import app
+from evolve.cli import application
 from evolve.errors import InputError
 from evolve.report.write import write_report
 
@@ -194,7 +194,9 @@ def test_the_smallest_study_is_reported(build, tmp_path, undrawn):
 
 def test_the_command_puts_several_studies_side_by_side(build, store, tmp_path, undrawn):
     folders = [str(store(build(tmp_path / name, budgets=(0,), simulated=name == "b"))) for name in "ab"]
-    done = CliRunner().invoke(app, ["report", *folders, "--no-images", "--by", "modality", "--json"])
+    done = CliRunner().invoke(
+        application(), ["report", *folders, "--no-images", "--by", "modality", "--json"]
+    )
     result = json.loads(done.stdout)
     assert result["path"] == str(tmp_path / "a/report-combined/index.html")
     assert "a and b are not paired: one of them is simulated" in result["answers"][0]
@@ -202,6 +204,6 @@ def test_the_command_puts_several_studies_side_by_side(build, store, tmp_path, u
 
 
 def test_a_folder_without_a_study_is_bad_input(tmp_path):
-    done = CliRunner().invoke(app, ["report", str(tmp_path)])
+    done = CliRunner().invoke(application(), ["report", str(tmp_path)])
     assert done.exit_code == 2
     assert "holds no study" in done.stderr

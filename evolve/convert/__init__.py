@@ -1,0 +1,1 @@
+"""Turning open questions into multiple choice."""

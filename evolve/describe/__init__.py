@@ -1,0 +1,1 @@
+"""Scoring and correcting free-text descriptions."""

@@ -1,0 +1,1 @@
+"""An interrogator that checks what a model sees."""
