@@ -3,7 +3,8 @@
     python analysis/throughput.py
 
 The servers are other processes, with 64 slots in all and 200 ms a call. Each item has three images of
-about 40 kB as sent. The baseline sends one call at a time and encodes its images for each.
+about 40 kB as sent. The baseline sends one call at a time and encodes its images for each. The first
+`eval` also decodes and prepares every image; the later rows find them in the disk cache.
 """
 
 import base64
@@ -79,7 +80,6 @@ def study(**keys):
 
 def measure(name, work, data, replicas):
     out = Path(tempfile.mkdtemp(dir=data.parent))
-    os.environ["EVOLVE_CACHE"] = str(out.with_suffix(".cache"))
     with servers(data, replicas) as urls:
         cpu, wall = time.process_time(), time.monotonic()
         work(data, out, urls)
@@ -97,10 +97,12 @@ def measure(name, work, data, replicas):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         data = write_data(Path(folder))
+        os.environ["EVOLVE_CACHE"] = str(Path(folder, "cache"))
         Image.open(next(data.parent.glob("images/*"))).save(sent := io.BytesIO(), "jpeg", quality=90)
-        print(f"Simulated. Images of {sent.tell() / 1000:.0f} kB; the image cache starts empty each time.")
+        print(f"Simulated. Images of {sent.tell() / 1000:.0f} kB.")
         print(f"{'':34} replicas   calls    used  with start-up   CPU ms  twice")
         measure("baseline, one call at a time", one_at_a_time, data, 1)
+        measure("eval, first sight of the images", evaluation, data, 1)
         for replicas in (1, 4):
             measure("eval, order_vote", evaluation, data, replicas)
             measure("study, 2 rules x 2 seeds x 15", study(seeds=[0, 1], budgets=[15]), data, replicas)

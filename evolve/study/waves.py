@@ -71,6 +71,8 @@ class Search:
         return proposals, meter.usage if meter else Usage()
 
     def _feedback(self, request: Request) -> str:
+        if self._bench.proposer is None:
+            return ""
         if self._settings.feedback == "score":
             return score_feedback(request.parent.outcomes)
         rng = stream(request.seed, request.wave, request.island, "feedback")

@@ -9,7 +9,7 @@ from evolve.study.plan import Parts
 
 # Shares seen in simulated searches: of milestones that find a new best, of finalists that are new
 # to the holdout, and of budgets whose winner is new to the test.
-_NEW_BEST, _NEW_FINALIST, _NEW_WINNER = 0.6, 0.8, 0.7
+_NEW_BEST, _NEW_FINALIST, _NEW_WINNER = 0.6, 0.8, 0.5
 
 
 def calls_left(jobs: Sequence[Job], parts: Parts) -> int:
