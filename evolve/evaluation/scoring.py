@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass
 from math import exp
@@ -48,8 +49,13 @@ class Scorer:
         other._pictures = pictures
         return other
 
-    async def score_each(self, trials: Sequence[Trial]) -> list[Outcomes | ContextOverflow]:
-        """Trials over the same items meet each item together, while its images are in the server's cache."""
+    async def score_each(
+        self, trials: Sequence[Trial], gate: asyncio.Semaphore | None = None
+    ) -> list[Outcomes | ContextOverflow]:
+        """Trials over the same items meet each item together, while its images are in the server's cache.
+
+        `gate` bounds how many of these items are open at once.
+        """
 
         async def attempt(
             trial: Trial, index: int, pictures: tuple[Picture, ...]
@@ -60,7 +66,7 @@ class Scorer:
                 return error
 
         async def meet(index: int) -> list[Outcome | ContextOverflow]:
-            async with self._room:
+            async with gate or nullcontext(), self._room:
                 pictures = await self._pictures(trials[0].cases[index].item)
                 return await together(attempt(trial, index, pictures) for trial in trials)
 

@@ -1,5 +1,6 @@
 """What a run works with."""
 
+from asyncio import Semaphore
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -9,6 +10,8 @@ from evolve.records.calllog import CallLog
 from evolve.records.facts import Fact
 from evolve.records.journal import Run
 from evolve.study.plan import Parts, Plan
+
+_TRICKLE = 24
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,13 @@ class Job:
     log: CallLog
     # The meters of work not yet in the journal, for progress.
     open: list[Meter] = field(default_factory=list)
+    # While the search runs, holdout and test items join the queue a few at a time. Some are then always
+    # waiting behind a heat of the race, and fill the model while the next heat is worked out.
+    trickle: Semaphore = field(default_factory=lambda: Semaphore(_TRICKLE))
+
+    def open_gate(self, items: int) -> None:
+        for _ in range(items):
+            self.trickle.release()
 
     def meter(self, model: LoggedModel, counted: set[str] | None = None) -> Meter:
         self.open.append(Meter(model, self.log, counted))

@@ -49,7 +49,7 @@ async def _score(
         Trial(block_of(candidate), bench.parts.cases(part, placed), meter.ask)
         for (candidate, placed), meter in zip(wanted, meters, strict=True)
     ]
-    results = await bench.scorer.score_each(trials)
+    results = await bench.scorer.score_each(trials, job.trickle)
     for (candidate, placed), meter, result in zip(wanted, meters, results, strict=True):
         if not isinstance(result, ContextOverflow):
             job.commit(Scoring(candidate.hash or "", part, placed, result, meter.usage, now()), meter)

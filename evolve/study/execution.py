@@ -42,6 +42,7 @@ async def execute(job: Job, bench: Bench) -> None:
             await waves.wave(islands)
         if not fruitful():
             raise NoValidProposal(_why_barren(run))
+        job.open_gate(len(bench.parts.cases("holdout")) + len(bench.parts.cases("test")))
 
     async def reached(wave: int) -> None:
         async with progressed:
