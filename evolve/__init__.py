@@ -25,6 +25,8 @@ _HOMES = {
     "fetch_study": "cluster.fetch",
     "serve_study": "cluster.serve",
     "launch_study": "cluster.launch",
+    "convert_questions": "convert.conversion",
+    "validate_conversion": "convert.validation",
     # For reading data.
     "read_items": "data.reader",
     "DataSource": "data.source",

@@ -1,0 +1,120 @@
+"""One model's answers to a converted set: with options, without images, and in its own words."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from hashlib import sha256
+from pathlib import Path
+
+import orjson
+
+from evolve import __version__
+from evolve.convert import prompts
+from evolve.data.images import ImageStore
+from evolve.data.items import Item
+from evolve.data.picture import Picture
+from evolve.evaluation.cases import present
+from evolve.evaluation.cautions import warn_of_answers
+from evolve.evaluation.desk import Desk, open_desk
+from evolve.evaluation.progress import Task, Watcher
+from evolve.evaluation.scoring import Scorer
+from evolve.models.settings import ModelSettings
+from evolve.models.together import together
+from evolve.records.calls import Call
+from evolve.records.folder import read_record, write_record
+from evolve.rules.block import Block
+
+log = logging.getLogger(__name__)
+_OPEN = "Question: {}\nAnswer with a word or a short phrase."
+_OPEN_TOKENS = 64
+_OPEN_ITEMS = 1024
+
+
+@dataclass(frozen=True)
+class Exam:
+    # `converted`, and `naive` if given: the same questions in the same order.
+    sets: Mapping[str, list[Item]]
+    digests: Mapping[str, tuple[str, ...]]
+    block: Block
+    store: ImageStore
+
+    @property
+    def items(self) -> list[Item]:
+        return self.sets["converted"]
+
+    def key(self, model: ModelSettings) -> str:
+        """Of everything that decides a model's answers."""
+        asked = {
+            name: [[i.id, i.question, i.options, i.gold, dict(i.metadata)] for i in items]
+            for name, items in self.sets.items()
+        }
+        how = [model.identity(), self.block.hash(), self.store.prep.model_dump(), _OPEN, __version__]
+        return sha256(orjson.dumps([asked, self.digests, how], option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Answers:
+    model: str
+    ids: list[str]
+    # By set, and by set with ` blind` added: whether each question was answered rightly.
+    correct: dict[str, list[bool]]
+    # Multiple-choice replies from which no answer could be read. They count as wrong.
+    unanswered: int
+    open: list[str]
+    simulated: bool
+
+
+async def answers_of(
+    model: ModelSettings, exam: Exam, folder: Path, max_calls: int | None, progress: Watcher | None
+) -> Answers:
+    """A model that has finished is not started again, so that models can take turns on one GPU."""
+    path = folder / "answers" / f"{exam.key(model)}.json"
+    if path.is_file():
+        log.info("%s: its answers are read from %s.", model.model, path)
+        return read_record(path, "convert-answers", Answers)
+    async with open_desk(folder, max_calls) as desk:
+        answers = await _sit(model, exam, desk, progress)
+        write_record(path, "convert-answers", asdict(answers))
+    return answers
+
+
+async def _no_pictures(item: Item) -> tuple[Picture, ...]:
+    return ()
+
+
+async def _sit(model: ModelSettings, exam: Exam, desk: Desk, progress: Watcher | None) -> Answers:
+    seat = await desk.seat(model, [item for items in exam.sets.values() for item in items], exam.store)
+    seeing, room, done = Scorer(exam.store.pictures), asyncio.Semaphore(_OPEN_ITEMS), 0
+    # Balanced over the same ids, a question's gold has the same letter in both sets.
+    passes = {
+        name + suffix: (scorer, present(items, "balanced"))
+        for name, items in exam.sets.items()
+        for suffix, scorer in (("", seeing), (" blind", seeing.showing(_no_pictures)))
+    }
+
+    def count() -> None:
+        nonlocal done
+        done += 1
+
+    def tasks() -> list[Task]:
+        return [Task(model.model, "item", done, (len(passes) + 1) * len(exam.items))]
+
+    async def in_words(item: Item) -> str:
+        async with room:
+            said = prompts.shown(await exam.store.pictures(item), _OPEN.format(item.question))
+            reply = await seat.meter.ask(Call(said, max_tokens=_OPEN_TOKENS))
+        count()
+        return reply.text.rpartition("</think>")[2].strip()
+
+    scoring = (scorer.score(exam.block, cases, seat.meter.ask, count) for scorer, cases in passes.values())
+    marked = dict(zip(passes, await desk.watch(together(scoring), tasks, progress), strict=True))
+    warn_of_answers(model.model, marked["converted"])
+    return Answers(
+        model=model.model,
+        ids=[item.id for item in exam.items],
+        correct={name: [one.correct for one in outcomes] for name, outcomes in marked.items()},
+        unanswered=sum(one.prediction is None for outcomes in marked.values() for one in outcomes),
+        open=await desk.watch(together(map(in_words, exam.items)), tasks, progress),
+        simulated=desk.simulated,
+    )

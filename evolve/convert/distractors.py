@@ -1,0 +1,87 @@
+"""A wrong option, and what makes one unusable."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from unicodedata import category, normalize
+
+from evolve.data.options import movable
+
+_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_NUMBER_WORD = re.compile(rf"\b(?:{'|'.join(_NUMBERS)})\b")
+# Marks that carry meaning in a quantity: 1.5, 1-2, -5, .5, 5%.
+_IN_A_NUMBER = re.compile(r"(?<=\d)\W(?=\d)|(?<!\w)[-.](?=\d)|%")
+_PLAIN = ("one", "two", "three")
+_PLACEHOLDER = re.compile(r"<image[^>]*>", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Distractor:
+    text: str
+    # The writer's kind of error, or `naive`.
+    kind: str
+    reason: str = ""
+    # From the evaluator: 5 clearly wrong, down to 2 as right as the answer.
+    score: int | None = None
+    comment: str = ""
+    # The round in which the refiner wrote it; 0 if a writer did.
+    round: int = 0
+
+
+def normalised(text: str) -> str:
+    """One spelling for `The two X-rays.` and `2 xrays`."""
+    text = " ".join(normalize("NFKC", text).casefold().split())
+    text = re.sub(r"^\W*(?:the|an?) (?=\w)", "", text)
+    text = _NUMBER_WORD.sub(lambda word: str(_NUMBERS.index(word[0])), text)
+    text = re.sub(r"(?<=\d)\.0+(?!\d)", "", text)
+    text = re.sub(r"(?<=\d) ?([^\w ]) ?(?=\d)", r"\1", text)
+    kept = {mark.start() for mark in _IN_A_NUMBER.finditer(text)}
+    return "".join(c for place, c in enumerate(text) if place in kept or category(c)[0] not in "PZC")
+
+
+def length_limit(answer: str) -> int:
+    """In steps, since a server compiles a grammar for each distinct schema."""
+    return 40 * (1 + len(answer) // 20)
+
+
+def styled(text: str, answer: str) -> str:
+    """On one line, with the answer's capital and full stop, either of which would single the answer out."""
+    text = " ".join(text.split()).rstrip(". ")
+    first = text.partition(" ")[0]
+    if answer[0].isupper() and first.islower():
+        text = text[0].upper() + text[1:]
+    elif answer[0].islower() and first.isalpha() and first[1:].islower():
+        text = text[0].lower() + text[1:]
+    return text + "." * answer.endswith(".")
+
+
+def fault(text: str, answer: str, others: Iterable[str]) -> str | None:
+    plain = normalised(text)
+    if not plain:
+        return "is empty"
+    if plain == normalised(answer):
+        return "is the correct answer"
+    if plain in map(normalised, others):
+        return "repeats another option"
+    # A server that enforces the schema cuts a text off at the limit, often in mid-word.
+    if len(text) >= length_limit(answer) - 1:
+        return "is far longer than the correct answer"
+    if any(len(movable(options)) < 4 for options in ([text, *_PLAIN], [*_PLAIN, text])):
+        return "refers to other options"
+    if any(not _PLACEHOLDER.search(answer) or mark == "<image 0>" for mark in _PLACEHOLDER.findall(text)):
+        return "holds an image placeholder"
+    return None
+
+
+def sift(
+    offered: Iterable[Distractor], answer: str, taken: Iterable[str] = ()
+) -> tuple[list[Distractor], list[str]]:
+    """Those that can stand beside the answer and `taken`; and what is wrong with each of the rest."""
+    usable, rejected, seen = [], [], list(taken)
+    for one in offered:
+        if problem := fault(one.text, answer, seen):
+            rejected.append(f"{one.text!r:.80} {problem}")
+        else:
+            usable.append(one)
+            seen.append(one.text)
+    return usable, rejected
