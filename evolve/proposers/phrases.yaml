@@ -15,6 +15,11 @@ whole:
     - "The answer is"
     - "The correct option is"
     - "Letter:"
+  notes_heading:
+    - Notes on the images, which may hold mistakes.
+    - "What the images show:"
+    - Checked descriptions follow.
+    - Where these notes and the images differ, trust the images.
 sentences:
   system:
     - You are a careful observer.
@@ -63,3 +68,19 @@ sentences:
     - Check your choice once more against the images.
     - Prefer direct evidence to inference.
     - Do not let the position of an option sway you.
+  draft_instructions:
+    - Name the main finding first.
+    - Give the colour, size and position of what you see.
+    - Copy out any text or label.
+    - Say what kind of image this is.
+    - Mention anything unusual.
+    - Describe, and do not interpret.
+    - Count whatever can be counted.
+    - Say what is normal as well as what is not.
+    - Leave out what you are unsure of.
+  check_instructions:
+    - Test each sentence on its own.
+    - Drop any claim that you cannot point to.
+    - Look again at sides, counts and colours.
+    - Add anything plain that the draft missed.
+    - Leave right sentences as they are.

@@ -77,7 +77,7 @@ class Block(Settings):
     async def decide(self, question: Question, ask: Ask) -> Decision:
         """Answer one question. The same replies must lead to the same calls and decision."""
 
-    def calls_per_item(self, options: int) -> float:
+    def calls_per_item(self, options: int, pictures: int = 1) -> float:
         """About how many calls a question takes, for estimates."""
         return 1
 

@@ -31,7 +31,7 @@ class OrderRerank(Voting):
         winners = [pair.choice for pair in pairs]
         return ballot.decision([winners.count(option) for option in range(len(question.options))])
 
-    def calls_per_item(self, options: int) -> float:
+    def calls_per_item(self, options: int, pictures: int = 1) -> float:
         leaders = min(self.top_k, options)
         return super().calls_per_item(options) + leaders * (leaders - 1) * (
             1 if self.trigger == "always" else 0.3

@@ -28,7 +28,7 @@ class Ballot:
 
 
 class Voting(Block):
-    """What the three rules that start from a majority vote share."""
+    """What the rules that start from a majority vote share."""
 
     views: int = Field(ge=1, le=8)
     """How many orders to show: as given, reversed, rotated by one, evens then odds, further rotations."""
@@ -37,11 +37,13 @@ class Voting(Block):
     fallback: Literal["none", "free_reply"]
     """When no view can be read: leave the item unanswered, or ask once more for a reply in free text."""
 
-    async def vote(self, question: Question, ask: Ask) -> Ballot:
+    async def vote(self, question: Question, ask: Ask, context: str = "") -> Ballot:
         orders = distinct_orders(question, _arrangements(question.movable), self.views)
-        views = await show_all(self, question, ask, orders, self.instructions)
+        views = await show_all(self, question, ask, orders, self.instructions, context=context)
         if self.fallback == "free_reply" and all(view.choice is None for view in views):
-            views += (await show(self, question, ask, orders[0], self.instructions, free=True),)
+            views += (
+                await show(self, question, ask, orders[0], self.instructions, free=True, context=context),
+            )
         picks = [view.choice for view in views]
         votes = [picks.count(option) for option in as_given(question)]
         likelihood = mean_logprobs(views, len(votes))
@@ -56,7 +58,7 @@ class Voting(Block):
 
         return Ballot(views, votes, sorted(as_given(question), key=rank))
 
-    def calls_per_item(self, options: int) -> float:
+    def calls_per_item(self, options: int, pictures: int = 1) -> float:
         return min(self.views, factorial(options))
 
     @property

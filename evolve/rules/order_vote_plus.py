@@ -29,5 +29,5 @@ class OrderVotePlus(Voting):
         close, all_differ = first > 0 and first - second <= 1, first == second == 1
         return {"close": close, "all_differ": all_differ, "either": close or all_differ}[self.trigger]
 
-    def calls_per_item(self, options: int) -> float:
+    def calls_per_item(self, options: int, pictures: int = 1) -> float:
         return super().calls_per_item(options) + 0.3

@@ -65,7 +65,7 @@ class ProbVote(Block):
         total = top + log(sum(exp(logit - top) for logit in logits))
         return replace(view, choice=view.order[logits.index(top)], logprobs=tuple(x - total for x in logits))
 
-    def calls_per_item(self, options: int) -> float:
+    def calls_per_item(self, options: int, pictures: int = 1) -> float:
         return 1 + (min(self.views, options) - 1) * self.threshold**3
 
     @property

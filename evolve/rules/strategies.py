@@ -3,29 +3,31 @@
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache
+from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import Any
 
 from evolve.data.yamlfile import read_yaml
 from evolve.errors import InputError
 from evolve.rules.block import Block
-from evolve.rules.fixed import Fixed
-from evolve.rules.order_rerank import OrderRerank
-from evolve.rules.order_vote import OrderVote
-from evolve.rules.order_vote_plus import OrderVotePlus
-from evolve.rules.prob_vote import ProbVote
-from evolve.rules.reasoning import Reasoning
 
 STARTS = Path(__file__).parent.parent / "strategies"
-RULES: dict[str, type[Block]] = {
-    "fixed": Fixed,
-    "reasoning": Reasoning,
-    "order_vote": OrderVote,
-    "order_rerank": OrderRerank,
-    "order_vote_plus": OrderVotePlus,
-    "prob_vote": ProbVote,
-}
+# The order of tables and messages. Any other rule follows, by name.
+_FIRST = ("fixed", "reasoning", "order_vote", "order_rerank", "order_vote_plus", "prob_vote")
+
+
+def _built_in(name: str) -> type[Block]:
+    """The rule of `strategies/draft_check.yaml` is the class `DraftCheck` in `rules/draft_check.py`."""
+    rule: type[Block] = getattr(import_module(f"evolve.rules.{name}"), name.title().replace("_", ""))
+    return rule
+
+
+# A user's own strategy file may lie among the starts, and names no module.
+_MODULES = {module.name for module in iter_modules([str(Path(__file__).parent)])}
+_NAMES = sorted(path.stem for path in STARTS.glob("*.yaml") if path.stem in _MODULES)
+RULES = {name: _built_in(name) for name in dict.fromkeys([*_FIRST, *_NAMES])}
 
 
 @cache

@@ -1,7 +1,8 @@
 """Showing a question with its options in one order, and reading the reply."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from math import exp, log
+from typing import Any, TypeVar
 
 from evolve.data.items import LETTERS
 from evolve.data.picture import Picture
@@ -12,6 +13,7 @@ from evolve.models.together import together
 from evolve.records.calls import Call, Message
 from evolve.rules.block import Block, Question, View
 
+T = TypeVar("T")
 Order = tuple[int, ...]
 # With less than this on all the letters together the model was saying something else,
 # and the likeliest letter would be a guess.
@@ -19,29 +21,43 @@ LEAST_MASS = 1e-3
 _FREE_REPLY_TOKENS = 512
 
 
+def caption(block: Block, question: Question, number: int) -> str:
+    # Not str.format: any other braces are the author's text.
+    return block.caption.replace("{n}", str(number)).replace("{total}", str(len(question.pictures)))
+
+
 def messages(block: Block, question: Question, text: str) -> tuple[Message, ...]:
     """Images first and `text` last, so that a server computes what views share only once."""
     parts: list[str | Picture] = []
     for number, picture in enumerate(question.pictures, start=1):
-        # Not str.format: any other braces are the author's text.
-        caption = block.caption.replace("{n}", str(number)).replace("{total}", str(len(question.pictures)))
-        parts += [caption, picture] if caption else [picture]
+        parts += [caption(block, question, number), picture] if block.caption else [picture]
     user = Message("user", (*parts, text))
     return (Message("system", (block.system,)), user) if block.system else (user,)
 
 
-def prompt(question: Question, order: Order, instructions: str) -> str:
-    lines = [f"{column}: {value}" for column, value in question.metadata.items()]
+def prompt(question: Question, order: Order, instructions: str, context: str = "") -> str:
+    lines = [context] if context else []
+    lines += [f"{column}: {value}" for column, value in question.metadata.items()]
     lines.append(f"Question: {question.text}")
     lines += [f"{LETTERS[place]}. {question.options[option]}" for place, option in enumerate(order)]
     return "\n".join([*lines, instructions] if instructions else lines)
 
 
 async def show(
-    block: Block, question: Question, ask: Ask, order: Order, instructions: str, *, free: bool = False
+    block: Block,
+    question: Question,
+    ask: Ask,
+    order: Order,
+    instructions: str,
+    *,
+    free: bool = False,
+    context: str = "",
 ) -> View:
-    """One call. With `free`, the model replies in its own words instead of continuing the prefix."""
-    said = messages(block, question, prompt(question, order, instructions))
+    """One call. With `free`, the model replies in its own words instead of continuing the prefix.
+
+    `context` is text that stands between the images and the question.
+    """
+    said = messages(block, question, prompt(question, order, instructions, context))
     reply = await ask(
         Call(said, max_tokens=_FREE_REPLY_TOKENS) if free else Call(said, block.prefix, len(order))
     )
@@ -55,21 +71,39 @@ async def show(
 
 
 async def show_all(
-    block: Block, question: Question, ask: Ask, orders: Iterable[Order], instructions: str
+    block: Block,
+    question: Question,
+    ask: Ask,
+    orders: Iterable[Order],
+    instructions: str,
+    *,
+    context: str = "",
 ) -> tuple[View, ...]:
-    async def attempt(order: Order) -> View | ContextOverflow:
+    return await all_settled(show(block, question, ask, o, instructions, context=context) for o in orders)
+
+
+async def all_settled(work: Iterable[Coroutine[Any, Any, T]]) -> tuple[T, ...]:
+    """An overflow is raised once all are in: which calls were made must not depend on timing."""
+    jobs = list(work)
+
+    async def attempt(job: Coroutine[Any, Any, T]) -> T | ContextOverflow:
         try:
-            return await show(block, question, ask, order, instructions)
+            return await job
         except ContextOverflow as error:
-            # Raised once all are in: which calls were made must not depend on timing.
             return error
 
-    views = []
-    for view in await together(map(attempt, orders)):
-        if isinstance(view, ContextOverflow):
-            raise view
-        views.append(view)
-    return tuple(views)
+    try:
+        outcomes = await together(map(attempt, jobs))
+    finally:
+        # Those that were cancelled before they began would be reported as never awaited.
+        for job in jobs:
+            job.close()
+    results = []
+    for outcome in outcomes:
+        if isinstance(outcome, ContextOverflow):
+            raise outcome
+        results.append(outcome)
+    return tuple(results)
 
 
 def as_given(question: Question) -> Order:

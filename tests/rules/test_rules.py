@@ -20,6 +20,8 @@ def decide(rule, answer, options=("w", "x", "y", "z"), text="Which?", **keys):
 
     async def ask(call):
         calls.append(call)
+        if "\nA. " not in call.messages[-1].parts[-1]:
+            return Reply("A description.")
         shown.append("".join(re.findall(r"\n[A-Z]\. (.*)", call.messages[-1].parts[-1])))
         said = answer(shown[-1]) if callable(answer) else answer[shown[-1]]
         if isinstance(said, str):
@@ -45,7 +47,7 @@ def test_a_question_carries_no_gold_id_or_group():
 def test_every_rule_follows_a_model_that_knows_and_sends_images_first(rule):
     decision, _, calls = decide(rule, lambda shown: "y")
     assert decision.choice == 2
-    assert {call.messages[-1].parts[:-1] for call in calls} == {
+    assert {call.messages[-1].parts[:-1] for call in calls if call.letters} == {
         ("Image 1:", PICTURES[0], "Image 2:", PICTURES[1])
     }
 

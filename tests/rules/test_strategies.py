@@ -9,6 +9,13 @@ def test_each_rule_has_one_whole_starting_strategy():
     assert [load_strategy(name).rule for name in RULES] == list(RULES)
 
 
+def test_rules_are_found_by_their_files_and_keep_their_order():
+    assert list(RULES)[:7] == [
+        *("fixed", "reasoning", "order_vote", "order_rerank", "order_vote_plus", "prob_vote"),
+        "draft_check",
+    ]
+
+
 def test_a_file_fills_in_from_the_start_and_its_hash_ignores_layout(tmp_path):
     (tmp_path / "a.yaml").write_text("rule: order_vote\nviews: 4\n")
     (tmp_path / "b.yaml").write_bytes(

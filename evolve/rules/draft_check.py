@@ -1,0 +1,52 @@
+from typing import Literal
+
+from evolve.data.picture import Picture
+from evolve.models.logged import Ask
+from evolve.records.calls import Call, Message
+from evolve.rules.block import Decision, Question, Wording
+from evolve.rules.order_vote import Voting
+from evolve.rules.views import all_settled, caption
+
+_TOKENS = {"short": 64, "medium": 160, "long": 400}
+
+
+class DraftCheck(Voting):
+    """Each image is described, each description is checked against its image, and the views see both."""
+
+    rule: Literal["draft_check"]
+    draft_instructions: Wording
+    """Asks for the description of one image."""
+    check_instructions: Wording
+    """Follows the image and its draft, and asks for the description with its mistakes mended."""
+    notes_heading: Wording
+    """Stands before the checked descriptions, which come before the question."""
+    length: Literal["short", "medium", "long"]
+    """Where a description is cut off: at 64, 160 or 400 tokens."""
+    with_question: bool
+    """Whether the describer is told the question. It never sees the options."""
+
+    async def decide(self, question: Question, ask: Ask) -> Decision:
+        notes = await all_settled(self._describe(question, picture, ask) for picture in question.pictures)
+        lines = [
+            f"{caption(self, question, number)} {note}".lstrip()
+            for number, note in enumerate(notes, start=1)
+            if note
+        ]
+        context = "\n".join([self.notes_heading, *lines]).strip() if lines else ""
+        return (await self.vote(question, ask, context)).decision()
+
+    async def _describe(self, question: Question, picture: Picture, ask: Ask) -> str:
+        """Without `system` or `caption`, so that strategies which differ in those share these calls."""
+        topic = [f"This will be asked later: {question.text}"] if self.with_question else []
+
+        async def write(*lines: str) -> str:
+            said = Message("user", (picture, "\n".join([*topic, *lines])))
+            reply = await ask(Call((said,), max_tokens=_TOKENS[self.length]))
+            # On one line, where it cannot pass for an option.
+            return " ".join(reply.text.rpartition("</think>")[2].split())
+
+        draft = await write(self.draft_instructions)
+        return draft and await write(f"Draft: {draft}", self.check_instructions)
+
+    def calls_per_item(self, options: int, pictures: int = 1) -> float:
+        return super().calls_per_item(options) + 2 * pictures
