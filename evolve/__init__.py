@@ -27,6 +27,9 @@ _HOMES = {
     "launch_study": "cluster.launch",
     "convert_questions": "convert.conversion",
     "validate_conversion": "convert.validation",
+    "score_descriptions": "describe.score",
+    "correct_descriptions": "describe.correct",
+    "export_dialogues": "describe.export",
     # For reading data.
     "read_items": "data.reader",
     "DataSource": "data.source",

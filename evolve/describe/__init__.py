@@ -1,1 +1,1 @@
-"""Scoring and correcting free-text descriptions."""
+"""Scoring and correcting free-text descriptions of images."""
