@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from evolve.data.items import Item
 from evolve.data.reader import read_items
 from evolve.data.source import DataSource, as_source
 from evolve.errors import InputError
-from evolve.evaluation.desk import Desk, open_desk
+from evolve.evaluation.desk import Desk, Seat, open_desk
 from evolve.evaluation.progress import Task, Watcher
 from evolve.evaluation.sitting import Given
 from evolve.models.blocking import run_blocking
@@ -91,24 +91,9 @@ def convert_questions(
         async with open_desk(outputs.work, max_calls) as desk:
             seat = await desk.seat(settings)
             results = await _convert(unclosed, store, seat.meter.ask, how, desk, progress)
-            by = {"model": settings.model, "method": how.method} | {"simulated": desk.simulated}
+            by = {"model": settings.model, "method": how.method, "simulated": desk.simulated}
             write_outputs(outputs, items, results, by, how.seed)
-            kept, usage = [one for one in results.values() if not one.failure], seat.meter.usage
-            result = Conversion(
-                converted=len(kept),
-                passed_through=len(items) - len(results),
-                set_aside=len(results) - len(kept),
-                refined=sum(len(one.scores) > 1 for one in kept),
-                incomplete=sum(bool(one.skipped) for one in kept),
-                stopped_at=_stopped_at(results),
-                method=how.method,
-                calls=usage.calls,
-                new_calls=seat.logged.answered,
-                tokens=usage.tokens,
-                simulated=desk.simulated,
-                out=outputs.items,
-                set_aside_file=outputs.set_aside,
-            )
+            result = _counted(len(items), list(results.values()), how, seat, outputs)
             facts = {
                 "out": outputs.items.name,
                 "set_aside_file": outputs.set_aside.name,
@@ -159,8 +144,23 @@ async def _convert(
     return {item.id: result for item, result in zip(items, results, strict=True)}
 
 
-def _stopped_at(results: Mapping[str, Result]) -> dict[str, int]:
-    return dict(Counter(one.failure.partition(":")[0] for one in results.values() if one.failure))
+def _counted(items: int, results: Sequence[Result], how: Recipe, seat: Seat, outputs: Outputs) -> Conversion:
+    kept = [one for one in results if not one.failure]
+    return Conversion(
+        converted=len(kept),
+        passed_through=items - len(results),
+        set_aside=len(results) - len(kept),
+        refined=sum(len(one.scores) > 1 for one in kept),
+        incomplete=sum(bool(one.skipped) for one in kept),
+        stopped_at=dict(Counter(one.failure.partition(":")[0] for one in results if one.failure)),
+        method=how.method,
+        calls=seat.meter.usage.calls,
+        new_calls=seat.logged.answered,
+        tokens=seat.meter.usage.tokens,
+        simulated=seat.model.simulated,
+        out=outputs.items,
+        set_aside_file=outputs.set_aside,
+    )
 
 
 def _warn(result: Conversion) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import TypeVar
 
 from evolve.convert import prompts, replies
@@ -135,6 +136,8 @@ class Panel:
             raise _Stuck(f"writers: only {len(pool)} usable distractor(s), and {WANTED} are needed{cause}")
         if len(pool) == WANTED:
             return pool
+        # Models favour the head of a list, where the same writer would otherwise always stand.
+        pool = sorted(pool, key=lambda one: sha256(f"{self.recipe.seed}/{one.text}".encode()).digest())
         shape = replies.picks(WANTED, len(pool))
         reply = await self._ask("selector", prompts.select(pool, WANTED), shape, 0, check)
         return [pool[number - 1] for number in reply.picks]

@@ -39,12 +39,13 @@ class Script:
         count = int(re.search(r"is a list of (\d+)", text)[1])
         listed = re.findall(r"^\d+\. (.*?)(?: \(.*)?$", text, re.MULTILINE)
         kind = next((kind for kind, words in KINDS.items() if words in text), "")
+        ranked = sorted(range(1, len(listed) + 1), key=lambda number: listed[number - 1])
         return {
             "naive": {"distractors": ["bone", "fat", "air"]},
             "write": self.drafts(*(f"{kind} {number}" for number in range(1, count + 1))),
             "review": {"comments": [f"sharpen {one}" for one in listed]},
             "revise": self.drafts(*(f"{one} revised" for one in listed)),
-            "select": {"picks": [1, len(listed) // 2, len(listed)]},
+            "select": {"picks": [*ranked[:1], *ranked[len(ranked) * 2 // 3 :][:1], *ranked[-1:]]},
             "evaluate": self.verdicts("clearly wrong", "clearly wrong", "clearly wrong"),
             "refine": self.drafts(*(f"{one} anew" for one in listed)),
         }[stage]

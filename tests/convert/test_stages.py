@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -34,7 +35,8 @@ def test_five_writers_are_reviewed_and_three_of_thirty_are_taken_unedited(script
     assert stages == ["write"] * 5 + ["review"] * 5 + ["revise"] * 5 + ["select", "evaluate"]
     assert "concept 6 (why concept 6)" in script.asked("review")[0]
     assert "concept 6 (reviewer: sharpen concept 6)" in script.asked("revise")[0]
-    assert "\n30. wording 6 revised" in script.asked("select")[0]
+    listed = re.findall(r"^\d+\. (\w+) \d revised", script.asked("select")[0], re.MULTILINE)
+    assert list(Counter(listed).values()) == [6] * 5 and len(set(listed[:6])) > 1
     assert [(one.text, one.kind, one.score) for one in result.distractors] == [
         ("concept 1 revised", "concept", 5),
         ("visual 3 revised", "visual", 5),
@@ -107,7 +109,8 @@ def test_copies_never_reach_the_selector_and_a_bad_revision_leaves_the_draft(scr
     script.queued["write"] = [script.drafts("LIVER", "spleen"), *[script.drafts("Spleen.", "kidney")] * 4]
     script.queued["revise"] = [script.drafts("a liver"), *[script.drafts("spleen", "kidney")] * 3]
     result = convert(script, per_writer=2)
-    assert "1. spleen (concept" in script.asked("select")[0] and "\n5. " not in script.asked("select")[0]
+    listed = re.findall(r"^\d+\. (.*?) \(", script.asked("select")[0], re.MULTILINE)
+    assert sorted(listed) == ["kidney", "kidney revised", "spleen", "spleen revised"]
     assert {"'LIVER' is the correct answer", "'a liver' is the correct answer"} <= set(result.rejected)
     assert "'kidney' repeats another option" in result.rejected
 
