@@ -30,6 +30,10 @@ _HOMES = {
     "score_descriptions": "describe.score",
     "correct_descriptions": "describe.correct",
     "export_dialogues": "describe.export",
+    "draw_fundus_cases": "probe.fundus",
+    "train_policy": "probe.training",
+    "run_probe": "probe.run",
+    "bench_policies": "probe.bench",
     # For reading data.
     "read_items": "data.reader",
     "DataSource": "data.source",

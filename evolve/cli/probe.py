@@ -1,1 +1,106 @@
 """`evolve probe`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option, Typer
+
+from evolve.cli.app import Output, app, command
+from evolve.cli.evaluation import model_options
+from evolve.cli.progress import shown_progress
+
+probe = Typer(no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(probe, name="probe", help="Check whether a model sees what a clinician would look for.")
+
+_POLICIES = "q_learning (the default), monte_carlo, optimal, textbook, dt_rb, dt_tb or random"
+_Seed = Annotated[int, Option(metavar="N", help="Seeds everything that is drawn at random.")]
+_Published = Annotated[bool, Option("--published", help="Give the learners the paper's settings.")]
+
+
+def task_options(
+    cases: Annotated[
+        Path, Option(metavar="PATH", help="A table of concept by region, or a folder of images and masks.")
+    ],
+    task: Annotated[
+        str | None, Option(metavar="NAME", help="A task's YAML file. Left out: macular-edema.")
+    ] = None,
+    criteria: Annotated[
+        str | None, Option(metavar="NAME", help="The task's set of grades. Left out: its first, as simple-A.")
+    ] = None,
+    seed: _Seed = 0,
+) -> dict[str, Any]:
+    return _given(cases=cases, task=task, criteria=criteria, seed=seed)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}
+
+
+@command("synth", probe)
+def synth(
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
+    count: Annotated[int | None, Option(metavar="N", help="How many. Left out: 60.")] = None,
+    seed: _Seed = 0,
+) -> Output:
+    """Draw labelled synthetic fundus pictures."""
+    from evolve.probe.fundus import draw_fundus_cases
+
+    result = draw_fundus_cases(out, **_given(count=count, seed=seed))
+    return result, str(result)
+
+
+@command("train", probe, setting=task_options)
+def train(
+    setting: dict[str, Any],
+    out: Annotated[Path, Option(metavar="FILE", help="The policy's JSON file.")],
+    policy: Annotated[str | None, Option(metavar="NAME", help=f"{_POLICIES}.")] = None,
+    published: _Published = False,
+) -> Output:
+    """Fit a questioning policy to the true answers of some cases, and save it."""
+    from evolve.probe.training import train_policy
+
+    result = train_policy(out=out, published=published, **setting, **_given(policy=policy))
+    return result, str(result)
+
+
+@command("run", probe, setting=task_options, answerer=model_options)
+def run(
+    setting: dict[str, Any],
+    out: Annotated[Path, Option(metavar="DIR", help="It is resumed. Models probed into one are compared.")],
+    answerer: dict[str, Any],
+    policy: Annotated[str | None, Option(metavar="NAME", help=f"A saved policy, or {_POLICIES}.")] = None,
+    strategy: Annotated[
+        str | None, Option(metavar="NAME", help="A built-in name or a YAML file. Left out: fixed.")
+    ] = None,
+    name: Annotated[str | None, Option(metavar="TEXT", help="What the report calls this model.")] = None,
+    positions: Annotated[
+        Literal["published", "balanced"], Option(help="Yes always first, or the true answer first in half.")
+    ] = "published",
+    max_side: Annotated[int | None, Option(metavar="PX", help="Scale images down to this.")] = None,
+    max_calls: Annotated[int | None, Option(metavar="N", help="Stop, resumably, after N new calls.")] = None,
+    no_images: Annotated[bool, Option("--no-images", help="Leave the images out of the report.")] = False,
+) -> Output:
+    """Question a model about each case, and write the report."""
+    from evolve.probe.run import run_probe
+
+    with shown_progress() as progress:
+        result = run_probe(
+            out=out,
+            model=answerer,
+            positions=positions,
+            images=_given(max_side=max_side),
+            show_images=not no_images,
+            progress=progress,
+            **setting,
+            **_given(policy=policy, strategy=strategy, name=name, max_calls=max_calls),
+        )
+    return result, str(result)
+
+
+@command("bench", probe)
+def bench(published: _Published = False, seed: _Seed = 0) -> Output:
+    """Train and score every policy on the reference distribution of macular edema cases."""
+    from evolve.probe.bench import bench_policies
+
+    result = bench_policies(published=published, seed=seed)
+    return result, str(result)

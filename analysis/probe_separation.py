@@ -1,0 +1,73 @@
+"""Whether a policy tells apart simulated models that have one accuracy, but err in different places.
+
+python analysis/probe_separation.py
+"""
+
+from itertools import product
+
+import numpy as np
+
+from evolve.probe.cases import ProbeCase
+from evolve.probe.game import Game
+from evolve.probe.marking import Examiner, beta_of
+from evolve.probe.play import truthful
+from evolve.probe.policies import AtRandom, Textbook
+from evolve.probe.radius import information_radius
+from evolve.probe.reference import draw
+from evolve.probe.task import DEFAULT_TASK, load_task
+from evolve.probe.training import divide, fit
+
+CASES, TRIALS, ACCURACIES = 60, 50, (0.95, 0.9, 0.8)
+# How much likelier an error is on a question that matters than on another, for each of three models.
+# The second trio does not differ, and so shows the radius that chance alone gives.
+TRIOS = {"on, even, off": (4, 1, 1 / 4), "all even": (1, 1, 1)}
+
+
+def erring(game, cases, matters, accuracy, odds, rng):
+    """A model's answers, with exactly the share of errors that `accuracy` leaves."""
+    weights = np.array([odds if asked >> q & 1 else 1 for asked in matters for q in range(game.size)], float)
+    errors = rng.choice(len(weights), round((1 - accuracy) * len(weights)), False, weights / weights.sum())
+    said = [case.truth for case in cases]
+    for error in errors.tolist():
+        said[error // game.size] ^= 1 << error % game.size
+    return [truthful(game, yes) for yes in said]
+
+
+def trial(game, policies, accuracy, trio, seed):
+    """Each policy's radius, and its accuracy for the last model less that for the first."""
+    rng = np.random.default_rng([1, seed])
+    cases = [
+        ProbeCase(str(n), str(n), truth, None) for n, truth in enumerate(draw(game, CASES, rng).tolist())
+    ]
+    # What matters is what the textbook asks. The learned policy has no say in it.
+    matters = [stream.state.asked for stream in Examiner(game, cases, Textbook(), seed).ideal]
+    models = [erring(game, cases, matters, accuracy, odds, rng) for odds in trio]
+    found = []
+    for policy in policies:
+        examiner = Examiner(game, cases, policy, seed)
+        betas = [beta_of(cases, examiner.streams(answers)) for answers in models]
+        found.append((information_radius(betas), betas[-1][0] / sum(betas[-1]) - betas[0][0] / sum(betas[0])))
+    return found
+
+
+def main():
+    task = load_task(DEFAULT_TASK)
+    print(f"Simulated. Means of {TRIALS} trials on {CASES} new cases each; q_learning, then random.")
+    for criteria in task.criteria:
+        game = Game(task, criteria)
+        train, validation, _ = divide(draw(game, 2000, np.random.default_rng(0)), 0)
+        policies = fit(game, "q_learning", train, validation, seed=0), AtRandom()
+        for accuracy, name in product(ACCURACIES, TRIOS):
+            radii, gaps = np.array([trial(game, policies, accuracy, TRIOS[name], s) for s in range(TRIALS)]).T
+            lead = radii[0] - radii[1]
+            print(
+                f"{criteria:9} {accuracy:.0%} {name:13} radius {radii[0].mean():.3f} {radii[1].mean():.3f}, "
+                f"lead {lead.mean():+.3f} ± {1.96 * lead.std(ddof=1) / TRIALS**0.5:.3f}, "
+                f"ahead in {(lead > 0).mean():.0%}; "
+                f"off less on {100 * gaps[0].mean():+.1f} {100 * gaps[1].mean():+.1f} points",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,15 @@
+"""Tables that are not question sets, through the readers for those that are."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from evolve.data.cells import Row
+from evolve.data.source import DataSource
+from evolve.data.table import read_rows
+from evolve.data.text import require_file
+
+
+def table_rows(path: Path, columns: Sequence[str]) -> list[Row]:
+    """`columns` tell the header, and its separator, from a title above it."""
+    require_file(path)
+    return read_rows([path], DataSource(path=str(path), columns={"hidden": ",".join(columns)}))

@@ -1,0 +1,186 @@
+"""`run_probe`: question a model, and report on all the models in the folder."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import orjson
+
+from evolve.data.files import write_whole
+from evolve.data.images import ImagePrep, file_digests
+from evolve.errors import InputError
+from evolve.evaluation.cases import check_metadata, present
+from evolve.evaluation.cautions import warn_of_answers, warn_of_tie_break
+from evolve.evaluation.progress import Watcher
+from evolve.evaluation.scoring import Outcomes
+from evolve.evaluation.sitting import Given, Pass, Sitting, settings_of, sit
+from evolve.models.settings import ModelSettings
+from evolve.probe.answers import Sheet, case_items, comparable_sheets, fingerprint, keep_sheet
+from evolve.probe.cases import ProbeCase
+from evolve.probe.comparison import Comparison, compare_sheets
+from evolve.probe.game import Game
+from evolve.probe.marking import Examiner, Finding
+from evolve.probe.page import evidence, headline, write_page
+from evolve.probe.reader import read_cases
+from evolve.probe.stored import save_policy
+from evolve.probe.tables import label
+from evolve.probe.task import DEFAULT_TASK, load_task
+from evolve.probe.training import DEFAULT_POLICY, choose_policy
+from evolve.records.claim import claimed
+from evolve.records.facts import Positions
+from evolve.records.folder import write_record
+from evolve.records.lines import header
+from evolve.report.words import one_line
+from evolve.rules.block import Block
+from evolve.rules.strategies import load_strategy
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Probe:
+    task: str
+    criteria: str
+    policy: str
+    cases: int
+    # Every model in the folder that was asked these questions about these images.
+    models: tuple[Finding, ...]
+    # In nats, for this policy and for the plain ones. None with a single model.
+    information_radius: dict[str, float | None]
+    # Of the model just probed: the distinct calls it needed, and those that were not in the log.
+    calls: int
+    new_calls: int
+    simulated: bool
+    warnings: tuple[str, ...]
+    summary: tuple[str, ...]
+    report: Path
+
+    def __str__(self) -> str:
+        calls = f"{self.calls:,} calls ({self.new_calls:,} new)."
+        return "\n".join([*self.summary, calls, f"Report: {self.report}"])
+
+
+def run_probe(
+    cases: str | Path,
+    out: str | Path,
+    model: str | Given | ModelSettings,
+    *,
+    policy: str | Path = DEFAULT_POLICY,
+    task: str | Path = DEFAULT_TASK,
+    criteria: str | None = None,
+    strategy: str | Path | Block = "fixed",
+    name: str | None = None,
+    positions: Positions = "published",
+    images: Given | None = None,
+    show_images: bool = True,
+    seed: int = 0,
+    max_calls: int | None = None,
+    progress: Watcher | None = None,
+) -> Probe:
+    """Ask a model every question about every case, follow `policy` through its answers, and write a report.
+
+    `policy` is a saved policy's file, or the name of one to fit to the cases' true answers. `model` and
+    `images` are as for `evaluate`. The same call resumes, and models probed into one `out` are compared.
+    """
+    if positions not in get_args(Positions):
+        raise InputError(f"There are no {positions!r} positions. Choose published or balanced.")
+    game, folder = Game(load_task(task), criteria), Path(out)
+    known = read_cases(cases, game)
+    sitting = _arrange(game, known, strategy, model, images)
+    digests = file_digests(sitting.items)
+    exam = fingerprint(
+        [game.questions, {item.id: [item.question, digests[item.id]] for item in sitting.items}]
+    )
+    policy_name, chosen = choose_policy(game, policy, np.array([case.truth for case in known]), seed)
+    shown, rule = present(sitting.items, positions), sitting.block.rule
+    warnings = warn_of_tie_break(rule, sitting.block, shown)
+    marks = sit(sitting, {"all": Pass(shown)}, folder, max_calls, progress)
+    answers = _answers(game, known, marks.outcomes["all"])
+    warnings += warn_of_answers(rule, marks.outcomes["all"]) + _warn_of_leaning(answers)
+    settings = settings_of(sitting, marks) | {"positions": positions}
+    name = one_line(name or f"{sitting.model.model} ({rule})")
+    with claimed(folder):
+        keep_sheet(folder, Sheet(name, exam, marks.simulated, answers, tuple(warnings), settings))
+        sheets = comparable_sheets(folder, exam, game, known)
+        found = compare_sheets(policy_name, Examiner(game, known, chosen, seed), sheets, seed)
+        save_policy(folder / "policy-used.json", game, policy_name, chosen)
+        _write_streams(folder / "streams.jsonl", found)
+        page = write_page(folder / "report", found, show_images)
+        result = _result(found, marks.usage.calls, marks.new_calls, page)
+        write_record(folder / "probe.json", "probe", asdict(result) | {"report": "report/index.html"})
+    return result
+
+
+def _arrange(
+    game: Game,
+    cases: Sequence[ProbeCase],
+    strategy: str | Path | Block,
+    model: str | Given | ModelSettings,
+    images: Given | None,
+) -> Sitting:
+    block, items = load_strategy(strategy), [item for case in cases for item in case_items(game, case)]
+    check_metadata(block.metadata, items)
+    if block.needs_letter_prior:
+        raise InputError(
+            "prior_removal needs a letter_prior, and a probe has no pool to learn it on. Write one in."
+        )
+    settings = ModelSettings.parse({"model": model} if isinstance(model, str) else model, "the model")
+    return Sitting(block, items, [], settings, ImagePrep.parse(dict(images or {}), "images"), [])
+
+
+def _answers(game: Game, cases: Sequence[ProbeCase], outcomes: Outcomes) -> dict[str, str]:
+    marks = "".join({"A": "y", "B": "n", None: "-"}[outcome.prediction] for outcome in outcomes)
+    return {case.id: marks[at * game.size : (at + 1) * game.size] for at, case in enumerate(cases)}
+
+
+def _warn_of_leaning(answers: dict[str, str]) -> list[str]:
+    marks = "".join(answers.values())
+    warnings = [
+        f"{marks.count(word[0]) / len(marks):.0%} of all answers are {word}. Balanced positions, or the "
+        "order_vote strategy, would show whether the model leans to the word or to its place."
+        for word in ("yes", "no")
+        if marks.count(word[0]) > 0.95 * len(marks)
+    ]
+    for warning in warnings:
+        log.warning("%s", warning)
+    return warnings
+
+
+def _write_streams(path: Path, found: Comparison) -> None:
+    game = found.examiner.game
+    rows = (
+        {"model": subject.finding.name, "simulated": subject.finding.simulated, "case": case.id}
+        | {"truth": game.true_grade(case.truth), "grade": stream.grade}
+        | {"turns": [[*game.questions[q], answer, bool(case.truth >> q & 1)] for q, answer in stream.turns]}
+        for subject in found.subjects
+        for case, stream in zip(found.examiner.cases, subject.streams, strict=True)
+    )
+    write_whole(path, b"".join(orjson.dumps(row) + b"\n" for row in [header("probe-streams"), *rows]))
+
+
+def _result(found: Comparison, calls: int, new_calls: int, page: Path) -> Probe:
+    game, findings = found.examiner.game, tuple(subject.finding for subject in found.subjects)
+    summary = []
+    for finding in findings:
+        summary.append(f"{label(finding)}: {headline(found, finding)}")
+        summary += [f"  {line}" for line in evidence(found, finding)]
+    if len(findings) > 1:
+        radii = ", ".join(f"{one_line(view.name)} {view.radius:.3f}" for view in found.policies)
+        summary.append(f"{'[simulated] ' * found.simulated}Information radius: {radii}.")
+    return Probe(
+        task=game.task.name,
+        criteria=game.criteria,
+        policy=found.policies[0].name,
+        cases=len(found.examiner.cases),
+        models=findings,
+        information_radius={view.name: view.radius for view in found.policies},
+        calls=calls,
+        new_calls=new_calls,
+        simulated=found.simulated,
+        warnings=tuple(found.warnings),
+        summary=tuple(summary),
+        report=page,
+    )
