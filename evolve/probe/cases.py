@@ -19,6 +19,9 @@ class ProbeCase:
     image: ImageRef | None
     metadata: Mapping[str, str] = field(default_factory=dict)
 
+    def answer(self, question: int) -> bool:
+        return bool(self.truth >> question & 1)
+
 
 def truth_of(game: Game, found: Mapping[str, Collection[str]], where: str) -> int:
     """From the regions that hold each concept."""

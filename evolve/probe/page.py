@@ -43,7 +43,7 @@ class _Card:
 def headline(found: Comparison, f: Finding) -> str:
     return (
         f"{f.grade_accuracy:.1%} of {counted(len(found.examiner.cases), 'case')} graded rightly "
-        f"(95% interval {f.grade_ci[0]:.1%} to {f.grade_ci[1]:.1%}); {f.inconclusive:,} inconclusive."
+        f"(95% interval {f.grade_ci[0]:.1%} to {f.grade_ci[1]:.1%})."
     )
 
 
@@ -53,7 +53,7 @@ def evidence(found: Comparison, f: Finding) -> list[str]:
         f"Right on {f.accuracy_mattered:.1%} of the questions that mattered and {f.accuracy_all:.1%} of all: "
         f"{100 * f.gap:+z.1f} points (95% interval {100 * f.gap_ci[0]:+z.1f} to {100 * f.gap_ci[1]:+z.1f}).",
         f"{f.questions:.1f} questions a case, where true answers need {found.policies[0].questions:.1f}; "
-        f"Beta{f.beta}.",
+        f"{counted(f.inconclusive, 'case')} inconclusive; Beta{f.beta}.",
     ]
     if f.grade_ci[0] <= floor.grade_accuracy:
         lines.append(

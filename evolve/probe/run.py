@@ -154,7 +154,7 @@ def _write_streams(path: Path, found: Comparison) -> None:
     rows = (
         {"model": subject.finding.name, "simulated": subject.finding.simulated, "case": case.id}
         | {"truth": game.true_grade(case.truth), "grade": stream.grade}
-        | {"turns": [[*game.questions[q], answer, bool(case.truth >> q & 1)] for q, answer in stream.turns]}
+        | {"turns": [[*game.questions[q], answer, case.answer(q)] for q, answer in stream.turns]}
         for subject in found.subjects
         for case, stream in zip(found.examiner.cases, subject.streams, strict=True)
     )

@@ -87,7 +87,7 @@ def concepts_table(found: Comparison) -> Table:
         marks: dict[bool, list[bool]] = {True: [], False: []}
         for question in (q for q in range(game.size) if game.questions[q][0] == concept):
             for case, answers in zip(cases, subject.answers, strict=True):
-                truth = bool(case.truth >> question & 1)
+                truth = case.answer(question)
                 marks[truth].append(answer_to(question, answers) is truth)
         cells = [cell for seen in marks.values() for cell in (len(seen), fmean(seen) if seen else None)]
         rows.append([label(subject.finding), concept, *cells])

@@ -21,7 +21,7 @@ from evolve.probe.trees import fit_tree
 
 log = logging.getLogger(__name__)
 DEFAULT_POLICY = "q_learning"
-_FEWEST_CASES = 10
+_FEWEST_CASES, _FEW_CASES = 10, 100
 
 
 @dataclass(frozen=True)
@@ -125,6 +125,10 @@ def fit(
     if name == "optimal":
         return solve(game, Counter(train.tolist()))[0]
     log.info("Training %s under %s on %s cases.", name, game.criteria, f"{len(train):,}")
+    if len(train) < _FEW_CASES:
+        log.warning(
+            "With so few cases the policy may waste questions on new ones. Add cases, or use textbook."
+        )
     schedule = PUBLISHED if published else TUNED
     weights = learn(game, cast(Method, name), train, validation, schedule, np.random.default_rng(seed))
     return Greedy(tuple(weights.tolist()), game.size)

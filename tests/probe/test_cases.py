@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from evolve.errors import InputError
+from evolve.probe.fundus import draw_fundus_cases
+from evolve.probe.reader import read_cases
+
+TABLE = "ID;Image;Fluid left;Fluid right;Drain left;Drain right\n007;a.png;YES;0;no;1\n"
+
+
+def yeses(game, case):
+    return {f"{c} {r}" for q, (c, r) in enumerate(game.questions) if case.answer(q) and r != "whole"}
+
+
+def test_a_table_gives_the_regions_and_implies_the_whole(chest, tmp_path):
+    (tmp_path / "cases.csv").write_text("My cases\n" + TABLE)
+    [case] = read_cases(tmp_path / "cases.csv", chest)
+    assert (case.id, case.truth, case.image.name) == ("007", 0b101_011, str(tmp_path / "a.png"))
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (TABLE.replace("YES", ""), "line 2: fluid_left is empty"),
+        (TABLE.replace("YES", "maybe"), "line 2: fluid_left is 'maybe'"),
+        (TABLE.replace("Drain right", "Drain"), "no column drain_right"),
+        (TABLE + "007;b.png;0;0;0;0", "line 3: an earlier row is also '007'"),
+        (TABLE.replace("Image", "fluid_whole").replace("a.png", "no"), "fluid_whole is no, but fluid_left"),
+    ],
+)
+def test_a_faulty_table_is_refused_with_its_row(chest, tmp_path, table, message):
+    (tmp_path / "cases.csv").write_text(table)
+    with pytest.raises(InputError, match=message):
+        read_cases(tmp_path / "cases.csv", chest)
+
+
+def picture(path, *pixels, size=(40, 20)):
+    """With a palette whose second colour is red, as IDRiD's masks have."""
+    image = Image.new("P", size)
+    image.putpalette([0, 0, 0, 255, 0, 0])
+    for pixel in pixels:
+        image.putpixel(pixel, 1)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (image if path.suffix in (".tif", ".png") else image.convert("RGB")).save(path)
+
+
+@pytest.fixture
+def idrid(tmp_path):
+    truths = tmp_path / "2. All Segmentation Groundtruths/a. Training Set"
+    picture(tmp_path / "1. Original Images/a. Training Set/IDRiD_01.jpg")
+    picture(truths / "1. Microaneurysms/IDRiD_01_MA.tif", (1, 1))
+    picture(truths / "3. Hard Exudates/IDRiD_01_EX.tif", (20, 9), (19, 10))
+    picture(truths / "4. Soft Exudates/IDRiD_01_SE.tif", (39, 19))
+    picture(truths / "5. Optic Disc/IDRiD_01_OD.tif", (5, 9), (5, 10))
+    (tmp_path / "IDRiD_Fovea_Center_Training Set_Markups.csv").write_text(
+        "Image No,X- Coordinate,Y - Coordinate,,\nIDRiD_01,30,4,,\n,,,,\n"
+    )
+    return tmp_path
+
+
+def test_a_folder_laid_out_like_idrid_is_read(simple, idrid):
+    [case] = read_cases(idrid, simple)
+    assert yeses(simple, case) == {
+        *("exudate upper_right", "exudate lower_left"),
+        *("disc upper_left", "disc lower_left"),
+        "fovea upper_right",
+    }
+    assert simple.true_grade(case.truth) == "grade 2"
+
+
+def test_a_folder_laid_out_like_e_ophtha_is_read(simple, tmp_path):
+    picture(tmp_path / "EX/E1/C1.jpg")
+    picture(tmp_path / "healthy/E2/C2.JPG")
+    picture(tmp_path / "Annotation_EX/E1/C1.png", (0, 0))
+    (tmp_path / "fovea.csv").write_text("image,x,y\nC1.jpg,30,15\nC2,30,15\n")
+    (tmp_path / "optic_disc.csv").write_text("image,x,y\nC1,3,15\nC2,3,15\n")
+    grades = {case.id: simple.true_grade(case.truth) for case in read_cases(tmp_path, simple)}
+    assert grades == {"C1": "grade 1", "C2": "grade 0"}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        # IDRiD numbers its two sets of images apart: IDRiD_001 is not IDRiD_01.
+        ("IDRiD_001,30,4", r"no mask or position for IDRiD_01\.jpg"),
+        ("IDRiD_01,4,30", "no place in the image"),
+        ("IDRiD_01,0.7,0.2", "Give pixels"),
+        ("IDRiD_01,30,", "no clear position"),
+        ("IDRiD_01,30,4\nIDRiD_01,3,4", "occurs once"),
+    ],
+)
+def test_a_doubtful_position_is_refused(simple, idrid, row, message):
+    next(idrid.glob("*.csv")).write_text(f"image,x,y\n{row}\n")
+    with pytest.raises(InputError, match=message):
+        read_cases(idrid, simple)
+
+
+def test_a_mask_that_fits_no_image_is_refused_and_never_taken_for_health(simple, idrid):
+    mask = next(idrid.rglob("*_EX.tif"))
+    picture(mask, size=(20, 10))
+    with pytest.raises(InputError, match="the mask is 20 x 10"):
+        read_cases(idrid, simple)
+    mask = mask.rename(mask.with_name("IDRiD_1_EX.tif"))
+    with pytest.raises(InputError, match="no image has the name"):
+        read_cases(idrid, simple)
+    mask.unlink()
+    with pytest.raises(InputError, match="nothing marks exudate"):
+        read_cases(idrid, simple)
+
+
+def test_synthetic_pictures_masks_and_table_agree(simple, fundus):
+    by_table, by_masks = read_cases(fundus.table, simple), read_cases(fundus.folder, simple)
+    assert [(c.id, c.truth) for c in by_table] == [(c.id, c.truth) for c in by_masks]
+    assert len({simple.true_grade(case.truth) for case in by_table}) == 3
+    for case in by_table:
+        pixels = np.asarray(Image.open(case.image.name))
+        yellow = (pixels[..., 1] > 220) & (pixels[..., 2] < 110)
+        seen = yellow.reshape(2, 256, 2, 256).any(axis=(1, 3)).ravel().tolist()
+        assert seen == [case.answer(question) for question in range(1, 5)]
+
+
+def test_the_generator_writes_over_nothing(fundus):
+    with pytest.raises(InputError, match="not an empty folder"):
+        draw_fundus_cases(fundus.folder)
