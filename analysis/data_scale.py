@@ -6,13 +6,12 @@ Each measurement runs in a process of its own, beside plain `pyarrow.parquet.rea
 """
 
 import argparse
-import asyncio
 import io
 import os
-import random
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -21,7 +20,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from evolve.data.images import ImagePrep, ImageStore, file_digests
+from evolve import evaluate
+from evolve.data.images import file_digests
 from evolve.data.reader import read_items
 
 IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
@@ -67,19 +67,22 @@ def write_set(path: Path, items: int, size: tuple[int, int]) -> None:
             writer.write_table(block(range(start, min(items, start + 100))))
 
 
-async def show_all(path: Path) -> None:
-    items = read_items(path)
-    random.Random(0).shuffle(items)
-    store = ImageStore(ImagePrep())
-    for start in range(0, len(items), 64):
-        await asyncio.gather(*map(store.pictures, items[start : start + 64]))
+def evaluate_all(path: Path) -> None:
+    """Through HTTP, to a simulated server in another process."""
+    command = [sys.executable, "-m", "evolve.models.simserver", path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            model = {"model": "simulated", "url": server.stdout.readline().strip()}
+            evaluate("fixed", path, tempfile.mkdtemp(dir=path.parent), model)
+        finally:
+            server.terminate()
 
 
 JOBS = {
     "read_table": pq.read_table,
     "read_items": read_items,
     "file_digests": lambda path: file_digests(read_items(path)),
-    "pictures": lambda path: asyncio.run(show_all(path)),
+    "evaluate": evaluate_all,
 }
 
 
