@@ -69,7 +69,10 @@ def _draw(axes: Axes, game: Game, node: _Node, column: int, row: int) -> int:
 
 
 def beta_curves(found: Comparison) -> Drawing:
-    keys = [key(subject.finding.name, colour(at), line="-") for at, subject in enumerate(found.subjects)]
+    keys = [key("", colour(at), line="-") for at in range(len(found.subjects))]
+    for entry, subject in zip(keys, found.subjects, strict=True):
+        # Names that `key` would cut often differ only at their ends.
+        entry.set_label(shorten(subject.finding.name, 90))
     figure, every = panels(len(found.policies), keys)
     a, b = np.array([shape for view in found.policies for shape in view.betas]).T
     x = np.linspace(beta.ppf(1e-4, a, b).min(), beta.ppf(1 - 1e-4, a, b).max(), 800)

@@ -156,7 +156,7 @@ def _cell(row: Row, names: Sequence[str]) -> str:
 
 def _number(text: str, row: Row) -> float:
     # `1,234` may be either side of 1000, so a decimal comma may have two digits at most.
-    if not re.fullmatch(r"[-+]?\d+(\.\d*|,\d\d?)?", text):
+    if not re.fullmatch(r"[-+]?\d+(\.\d*|,\d\d?)?([eE][-+]?\d\d?)?", text):
         raise InputError(
             f"{row.place}: {text!r:.40} is no clear position. Write pixels, like 1234 or 1234.5."
         )

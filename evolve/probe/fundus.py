@@ -86,9 +86,11 @@ def _paint(
     pen = ImageDraw.Draw(picture)
     for heading in np.linspace(0, 2 * np.pi, 7, endpoint=False) + rng.uniform(0, 1):
         _vessel(pen, disc, heading, rng)
-    spots = [("OD", disc, 28.0, "#ffd9a0")]
-    for centre in places["exudate"]:
-        spots += [("EX", centre + rng.uniform(-24, 24, 2), rng.uniform(2.5, 6), "#fbee5c") for _ in range(12)]
+    spots = [("OD", np.array(disc), 28.0, "#ffd9a0")]
+    for cluster in places["exudate"]:
+        spots += [
+            ("EX", cluster + rng.uniform(-24, 24, 2), rng.uniform(2.5, 6), "#fbee5c") for _ in range(12)
+        ]
     for alias, centre, radius, colour in spots:
         pen.circle(tuple(centre), radius, colour)
         ImageDraw.Draw(masks[alias]).circle(tuple(centre), radius, 255)

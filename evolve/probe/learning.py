@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evolve.probe.game import DISCOUNT, Game, Sets
 from evolve.probe.network import Adam, Floats, Network, encode, members
@@ -47,7 +48,7 @@ class _Moves:
     next_barred: Floats
     # The discounted return that followed, which is 1 just where this answer established a grade.
     gain: Floats
-    last: Floats
+    last: NDArray[np.bool_]
 
 
 def learn(

@@ -50,7 +50,8 @@ def solve(game: Game, weights: Mapping[int, float]) -> tuple[Lookup, float]:
     for level in reversed(range(game.size)):
         states = np.flatnonzero((depth == level) & (mass > 0) & ~graded)
         for question, after in _outcomes(axes, states):
-            value = DISCOUNT * sum(np.where(child >= 0, worth[child], 0) for child in after)
+            if_yes, if_no = (np.where(child >= 0, worth[child], 0) for child in after)
+            value = DISCOUNT * (if_yes + if_no)
             # Rounding must not choose among equally good questions.
             better = value > worth[states] * (1 + 1e-9)
             worth[states[better]], best[states[better]] = value[better], question

@@ -56,9 +56,7 @@ def evidence(found: Comparison, f: Finding) -> list[str]:
         f"{counted(f.inconclusive, 'case')} inconclusive; Beta{f.beta}.",
     ]
     if f.grade_ci[0] <= floor.grade_accuracy:
-        lines.append(
-            f"Not shown to beat {floor.name.lower()}, which grades {floor.grade_accuracy:.1%} rightly."
-        )
+        lines.append(f'Not shown to beat "{floor.name}", which grades {floor.grade_accuracy:.1%} rightly.')
     return lines
 
 

@@ -7,9 +7,13 @@ from evolve.data.cells import Row
 from evolve.data.source import DataSource
 from evolve.data.table import read_rows
 from evolve.data.text import require_file
+from evolve.errors import InputError
 
 
 def table_rows(path: Path, columns: Sequence[str]) -> list[Row]:
     """`columns` tell the header, and its separator, from a title above it."""
     require_file(path)
-    return read_rows([path], DataSource(path=str(path), columns={"hidden": ",".join(columns)}))
+    try:
+        return read_rows([path], DataSource(path=str(path), columns={"hidden": ",".join(columns)}))
+    except InputError as error:
+        raise InputError(str(error).replace("holds no questions", "holds no cases")) from None

@@ -101,7 +101,9 @@ def run_probe(
     answers = _answers(game, known, marks.outcomes["all"])
     warnings += warn_of_answers(rule, marks.outcomes["all"]) + _warn_of_leaning(answers)
     settings = settings_of(sitting, marks) | {"positions": positions}
-    name = one_line(name or f"{sitting.model.model} ({rule})")
+    manner = f"{rule}, balanced" if positions == "balanced" else rule
+    name = one_line(name or f"{Path(sitting.model.model).name} ({manner})")
+    warnings = [warning.removeprefix(f"{rule}: ") for warning in warnings]
     with claimed(folder):
         keep_sheet(folder, Sheet(name, exam, marks.simulated, answers, tuple(warnings), settings))
         sheets = comparable_sheets(folder, exam, game, known)

@@ -12,6 +12,7 @@ from evolve.errors import InputError
 from evolve.probe.game import Game
 from evolve.probe.policies import Policy
 from evolve.records.folder import read_record, write_record
+from evolve.records.lines import NewerFormat
 
 log = logging.getLogger(__name__)
 _KIND = "probe-policy"
@@ -35,8 +36,12 @@ def load_policy(path: Path, game: Game) -> tuple[str, Policy]:
     require_file(path)
     try:
         stored = read_record(path, _KIND, _Stored)
-    except InputError as error:
-        raise InputError(f"{error} `evolve probe train` writes a policy's file.") from None
+    except NewerFormat:
+        raise
+    except InputError:
+        raise InputError(
+            f"{path} is no policy, or is damaged. Give a file from `evolve probe train`."
+        ) from None
     if stored.questions != game.questions:
         raise InputError(
             f"{path} was trained on the task {stored.task!r}, whose concepts and regions are not these. "

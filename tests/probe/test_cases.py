@@ -54,7 +54,7 @@ def idrid(tmp_path):
     picture(truths / "4. Soft Exudates/IDRiD_01_SE.tif", (39, 19))
     picture(truths / "5. Optic Disc/IDRiD_01_OD.tif", (5, 9), (5, 10))
     (tmp_path / "IDRiD_Fovea_Center_Training Set_Markups.csv").write_text(
-        "Image No,X- Coordinate,Y - Coordinate,,\nIDRiD_01,30,4,,\n,,,,\n"
+        "Image No,X- Coordinate,Y - Coordinate,,\nIDRiD_01,3.0E+01,4,,\n,,,,\n"
     )
     return tmp_path
 
