@@ -11,7 +11,7 @@ from evolve.data.text import some
 from evolve.describe.checklist import Checklist
 from evolve.describe.entries import Entries, Entry, Failed
 from evolve.describe.judge import STYLES
-from evolve.describe.metrics import Marked, Truth, commonest, differences, mark, truth_of
+from evolve.describe.metrics import Figure, Marked, Truth, commonest, differences, figure, mark, truth_of
 from evolve.describe.scores import Scores
 from evolve.describe.sheets import Judged, Sheet, as_given, judged, needs_judge, write_sheet
 from evolve.errors import InputError, RunError
@@ -24,7 +24,10 @@ from evolve.records.lines import refuse_newer
 from evolve.report.words import file_names
 
 log = logging.getLogger(__name__)
-FLOOR, REFERENCES, TRAIN = "floor", "references", "train"
+FLOOR, REFERENCES, TRAIN, CHECK = RESERVED = ("floor", "references", "train", "judge_check")
+# A judge that misreads more of the references than this allows is warned of, as is one that gives
+# the same verdict on this many texts.
+_LEAST_AGREEMENT, _MANY = 0.9, 10
 GivenModel = str | Mapping[str, Any] | ModelSettings
 Sheets = dict[str, Sheet]
 
@@ -43,6 +46,12 @@ class Exam:
         """Without the images of which nothing is said."""
         every = {REFERENCES: self.references, **({TRAIN: self.train} if self.train else {}), **self.systems}
         return {name: {i: e for i, e in file.items() if e.text or e.answers} for name, file in every.items()}
+
+    def judge_check(self) -> dict[str, Entries]:
+        """True descriptions whose answers are known too, if the judge has descriptions to read."""
+        reads = any(e.text and not e.answers for file in self.systems.values() for e in file.values())
+        both = {i: Entry(e.place, e.text) for i, e in self.references.items() if e.text and e.answers}
+        return {CHECK: both} if reads and both else {}
 
     def reference_text(self, name: str, image: str) -> str:
         return self.references[image].text if name in self.systems else ""
@@ -66,7 +75,7 @@ def check_style(style: str) -> None:
 async def judge_all(
     exam: Exam, checklist: Checklist, style: str, desk: Desk, seat: Seat, progress: Watcher | None
 ) -> Sheets:
-    judge, files = STYLES[style](seat.meter.ask, checklist), exam.files()
+    judge, files = STYLES[style](seat.meter.ask, checklist), exam.files() | exam.judge_check()
     jobs, done = [(name, image) for name, file in files.items() for image in file], 0
 
     async def one(name: str, image: str) -> Judged:
@@ -93,6 +102,9 @@ def grade(exam: Exam, sheets: Sheets) -> Scores:
     marked.append(mark(FLOOR, dict.fromkeys(images, guess), truth, questions, ()))
     first, unjudged = marked[0].system, len(_failures(sheets[REFERENCES]))
     given = sum(len(one.categories) for one in sheets[REFERENCES].values())
+    read = sheets.get(CHECK, {})
+    known = {key: names for key, names in truth.items() if key[0] in read}
+    check = figure(mark(CHECK, read, known, (), ()).marks) if known else None
     blank = len(exam.references) - len(sheets[REFERENCES])
     return Scores(
         qaas=first.qaas,
@@ -106,7 +118,8 @@ def grade(exam: Exam, sheets: Sheets) -> Scores:
         differences=differences(marked),
         commonest={question: usual[question] for question in questions if question in usual},
         commonest_from=TRAIN if exam.train else REFERENCES,
-        warnings=warned(_cautions(exam, sheets, marked, usual)),
+        judge_agreement=check,
+        warnings=warned([*_of_judge(exam, sheets, check), *_cautions(exam, sheets, marked, usual)]),
     )
 
 
@@ -129,7 +142,7 @@ def with_cost(scores: Scores, desk: Desk, seats: Iterable[Seat]) -> Scores:
 
 
 def sheet_files(out: Path, systems: Iterable[str]) -> dict[str, Path]:
-    names = [REFERENCES, TRAIN, *systems]
+    names = [REFERENCES, TRAIN, CHECK, *systems]
     return {n: out / "categories" / f"{file}.jsonl" for n, file in zip(names, file_names(names), strict=True)}
 
 
@@ -173,13 +186,29 @@ def _require_something_judged(exam: Exam, sheets: Sheets, truth: Truth) -> None:
         raise InputError(f"{place}: this reference is empty, like all the others. Give some with answers.")
 
 
-def _cautions(exam: Exam, sheets: Sheets, marked: list[Marked], usual: Mapping[str, str]) -> Iterator[str]:
+def _of_judge(exam: Exam, sheets: Sheets, check: Figure | None) -> Iterator[str]:
+    if check and check.value < _LEAST_AGREEMENT:
+        yield (
+            f"The judge finds only {check.value:.1%} of the reference answers in the references' own "
+            "descriptions, so QAAS says as much of the judge as of the systems. Use a stronger one."
+        )
+    read = [one for i, one in sheets[REFERENCES].items() if not exam.references[i].answers]
+    if len(read) >= _MANY and all(one.categories == read[0].categories for one in read):
+        yield f"The judge gave all {len(read):,} references the same answers. Check that it reads them."
+    ratings = [
+        one.rating for sheet in sheets.values() for one in sheet.values() if isinstance(one.rating, int)
+    ]
+    if len(ratings) >= _MANY and len(set(ratings)) == 1:
+        yield f"The judge rated all {len(ratings):,} descriptions {ratings[0]}. Check that it reads them."
     for name, sheet in sheets.items():
         if failures := _failures(sheet):
             yield (
                 f"{name}: the judge failed on {len(failures):,} answers, which are LEFT OUT "
                 f"(first: {failures[0].cause:.200}). Try a stronger judge, or --judge-style letters."
             )
+
+
+def _cautions(exam: Exam, sheets: Sheets, marked: list[Marked], usual: Mapping[str, str]) -> Iterator[str]:
     for system in (one.system for one in marked[:-1]):
         if system.missing:
             yield f"{system.name}: {system.missing:,} images have no description, and count as wrong."

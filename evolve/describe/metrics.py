@@ -112,8 +112,8 @@ def mark(name: str, sheet: Sheet, truth: Truth, questions: Sequence[str], to_rat
     given = {image: sheet[image].rating if image in sheet else 1 for image in to_rate}
     ratings = {(image, ""): (r - 1) / 4 for image, r in given.items() if isinstance(r, int)}
     whole, rsim, right, unjudged = (
-        _figure(marks),
-        _figure(ratings),
+        figure(marks),
+        figure(ratings),
         sum(marks.values()),
         len(truth) - len(marks),
     )
@@ -127,7 +127,7 @@ def mark(name: str, sheet: Sheet, truth: Truth, questions: Sequence[str], to_rat
         bounds=(right / len(truth), (right + unjudged) / len(truth)),
         rsim=rsim and Figure(1 + 4 * rsim.value, (1 + 4 * rsim.ci[0], 1 + 4 * rsim.ci[1]), rsim.count),
         unrated=len(given) - len(ratings),
-        questions={question: _figure(_only(marks, question)) for question in questions},
+        questions={question: figure(_only(marks, question)) for question in questions},
     )
     return Marked(marks, ratings, system)
 
@@ -156,9 +156,9 @@ def tagging(given: Mapping[str, Sequence[Sentence]], wanted: Mapping[str, Sequen
     }
     both = {key: (own, true) for key, (own, true) in pairs.items() if own is not None}
     return Tagging(
-        precision=_figure({key: true for key, (own, true) in both.items() if own}),
-        recall=_figure({key: own for key, (own, true) in both.items() if true}),
-        hallucinated=_figure({key: true for key, (_, true) in both.items()}),
+        precision=figure({key: true for key, (own, true) in both.items() if own}),
+        recall=figure({key: own for key, (own, true) in both.items() if true}),
+        hallucinated=figure({key: true for key, (_, true) in both.items()}),
         untagged=len(pairs) - len(both),
     )
 
@@ -167,7 +167,7 @@ def _only(marks: Marks, question: str) -> Marks:
     return {key: score for key, score in marks.items() if key[1] == question}
 
 
-def _figure(marks: Marks) -> Figure | None:
+def figure(marks: Marks) -> Figure | None:
     if not marks:
         return None
     found = mean_interval(list(marks.values()), [image for image, _ in marks])

@@ -7,9 +7,7 @@ from pathlib import Path
 from evolve.describe.checklist import Checklist, load_checklist, plain
 from evolve.describe.entries import Entries, read_entries
 from evolve.describe.exam import (
-    FLOOR,
-    REFERENCES,
-    TRAIN,
+    RESERVED,
     Exam,
     GivenModel,
     check_style,
@@ -125,6 +123,6 @@ def _speak_for_themselves(references: Entries, others: Sequence[Entries]) -> boo
 def _named(paths: Sequence[Path]) -> Mapping[str, Path]:
     """By the shortest endings that tell the files apart."""
     for names in ([p.stem for p in paths], [f"{p.absolute().parent.name}/{p.name}" for p in paths]):
-        if len({*names} - {FLOOR, REFERENCES, TRAIN}) == len(paths):
+        if len({*names} - {*RESERVED}) == len(paths):
             return dict(zip(names, paths, strict=True))
     return {f"{number}: {path}": path for number, path in enumerate(paths, start=1)}

@@ -27,6 +27,8 @@ class Scores:
     # The floor's answers, and whether they come from `train` or from the `references`.
     commonest: dict[str, str]
     commonest_from: str
+    # The QAAS of the references' own descriptions, where their answers are given as well.
+    judge_agreement: Figure | None = None
     tagging: Tagging | None = None
     calls: int = 0
     new_calls: int = 0
@@ -46,11 +48,13 @@ class Scores:
             "",
             *_table(_pairs(self.differences)),
         ]
+        if self.judge_agreement:
+            lines += ["", f"The references' own descriptions get a QAAS of {_figure(self.judge_agreement)}."]
         if found := self.tagging:
             lines += [
                 "",
-                f"Tagging: precision {_share(found.precision)}, recall {_share(found.recall)}.",
-                f"Hallucinated by the references: {_share(found.hallucinated)}; {found.untagged:,} untagged.",
+                f"Tagging, %: precision {_share(found.precision)}, recall {_share(found.recall)}.",
+                f"Truly hallucinated, %: {_share(found.hallucinated)}; {found.untagged:,} untagged.",
             ]
         if self.calls:
             lines += ["", f"{self.calls:,} calls ({self.new_calls:,} new), {self.tokens:,} tokens."]
@@ -100,7 +104,7 @@ def _gap(gap: Gap | None, scale: int, form: str) -> str:
 
 
 def _share(figure: Figure | None) -> str:
-    return f"{_figure(figure)}% of {figure.count:,} sentences" if figure else "undefined (of 0 sentences)"
+    return f"{_figure(figure)} of {figure.count:,} sentences" if figure else "undefined (of 0 sentences)"
 
 
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:
