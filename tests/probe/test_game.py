@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from evolve.errors import InputError
@@ -57,3 +60,10 @@ def test_criteria_are_found_in_any_case_and_unknown_ones_refused(simple):
     assert Game(simple.task, "EXTRA-u-a").criteria == "extra-U-A"
     with pytest.raises(InputError, match="simple-A, extra-U-A"):
         Game(simple.task, "simple")
+
+
+def test_the_task_in_the_manual_grades_every_case(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/probe.md").read_text()
+    (tmp_path / "task.yaml").write_text(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
+    grades = map(Game(load_task(tmp_path / "task.yaml")).true_grade, (0b000, 0b011, 0b101, 0b111))
+    assert list(grades) == ["clear", "left only", "right-sided", "right-sided"]

@@ -13,7 +13,7 @@ from evolve.probe.learning import Schedule, learn
 from evolve.probe.network import Network
 from evolve.probe.optimum import solve
 from evolve.probe.play import expectation, interrogate, truthful
-from evolve.probe.policies import NAMES, AtRandom, Greedy, Textbook
+from evolve.probe.policies import NAMES, AtRandom, Greedy, Textbook, Tree
 from evolve.probe.reference import draw, reference
 from evolve.probe.stored import load_policy, save_policy
 from evolve.probe.task import ProbeTask
@@ -110,9 +110,18 @@ def test_a_saved_policy_asks_the_same_and_never_twice_whatever_it_is_told(simple
         assert stream.grade or len(stream.turns) == 15
 
 
-def test_a_tree_of_textbook_histories_starts_as_the_textbook_does(simple, fitted):
-    healthy = next(iter(reference(simple)))
-    assert interrogate(simple, fitted("dt_tb"), truthful(simple, healthy), Random(0)).turns == ((0, False),)
+def test_a_tree_first_asks_what_alone_parts_the_healthy_from_the_rest(extra):
+    tree = trees.fit_tree(extra, Textbook(), draw(extra, 100, np.random.default_rng(0)), 0)
+    assert extra.questions[tree.ask(extra, State(), Random(0))] == ("exudate", "whole")
+
+
+def test_a_tree_follows_the_answers_and_then_its_fixed_order(chest):
+    tree = Tree(((3, 0.75, 1, 2), None, (4, 0.25, 3, 4), None, None), rest=(2, 1, 0, 3, 4, 5))
+
+    def asked(truth):
+        return [question for question, _ in interrogate(chest, tree, truthful(chest, truth), Random(0)).turns]
+
+    assert (asked(0b000_000), asked(0b011_000)) == ([3, 2, 1], [3, 4, 2, 1])
 
 
 def test_a_policy_for_another_task_or_with_a_loop_is_refused(simple, chest, tmp_path):
