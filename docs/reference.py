@@ -11,9 +11,11 @@ import evolve
 from evolve.data.images import ImagePrep
 from evolve.data.source import DataSource
 from evolve.data.split import SplitSettings
+from evolve.describe.checklist import Checklist, Topic
 from evolve.models.landscape import Landscape
 from evolve.models.serving import Serving
 from evolve.models.settings import ModelSettings
+from evolve.probe.task import Concept, Evidence, ProbeTask, Region, Step
 from evolve.rules.block import Block
 from evolve.rules.strategies import RULES, load_strategy
 from evolve.search.settings import SearchSettings
@@ -32,6 +34,16 @@ SECTIONS = {
     "`images`": ImagePrep,
     "`report`": ReportSettings,
     "`slurm`": SlurmSettings,
+}
+OTHER_FILES = {
+    "Probe task": {
+        "The task": ProbeTask,
+        "A concept": Concept,
+        "A region": Region,
+        "Evidence for a grade": Evidence,
+        "A textbook step": Step,
+    },
+    "Checklist": {"The checklist": Checklist, "A question": Topic},
 }
 
 
@@ -73,6 +85,10 @@ def page():
         parts += [f"### `{name}`", inspect.getdoc(rule)]
         if rule.model_fields.keys() != Block.model_fields.keys():
             parts.append(table(rule, dict(load_strategy(name)), "Start", skip=Block.model_fields))
+    for title, models in OTHER_FILES.items():
+        parts.append(f"## {title}")
+        for part, model in models.items():
+            parts += [f"### {part}", table(model, {}, "Default")]
     parts += ["## Python", "These names of the `evolve` package are the whole public API."]
     for name in evolve.__all__:
         found = getattr(evolve, name)

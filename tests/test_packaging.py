@@ -19,7 +19,8 @@ def test_the_wheel_built_from_the_sdist_has_the_strategies_phrases_and_templates
             (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
     assert not tops & {"runs", "splits", "tests"}
     wanted = {f"evolve/strategies/{path.name}" for path in (ROOT / "strategies").iterdir()}
-    wanted |= {f"evolve/report/templates/{path.name}" for path in ROOT.glob("evolve/report/templates/*")}
+    shipped = (path for kind in ("html", "css", "yaml") for path in ROOT.glob(f"evolve/**/*.{kind}"))
+    wanted |= {path.relative_to(ROOT).as_posix() for path in shipped}
     wanted |= {"evolve/strategies/fixed.yaml", "evolve/proposers/phrases.yaml", "evolve/py.typed"}
     for source in (ROOT, Path(sdist.removesuffix(".tar.gz"))):
         [wheel] = WheelBuilder(str(source)).build(directory=str(tmp_path), versions=["standard"])

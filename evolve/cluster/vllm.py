@@ -62,7 +62,7 @@ def _located(program: str, base: Path, berth: Berth) -> str:
         return found
     raise InputError(
         f"{berth.roles[0]}.serve: there is no program {name!r}. Install vLLM with "
-        "`pip install 'vqa-evolve[vllm]'`, or set `serve.command` to the one that starts it."
+        "`pip install '.[vllm]'` in your clone, or set `serve.command` to the one that starts it."
     )
 
 

@@ -19,7 +19,9 @@ def open_dicom(data: bytes, name: str) -> Image.Image:
     try:
         from pydicom import dcmread, errors
     except ImportError:
-        raise InputError(f"{name}: DICOM needs an extra. Run: pip install 'vqa-evolve[dicom]'") from None
+        raise InputError(
+            f"{name}: DICOM needs an extra. In your clone, run: pip install '.[dicom]'"
+        ) from None
     try:
         file = dcmread(BytesIO(data))
         if file.Rows * file.Columns > MAX_IMAGE_PIXELS:
