@@ -69,7 +69,9 @@ def _scores(game: Game, published: bool, seed: int) -> dict[str, Expectation]:
     scores = {}
     for name in NAMES:
         if name == "optimal":
-            scores[name] = expectation(game, solve(game, chances)[0], chances)
+            # The solver's own value: played out, a gap in its table would be filled by the textbook.
+            best, gain = solve(game, chances)
+            scores[name] = Expectation(gain, expectation(game, best, chances).questions)
         elif can_fit_trees() or not name.startswith("dt_"):
             policy = fit(game, name, train, validation, published=published, seed=seed)
             scores[name] = expectation(game, policy, chances, seed)

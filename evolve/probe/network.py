@@ -10,6 +10,8 @@ from evolve.probe.game import Sets
 
 Floats = NDArray[np.float32]
 _HIDDEN = 64, 64
+# OpenBLAS shares a larger product among threads, which then spin between calls and only slow training.
+_MOST_ROWS = 64
 
 
 def members(sets: Sets, size: int) -> NDArray[np.bool_]:
@@ -55,7 +57,8 @@ class Network:
         return network
 
     def values(self, states: Floats) -> Floats:
-        return self._activations(states)[-1]
+        starts = range(0, len(states), _MOST_ROWS)
+        return np.concatenate([self._activations(states[at : at + _MOST_ROWS])[-1] for at in starts])
 
     def gradient(self, states: Floats, questions: Sets, targets: Floats) -> Floats:
         """Of half the mean squared error in the values of `questions`."""

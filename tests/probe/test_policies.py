@@ -63,6 +63,13 @@ def test_the_solver_refuses_a_task_that_is_too_large(chest, concepts, regions):
         solve(game, {0: 1, (1 << game.size) - 1: 1})
 
 
+def test_a_state_has_the_same_values_alone_and_among_many():
+    rng = np.random.default_rng(0)
+    network, states = Network.fresh(6, rng), rng.random((130, 6)).astype(np.float32)
+    alone = np.array([network.values(state[None])[0] for state in states])
+    assert network.values(states) == pytest.approx(alone, abs=1e-6)
+
+
 def test_the_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
     network, states = Network.fresh(6, rng), rng.random((5, 6)).astype(np.float32)
