@@ -1,14 +1,18 @@
 """All the models of a folder under one policy, with what they should be read against."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from evolve.data.text import some
 from evolve.probe.answers import Sheet
 from evolve.probe.game import State
 from evolve.probe.marking import Examiner, Finding, beta_of
 from evolve.probe.play import Stream, truthful
 from evolve.probe.policies import AtRandom, Policy, Textbook
 from evolve.probe.radius import information_radius
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,25 @@ def compare_sheets(name: str, examiner: Examiner, sheets: Sequence[Sheet], seed:
     others = {label: Examiner(game, cases, p, seed) for label, p in (plain | {"random": AtRandom()}).items()}
     policies = [_view(label, one, subjects) for label, one in ({name: examiner} | others).items()]
     warnings = [f"{sheet.name}: {warning}" for sheet in sheets for warning in sheet.warnings]
-    return Comparison(examiner, subjects, yardsticks, policies, warnings)
+    return Comparison(examiner, subjects, yardsticks, policies, warnings + _warn_of_overlap(examiner))
+
+
+def _warn_of_overlap(examiner: Examiner) -> list[str]:
+    """Questioning stops at the first grade that holds, which an unasked question might have outranked."""
+    early = [
+        case.id
+        for case, stream in zip(examiner.cases, examiner.ideal, strict=True)
+        if stream.grade != examiner.game.true_grade(case.truth)
+    ]
+    if not early:
+        return []
+    warning = (
+        f"Even true answers lead this policy to a wrong grade in {len(early):,} of {len(examiner.cases):,} "
+        f"cases ({some(early, 3)}), so grade accuracy is not the model's alone. The task's grades overlap: "
+        "add `not_at` or `absent` to each, so that it rules out those above it."
+    )
+    log.warning("%s", warning)
+    return [warning]
 
 
 def _view(name: str, examiner: Examiner, subjects: Sequence[Subject]) -> PolicyView:

@@ -88,6 +88,11 @@ def run_probe(
     if positions not in get_args(Positions):
         raise InputError(f"There are no {positions!r} positions. Choose published or balanced.")
     game, folder = Game(load_task(task), criteria), Path(out)
+    if folder.resolve().is_relative_to(Path(cases).expanduser().resolve()):
+        raise InputError(
+            f"{folder} is within {cases}, so the report's figures would later be read as cases. "
+            "Give an --out outside it."
+        )
     known = read_cases(cases, game)
     sitting = _arrange(game, known, strategy, model, images)
     digests = file_digests(sitting.items)

@@ -26,6 +26,7 @@ def test_models_probed_into_one_folder_are_compared_on_one_page(evolve_cli, fund
         alone = run_probe(
             fundus.table, tmp_path, sure, policy="textbook", positions="balanced", name="<b>sure"
         )
+    assert not any("overlap" in warning for warning in alone.warnings)
     assert alone.information_radius == {"textbook": None, "random": None}
     with SimServer(lambda call: Reply(" B", (-9.0, -0.01)), model="nay").in_thread() as server:
         status, result, _ = evolve_cli(*probe(fundus, tmp_path, "--model", "nay", "--url", server.url))
@@ -49,7 +50,8 @@ def test_models_probed_into_one_folder_are_compared_on_one_page(evolve_cli, fund
     assert re.findall('<li class="wrong">(.*?)<', page) == ["exudate, whole? "] * (10 - healthy)
 
 
-def test_a_run_resumes_and_another_policy_costs_no_calls(evolve_cli, fundus, tmp_path, no_page):
+def test_a_run_resumes_and_another_policy_costs_no_calls(evolve_cli, fundus, tmp_path, no_page, monkeypatch):
+    monkeypatch.setattr("evolve.probe.play._EPISODES", 1)
     words = probe(fundus, tmp_path, "--model", "simulated", "--strategy", "order_vote")
     assert evolve_cli(*words, "--max-calls", 100)[0] == 1
     assert evolve_cli(*words)[1]["new_calls"] == 200
@@ -76,6 +78,23 @@ def test_unreadable_replies_are_inconclusive_and_other_questions_are_not_compare
         None,
         ["fluid", "whole", None, False],
     )
+
+
+def test_a_task_that_misgrades_true_answers_is_warned_of(fundus, chest_file, tmp_path, no_page):
+    grades = "    right: {at: {fluid: right}}\n    other: {present: fluid}\ntextbook: [{ask: fluid}]"
+    chest_file.write_text(chest_file.read_text().split("    drained")[0] + grades)
+    image = fundus.folder / "images/synthetic_0001.png"
+    (tmp_path / "chest.csv").write_text(
+        f"id,image,fluid_left,fluid_right,drain_left,drain_right\nboth,{image},1,1,0,0\nleft,{image},1,0,0,0"
+    )
+    result = run_probe(tmp_path / "chest.csv", tmp_path, "simulated", task=chest_file, policy="textbook")
+    assert "wrong grade in 1 of 2 cases (both)" in result.warnings[-1]
+
+
+def test_a_report_is_not_written_among_the_images_that_the_next_run_reads(evolve_cli, fundus):
+    words = "--cases", fundus.folder, "--out", fundus.folder / "out", "--model", "simulated"
+    status, result, _ = evolve_cli("probe", "run", *words)
+    assert status == 2 and "--out outside" in result["error"]
 
 
 def test_training_does_not_write_over_another_file(evolve_cli, fundus, chest_file):
