@@ -147,6 +147,6 @@ def test_a_taken_port_is_refused(write_study, fake_vllm):
 
 def test_a_missing_vllm_is_found_out_before_any_server_starts(home, write_study, fake_vllm):
     study = write_study(answerer=fake_vllm(), proposer=fake_vllm(name="llm", command="no-such-vllm"))
-    with pytest.raises(InputError, match=r"proposer.serve.*pip install 'vqa-evolve\[vllm\]'"):
+    with pytest.raises(InputError, match=r"proposer.serve.*pip install '.\[vllm\]'"):
         run_study(study, home / "out")
     assert starts(home) == []
