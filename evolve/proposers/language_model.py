@@ -61,7 +61,7 @@ class LanguageModel:
             seed=rng.getrandbits(31),
         )
         reply = await self._ask(call)
-        if reply.truncated and not closed_part(reply.text):
+        if reply.truncated and not closed_part(reply.text) and not _loops(reply.text):
             # Room is short at first because small models loop. One that had more to say gets it.
             with suppress(ContextOverflow):
                 reply = await self._ask(replace(call, max_tokens=4 * call.max_tokens))
@@ -91,6 +91,11 @@ class LanguageModel:
             return reply.text
         lines = (dump_yaml({"instructions": text}) for text in (old, found[1]))
         return "<<<<<<< SEARCH\n{}=======\n{}>>>>>>> REPLACE".format(*lines)
+
+
+def _loops(text: str) -> bool:
+    words = text.split()
+    return len(set(words)) < len(words) / 4
 
 
 def _prompt(brief: Brief, roomy: bool) -> str:

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from evolve.errors import ContextOverflow
+from evolve.errors import ContextOverflow, InputError
 from evolve.proposers.brief import Brief
 from evolve.proposers.language_model import LanguageModel
 from evolve.proposers.patches import apply_patch
@@ -65,3 +65,9 @@ def test_after_two_failures_only_the_instructions_are_asked_for(text):
     brief = Brief(Request(0, 1, 0, 1, None, (), "diff", 1.0), PARENT, "", set(), failures)
     child = apply_patch(PARENT, asyncio.run(LanguageModel(ask).propose(brief)))
     assert child == PARENT.model_copy(update={"instructions": "Look: then pick."})
+
+
+def test_a_reply_that_loops_gets_no_more_room():
+    # A second call would run out of scripted replies.
+    with pytest.raises(InputError, match="SEARCH part is empty"):
+        proposed(Reply("\n=======" * 40, truncated=True))
