@@ -75,8 +75,15 @@ class JsonJudge:
             f"Which categories does the answer mean? {NOT_STATED} is for one that gives no information. "
             'Reply with a JSON object like {"categories": [...]}, with an empty list if none fits.'
         )
-        found = await ask_json(self._ask, _call(text, 128), self._sorted[topic.id])
-        return frozenset(found.model_dump()["categories"])
+
+        def committed(found: BaseModel) -> Categories:
+            """Any overlap is right, so a judge that hedges would raise the score."""
+            names = frozenset(found.model_dump()["categories"])
+            if names >= set(topic.categories) or names > {NOT_STATED}:
+                raise ValueError("it lists categories that exclude each other; keep those that are meant")
+            return names
+
+        return committed(await ask_json(self._ask, _call(text, 128), self._sorted[topic.id], check=committed))
 
     async def rate(self, description: str, reference: str) -> int:
         scale = "\n".join(f"{number}: {meaning}" for number, meaning in enumerate(_SCALE, start=1))
