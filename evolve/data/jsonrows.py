@@ -30,7 +30,7 @@ def json_rows(path: Path, split: str | None) -> list[Row]:
 
 
 def _records(path: Path, split: str | None) -> Iterator[tuple[str, Any]]:
-    documents = _documents(path)
+    documents = documents(path)
     first, second = next(documents, None), next(documents, None)
     if first and second:
         yield from ((f"{path}, line {line}", value) for line, value in (first, second))
@@ -41,7 +41,7 @@ def _records(path: Path, split: str | None) -> Iterator[tuple[str, Any]]:
         yield f"{path}, line {first[0]}", first[1]
 
 
-def _documents(path: Path) -> Iterator[tuple[int, Any]]:
+def documents(path: Path) -> Iterator[tuple[int, Any]]:
     """Each top-level value with its line: line by line for as long as that works, to spare memory."""
     with open_text(path) as file:
         for number, line in enumerate(file, 1):

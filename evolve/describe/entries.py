@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evolve.data.cells import BadCell, column_key
-from evolve.data.jsonrows import _documents
+from evolve.data.jsonrows import documents
 from evolve.data.limits import MAX_TEXT_CHARS
 from evolve.data.text import some
 from evolve.describe.checklist import category, plain
@@ -85,7 +85,7 @@ def merged(first: Entry, second: Entry, image: str) -> Entry:
 
 def _contents(path: Path) -> Iterator[tuple[str, str | None, Any]]:
     """Each place, the image if it is a key there, and what is said."""
-    for line, document in _documents(path):
+    for line, document in documents(path):
         if isinstance(document, list):
             yield from ((f"{path}, row {n}", None, row) for n, row in enumerate(document, start=1))
         elif isinstance(document, dict) and not {*_IMAGE, *_TEXT, "answers", "question"} & {

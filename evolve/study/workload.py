@@ -22,7 +22,7 @@ def _left(job: Job, parts: Parts, first: bool) -> float:
     plan, run, search = job.plan, job.run, job.plan.search
     mini = parts.mini(search.mini)
     pool, holdout, test = len(parts.cases("pool")), len(parts.cases("holdout")), len(parts.cases("test"))
-    each = fmean(plan.start.calls_per_item(len(case.order)) for case in mini)
+    each = fmean(plan.start.calls_per_item(len(case.order), len(case.item.images)) for case in mini)
     wave = expected_items(search, len(mini))
     if search.milestone_every:
         wave += (pool - len(mini)) * _NEW_BEST * min(1, search.islands / search.milestone_every)
