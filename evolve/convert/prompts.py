@@ -46,14 +46,14 @@ def write(kind: str, count: int) -> str:
 def review(kind: str, drafts: Sequence[Distractor]) -> str:
     return (
         f"Review these wrong options, meant for someone who {KINDS[kind]}.\n"
-        f"{_numbered(f'{one.text} ({one.reason})' for one in drafts)}\n"
+        f"{_numbered((one.text, f'Reason: {one.reason}') for one in drafts)}\n"
         "For each, say briefly how it could tempt more while staying wrong.\n"
         + _json("comments", len(drafts), "strings")
     )
 
 
 def revise(kind: str, drafts: Sequence[Distractor], comments: Sequence[str]) -> str:
-    lines = (f"{one.text} (reviewer: {comment})" for one, comment in zip(drafts, comments, strict=True))
+    lines = ((one.text, f"Reviewer: {comment}") for one, comment in zip(drafts, comments, strict=True))
     return (
         f"Revise your wrong options for someone who {KINDS[kind]}.\n{_numbered(lines)}\n"
         f"Improve or keep each, in order. {_ALIKE}\n{_drafts(len(drafts))}"
@@ -64,7 +64,7 @@ def select(pool: Sequence[Distractor], count: int) -> str:
     return (
         f"Select the {count} wrong options that are hardest to rule out. "
         "They should differ in meaning and in kind of error.\n"
-        f"{_numbered(f'{one.text} ({one.kind}: {one.reason})' for one in pool)}\n"
+        f"{_numbered((one.text, f'Error of {one.kind}: {one.reason}') for one in pool)}\n"
         + _json("picks", count, "different numbers from the list")
     )
 
@@ -76,12 +76,12 @@ def evaluate(chosen: Sequence[Distractor]) -> str:
     )
     return (
         "Evaluate whether an expert could defend any of these as an answer to the question.\n"
-        f"{_numbered(one.text for one in chosen)}\n{_json('findings', len(chosen), entry)}"
+        f"{_numbered((one.text,) for one in chosen)}\n{_json('findings', len(chosen), entry)}"
     )
 
 
 def refine(flagged: Sequence[Distractor], taken: Iterable[str]) -> str:
-    lines = (f"{one.text} ({one.kind} error; evaluator: {one.comment})" for one in flagged)
+    lines = ((one.text, f"Kind of error: {one.kind}", f"Evaluator: {one.comment}") for one in flagged)
     return (
         "Replace each of these options, which could pass for right, with one that tempts but is clearly "
         f"wrong.\n{_numbered(lines)}\n"
@@ -89,8 +89,12 @@ def refine(flagged: Sequence[Distractor], taken: Iterable[str]) -> str:
     )
 
 
-def _numbered(lines: Iterable[str]) -> str:
-    return "\n".join(f"{number}. {' '.join(line.split())}" for number, line in enumerate(lines, start=1))
+def _numbered(entries: Iterable[Sequence[str]]) -> str:
+    """Notes go on lines of their own, or a small model copies them into the option."""
+    return "\n".join(
+        f"{number}. " + "\n   ".join(" ".join(line.split()) for line in lines)
+        for number, lines in enumerate(entries, start=1)
+    )
 
 
 def _drafts(count: int) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import TypeVar
+from zlib import crc32
 
 from evolve.convert import prompts, replies
 from evolve.convert.distractors import Distractor, length_limit, sift, styled
@@ -126,10 +127,6 @@ class Panel:
         return kept
 
     async def _select(self, pool: list[Distractor]) -> list[Distractor]:
-        def check(reply: replies.Picks) -> None:
-            if len(set(reply.picks)) < WANTED:
-                raise ValueError(f"the picks {reply.picks} repeat a number")
-
         if len(pool) < WANTED:
             self._chosen = pool
             cause = f" ({min(self._skipped)})" if self._skipped else ""
@@ -138,9 +135,15 @@ class Panel:
             return pool
         # Models favour the head of a list, where the same writer would otherwise always stand.
         pool = sorted(pool, key=lambda one: sha256(f"{self.recipe.seed}/{one.text}".encode()).digest())
-        shape = replies.picks(WANTED, len(pool))
-        reply = await self._ask("selector", prompts.select(pool, WANTED), shape, 0, check)
-        return [pool[number - 1] for number in reply.picks]
+        chosen: list[Distractor] = []
+        # A schema cannot keep a number from being picked twice, so the rest are asked for again.
+        while missing := WANTED - len(chosen):
+            rest = [one for one in pool if one not in chosen]
+            reply = await self._ask(
+                "selector", prompts.select(rest, missing), replies.picks(missing, len(rest)), 0
+            )
+            chosen += [rest[number - 1] for number in dict.fromkeys(reply.picks)]
+        return chosen
 
     async def _evaluate(self) -> int:
         note = self.recipe.note_length
@@ -190,8 +193,9 @@ class Panel:
             prompts.about(self.item, self.pictures, task),
             max_tokens=self.recipe.max_tokens or 128 + characters // 2,
             temperature=_WRITING_TEMPERATURE if sampled else 0.0,
-            # Spaced out, since further attempts take the seeds that follow.
-            seed=self.recipe.seed * 10,
+            # Under one seed, prompts as alike as the five writers' draw the same words.
+            # Halved to fit a signed 32-bit number.
+            seed=crc32(f"{self.recipe.seed}/{self.item.id}/{stage}".encode()) // 2,
         )
         try:
             return await ask_json(self.ask, call, shape, check=check)

@@ -37,7 +37,7 @@ class Script:
 
     def usual(self, stage, text):
         count = int(re.search(r"is a list of (\d+)", text)[1])
-        listed = re.findall(r"^\d+\. (.*?)(?: \(.*)?$", text, re.MULTILINE)
+        listed = re.findall(r"^\d+\. (.*)", text, re.MULTILINE)
         kind = next((kind for kind, words in KINDS.items() if words in text), "")
         ranked = sorted(range(1, len(listed) + 1), key=lambda number: listed[number - 1])
         return {

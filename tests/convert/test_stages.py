@@ -33,8 +33,8 @@ def test_five_writers_are_reviewed_and_three_of_thirty_are_taken_unedited(script
     result = convert(script)
     stages = [stage for stage, _, _ in script.calls]
     assert stages == ["write"] * 5 + ["review"] * 5 + ["revise"] * 5 + ["select", "evaluate"]
-    assert "concept 6 (why concept 6)" in script.asked("review")[0]
-    assert "concept 6 (reviewer: sharpen concept 6)" in script.asked("revise")[0]
+    assert "concept 6\n   Reason: why concept 6" in script.asked("review")[0]
+    assert "concept 6\n   Reviewer: sharpen concept 6" in script.asked("revise")[0]
     listed = re.findall(r"^\d+\. (\w+) \d revised", script.asked("select")[0], re.MULTILINE)
     assert list(Counter(listed).values()) == [6] * 5 and len(set(listed[:6])) > 1
     assert [(one.text, one.kind, one.score) for one in result.distractors] == [
@@ -43,6 +43,19 @@ def test_five_writers_are_reviewed_and_three_of_thirty_are_taken_unedited(script
         ("wording 6 revised", "wording", 5),
     ]
     assert (result.scores, result.failure) == ((5,), None)
+
+
+def test_a_selector_that_repeats_a_number_is_asked_for_the_rest(script):
+    script.queued["select"] = [{"picks": [2, 2, 2]}, {"picks": [2, 2]}, {"picks": [2]}]
+    result = convert(script)
+    listed = re.findall(r"^\d+\. (.*)", script.asked("select")[0], re.MULTILINE)
+    assert texts(result) == listed[1:4]
+
+
+def test_each_writer_samples_under_a_seed_of_its_own(script):
+    convert(script)
+    convert(script, seed=1)
+    assert len({call.seed for stage, _, call in script.calls if stage == "write" and call.temperature}) == 10
 
 
 def test_every_call_sees_the_item_and_names_the_keys_of_its_schema(script):
@@ -81,7 +94,7 @@ def test_the_refiner_changes_only_what_is_flagged_until_the_threshold_is_met(scr
     assert texts(result) == ["concept 1 revised anew", "visual 3 revised", "wording 6 revised anew anew"]
     assert [one.round for one in result.distractors] == [1, 0, 2]
     assert (result.scores, result.failure) == ((2, 4, 5), None)
-    assert "evaluator: is equally right" in script.asked("refine")[0]
+    assert "Evaluator: is equally right" in script.asked("refine")[0]
 
 
 @pytest.mark.parametrize(("threshold", "rounds"), [(4, [1, 0, 1]), (2, [1, 0, 1]), (5, [1, 1, 1])])
@@ -109,7 +122,7 @@ def test_copies_never_reach_the_selector_and_a_bad_revision_leaves_the_draft(scr
     script.queued["write"] = [script.drafts("LIVER", "spleen"), *[script.drafts("Spleen.", "kidney")] * 4]
     script.queued["revise"] = [script.drafts("a liver"), *[script.drafts("spleen", "kidney")] * 3]
     result = convert(script, per_writer=2)
-    listed = re.findall(r"^\d+\. (.*?) \(", script.asked("select")[0], re.MULTILINE)
+    listed = re.findall(r"^\d+\. (.*)", script.asked("select")[0], re.MULTILINE)
     assert sorted(listed) == ["kidney", "kidney revised", "spleen", "spleen revised"]
     assert {"'LIVER' is the correct answer", "'a liver' is the correct answer"} <= set(result.rejected)
     assert "'kidney' repeats another option" in result.rejected
@@ -118,7 +131,6 @@ def test_copies_never_reach_the_selector_and_a_bad_revision_leaves_the_draft(scr
 @pytest.mark.parametrize(
     ("stage", "bad"),
     [
-        ("select", {"picks": [1, 1, 2]}),
         ("select", {"picks": [0, 1, 2]}),
         ("select", {"picks": [1, 2, 31]}),
         ("select", '{"picks": [1, 2'),
