@@ -30,11 +30,11 @@ def json_rows(path: Path, split: str | None) -> list[Row]:
 
 
 def _records(path: Path, split: str | None) -> Iterator[tuple[str, Any]]:
-    documents = documents(path)
-    first, second = next(documents, None), next(documents, None)
+    found = documents(path)
+    first, second = next(found, None), next(found, None)
     if first and second:
         yield from ((f"{path}, line {line}", value) for line, value in (first, second))
-        yield from ((f"{path}, line {line}", value) for line, value in documents)
+        yield from ((f"{path}, line {line}", value) for line, value in found)
     elif first and (inner := _unwrapped(first[1], path, split)) is not None:
         yield from ((f"{path}, row {number}", value) for number, value in enumerate(inner, 1))
     elif first:
