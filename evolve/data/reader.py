@@ -144,7 +144,9 @@ def _unused_images(rows: Sequence[Row], columns: Columns, source: DataSource) ->
     # Beside embedded images, a column of file names only says where they came from.
     embedded = any(holds_image(row.cells.get(key)) for row in rows for key in columns.images)
     is_image = holds_image if embedded else lambda cell: holds_image(cell) or names_image(cell)
-    return [key for key in columns.metadata if any(is_image(row.cells.get(key)) for row in rows)]
+    # Groups are often named after their picture.
+    others = [key for key in columns.metadata if key not in columns.group]
+    return [key for key in others if any(is_image(row.cells.get(key)) for row in rows)]
 
 
 def _assumptions(rows: Sequence[Row], columns: Columns, source: DataSource) -> dict[str, str]:

@@ -264,3 +264,10 @@ def test_local_paths_move_with_their_base_and_hub_ids_do_not(tmp_path):
     assert source.resolved(tmp_path).images == str(tmp_path.parent / "pictures")
     assert source.resolved(tmp_path).relative_to(tmp_path) == source
     assert DataSource.parse("owner/set", "x").resolved(tmp_path).path == "owner/set"
+
+
+def test_a_group_named_after_its_picture_is_no_unused_image(tmp_path, caplog):
+    row = {"id": "q", "question": "Which?", "options": ["x", "y"], "answer": "A", "images": ["a.png"]}
+    (tmp_path / "items.jsonl").write_text(json.dumps(row | {"group": "a.png"}))
+    assert read_items(tmp_path / "items.jsonl")[0].group == "a.png"
+    assert "not shown" not in caplog.text
