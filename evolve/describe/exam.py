@@ -1,7 +1,7 @@
 """What `score` and `correct` share: systems, judged and marked against the same references."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,17 @@ from evolve.data.text import some
 from evolve.describe.checklist import Checklist
 from evolve.describe.entries import Entries, Entry, Failed
 from evolve.describe.judge import STYLES
-from evolve.describe.metrics import Figure, Marked, Truth, commonest, differences, figure, mark, truth_of
+from evolve.describe.metrics import (
+    Difference,
+    Figure,
+    System,
+    Truth,
+    commonest,
+    compared,
+    figure,
+    mark,
+    truth_of,
+)
 from evolve.describe.scores import Scores
 from evolve.describe.sheets import Judged, Sheet, as_given, judged, needs_judge, write_sheet
 from evolve.errors import InputError, RunError
@@ -96,15 +106,13 @@ def grade(exam: Exam, sheets: Sheets) -> Scores:
     questions = [question for question in exam.questions if any((i, question) in truth for i in images)]
     usual = commonest(truth_of(sheets[TRAIN]) if exam.train else truth)
     guess = Judged({question: frozenset([name]) for question, name in usual.items()})
-    marked = [
-        mark(name, sheets[name], truth, questions, _to_rate(exam, sheets[name])) for name in exam.systems
-    ]
-    marked.append(mark(FLOOR, dict.fromkeys(images, guess), truth, questions, ()))
-    first, unjudged = marked[0].system, len(_failures(sheets[REFERENCES]))
+    marked = [mark(name, sheets[name], truth, _to_rate(exam, sheets[name])) for name in exam.systems]
+    systems, gaps = compared([*marked, mark(FLOOR, dict.fromkeys(images, guess), truth, ())], questions)
+    first, unjudged = systems[0], len(_failures(sheets[REFERENCES]))
     given = sum(len(one.categories) for one in sheets[REFERENCES].values())
     read = sheets.get(CHECK, {})
     known = {key: names for key, names in truth.items() if key[0] in read}
-    check = figure(mark(CHECK, read, known, (), ()).marks) if known else None
+    check = figure(mark(CHECK, read, known, ()).marks) if known else None
     blank = len(exam.references) - len(sheets[REFERENCES])
     return Scores(
         qaas=first.qaas,
@@ -114,12 +122,14 @@ def grade(exam: Exam, sheets: Sheets) -> Scores:
         answers=len(truth),
         empty_references=given - len(truth) - unjudged + blank * len(questions),
         unjudged_references=unjudged,
-        systems=tuple(one.system for one in marked),
-        differences=differences(marked),
+        systems=systems,
+        differences=gaps,
         commonest={question: usual[question] for question in questions if question in usual},
         commonest_from=TRAIN if exam.train else REFERENCES,
         judge_agreement=check,
-        warnings=warned([*_of_judge(exam, sheets, check), *_cautions(exam, sheets, marked, usual)]),
+        warnings=warned(
+            [*_of_judge(exam, sheets, check), *_cautions(exam, sheets, systems, usual), *_in_doubt(gaps)]
+        ),
     )
 
 
@@ -208,8 +218,10 @@ def _of_judge(exam: Exam, sheets: Sheets, check: Figure | None) -> Iterator[str]
             )
 
 
-def _cautions(exam: Exam, sheets: Sheets, marked: list[Marked], usual: Mapping[str, str]) -> Iterator[str]:
-    for system in (one.system for one in marked[:-1]):
+def _cautions(
+    exam: Exam, sheets: Sheets, systems: Sequence[System], usual: Mapping[str, str]
+) -> Iterator[str]:
+    for system in systems[:-1]:
         if system.missing:
             yield f"{system.name}: {system.missing:,} images have no description, and count as wrong."
         if system.unrated:
@@ -219,5 +231,18 @@ def _cautions(exam: Exam, sheets: Sheets, marked: list[Marked], usual: Mapping[s
             yield f"{system.name}: the references do not ask {some(map(repr, extra), 3)}. They are left out."
         if lacking := [question for question in system.questions if asked and question not in asked]:
             yield f"{system.name}: it never answers {some(map(repr, lacking), 3)}, which counts as wrong."
-    if unknown := [question for question in marked[-1].system.questions if question not in usual]:
+    if unknown := [question for question in systems[-1].questions if question not in usual]:
         yield f"The training set never answers {some(map(repr, unknown), 3)}, so the floor is too low."
+
+
+def _in_doubt(gaps: Sequence[Difference]) -> Iterator[str]:
+    """A judge seldom fails at random, and intervals know nothing of what it left out."""
+    if not gaps[0].qaas:
+        yield "No answer was judged for every system, so there is no QAAS. Score them one at a time."
+    doubtful = [
+        f"{one.a} - {one.b}"
+        for one in gaps
+        if one.qaas and (one.qaas.ci[0] > 0 >= one.bounds[0] or one.qaas.ci[1] < 0 <= one.bounds[1])
+    ]
+    if doubtful:
+        yield f"The unjudged answers could undo {some(doubtful, 6)}, whatever the interval says."

@@ -79,7 +79,7 @@ class JsonJudge:
         def committed(found: BaseModel) -> Categories:
             """Any overlap is right, so a judge that hedges would raise the score."""
             names = frozenset(found.model_dump()["categories"])
-            if names >= set(topic.categories) or names > {NOT_STATED}:
+            if len(names) > 1 and (names >= set(topic.categories) or NOT_STATED in names):
                 raise ValueError("it lists categories that exclude each other; keep those that are meant")
             return names
 

@@ -36,7 +36,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class System:
-    """A figure is None where nothing could be scored."""
+    """Figures rest on what was judged for every system, and are None where that is nothing."""
 
     name: str
     qaas: float | None
@@ -44,10 +44,12 @@ class System:
     answers: int
     # Images with no description. Their answers count as wrong.
     missing: int
-    # Answers on which the judge failed. They are left out of `qaas`.
+    # Answers on which the judge failed. They are left out for every system.
     unjudged: int
-    # `qaas` if those were all wrong, and if they were all right.
+    # QAAS over all answers, if those were all wrong, and if they were all right.
     bounds: tuple[float, float]
+    # QAAS if it were the only system. Not to be set beside another's.
+    alone: float | None
     rsim: Figure | None
     unrated: int
     questions: dict[str, Figure | None]
@@ -55,22 +57,27 @@ class System:
 
 @dataclass(frozen=True)
 class Difference:
-    """a - b, on what was judged for both."""
+    """a - b, on what was judged for every system."""
 
     a: str
     b: str
     qaas: Gap | None
     rsim: Gap | None
     questions: dict[str, Gap | None]
+    # The least and the most that the difference in QAAS could be over all answers, judged or not.
+    bounds: tuple[float, float]
     # Of `qaas`, adjusted for the number of pairs.
     p_holm: float | None = None
 
 
 @dataclass(frozen=True)
 class Marked:
+    name: str
     marks: Marks
     ratings: Marks
-    system: System
+    missing: int
+    unjudged: int
+    unrated: int
 
 
 @dataclass(frozen=True)
@@ -102,7 +109,7 @@ def commonest(truth: Truth) -> dict[str, str]:
     return dict(reversed(ranked))
 
 
-def mark(name: str, sheet: Sheet, truth: Truth, questions: Sequence[str], to_rate: Iterable[str]) -> Marked:
+def mark(name: str, sheet: Sheet, truth: Truth, to_rate: Iterable[str]) -> Marked:
     """`to_rate` are the images that R-Sim covers. A missing description gets its lowest rating."""
     marks: dict[tuple[str, str], float] = {}
     for (image, question), wanted in truth.items():
@@ -111,40 +118,63 @@ def mark(name: str, sheet: Sheet, truth: Truth, questions: Sequence[str], to_rat
             marks[image, question] = float(bool(found & wanted))
     given = {image: sheet[image].rating if image in sheet else 1 for image in to_rate}
     ratings = {(image, ""): (r - 1) / 4 for image, r in given.items() if isinstance(r, int)}
-    whole, rsim, right, unjudged = (
-        figure(marks),
-        figure(ratings),
-        sum(marks.values()),
-        len(truth) - len(marks),
-    )
-    system = System(
-        name=name,
-        qaas=whole.value if whole else None,
-        ci=whole.ci if whole else None,
-        answers=len(marks),
-        missing=len({image for image, _ in truth} - sheet.keys()),
-        unjudged=unjudged,
-        bounds=(right / len(truth), (right + unjudged) / len(truth)),
-        rsim=rsim and Figure(1 + 4 * rsim.value, (1 + 4 * rsim.ci[0], 1 + 4 * rsim.ci[1]), rsim.count),
-        unrated=len(given) - len(ratings),
-        questions={question: figure(_only(marks, question)) for question in questions},
-    )
-    return Marked(marks, ratings, system)
+    unrated = len(given) - len(ratings)
+    if not any(image in sheet for image, _ in ratings):
+        # Or the missing descriptions alone would make a score.
+        ratings = {}
+    missing = len({image for image, _ in truth} - sheet.keys())
+    return Marked(name, marks, ratings, missing, len(truth) - len(marks), unrated)
 
 
-def differences(marked: Sequence[Marked]) -> tuple[Difference, ...]:
+def compared(
+    marked: Sequence[Marked], questions: Sequence[str]
+) -> tuple[tuple[System, ...], tuple[Difference, ...]]:
+    """All on the same answers: a system would otherwise gain by having its hard ones go unjudged."""
+    judged = _in_all([one.marks for one in marked])
+    rated = _in_all([one.ratings for one in marked if one.ratings])
+    alike = [
+        replace(one, marks=_among(one.marks, judged), ratings=_among(one.ratings, rated)) for one in marked
+    ]
+    systems = [_system(own, shared, questions) for own, shared in zip(marked, alike, strict=True)]
     found = [
         Difference(
-            a.system.name,
-            b.system.name,
+            a.name,
+            b.name,
             _gap(a.marks, b.marks),
             _gap(a.ratings, b.ratings, scale=4),
-            {question: _gap(_only(a.marks, question), b.marks) for question in a.system.questions},
+            {question: _gap(_only(a.marks, question), b.marks) for question in questions},
+            (first.bounds[0] - second.bounds[1], first.bounds[1] - second.bounds[0]),
         )
-        for a, b in combinations(marked, 2)
+        for (a, first), (b, second) in combinations(zip(alike, systems, strict=True), 2)
     ]
     adjusted = iter(holm(one.qaas.p for one in found if one.qaas))
-    return tuple(replace(one, p_holm=next(adjusted)) if one.qaas else one for one in found)
+    return tuple(systems), tuple(replace(one, p_holm=next(adjusted)) if one.qaas else one for one in found)
+
+
+def _in_all(every: Sequence[Marks]) -> set[tuple[str, Any]]:
+    return set(every[0]).intersection(*every[1:]) if every else set()
+
+
+def _among(marks: Marks, keys: set[tuple[str, Any]]) -> Marks:
+    return {key: score for key, score in marks.items() if key in keys}
+
+
+def _system(own: Marked, shared: Marked, questions: Sequence[str]) -> System:
+    whole, rsim = figure(shared.marks), figure(shared.ratings)
+    right, total = sum(own.marks.values()), len(own.marks) + own.unjudged
+    return System(
+        name=own.name,
+        qaas=whole.value if whole else None,
+        ci=whole.ci if whole else None,
+        answers=len(shared.marks),
+        missing=own.missing,
+        unjudged=own.unjudged,
+        bounds=(right / total, (right + own.unjudged) / total),
+        alone=right / len(own.marks) if own.marks else None,
+        rsim=rsim and Figure(1 + 4 * rsim.value, (1 + 4 * rsim.ci[0], 1 + 4 * rsim.ci[1]), rsim.count),
+        unrated=own.unrated,
+        questions={question: figure(_only(shared.marks, question)) for question in questions},
+    )
 
 
 def tagging(given: Mapping[str, Sequence[Sentence]], wanted: Mapping[str, Sequence[Sentence]]) -> Tagging:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from evolve.data.text import some
 from evolve.describe.checklist import Checklist, load_checklist, plain
 from evolve.describe.entries import Entries, read_entries
 from evolve.describe.exam import (
@@ -100,7 +101,7 @@ def _exam(
     references = read_references(files)
     systems = {name: aligned(read_entries(path), references, path) for name, path in _named(paths).items()}
     training = read_references(train) if train else {}
-    if chosen or not _speak_for_themselves(references, [*systems.values(), training]):
+    if chosen or not _speak_for_themselves(references, [*systems.values(), training], checklist):
         return Exam(
             by_checklist(references, checklist),
             {name: by_checklist(file, checklist) for name, file in systems.items()},
@@ -112,12 +113,21 @@ def _exam(
     return Exam(references, systems, by_wording(training, references), tuple(questions_of(references)))
 
 
-def _speak_for_themselves(references: Entries, others: Sequence[Entries]) -> bool:
+def _speak_for_themselves(references: Entries, others: Sequence[Entries], checklist: Checklist) -> bool:
     """Whether all are categories, under the same questions. They then need no checklist."""
     if any(needs_judge(entry) for file in [references, *others] for entry in file.values()):
         return False
-    asked = set(map(plain, questions_of(references)))
-    return all(asked & set(map(plain, questions)) for questions in map(questions_of, others) if questions)
+    asked = questions_of(references)
+    for file in others:
+        if (own := questions_of(file)) and set(map(plain, asked)).isdisjoint(map(plain, own)):
+            if all(map(checklist.find, asked)):
+                return False
+            raise InputError(
+                f"{next(iter(file.values())).place}: none of the questions ({some(map(repr, own), 2)}) "
+                f"is one of the references' ({some(map(repr, asked), 2)}). "
+                "Word them alike, or give --checklist."
+            )
+    return True
 
 
 def _named(paths: Sequence[Path]) -> Mapping[str, Path]:

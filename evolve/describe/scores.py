@@ -1,6 +1,6 @@
 """The figures of several systems side by side, and their text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,10 +43,11 @@ class Scores:
             f"{'[simulated] ' * self.simulated}{self.answers:,} reference answers on {self.images:,} images; "
             f"left out: {self.empty_references:,} empty, {self.unjudged_references:,} unjudged.",
             f"The floor gives each question's commonest answer in {source}. Intervals are 95%, over images.",
+            *self._footing(),
             "",
             *_table(_side_by_side(self.systems)),
             "",
-            *_table(_pairs(self.differences)),
+            *_table(_pairs(self.differences, any(s.unjudged for s in self.systems))),
         ]
         if self.judge_agreement:
             lines += ["", f"The references' own descriptions get a QAAS of {_figure(self.judge_agreement)}."]
@@ -59,6 +60,13 @@ class Scores:
         if self.calls:
             lines += ["", f"{self.calls:,} calls ({self.new_calls:,} new), {self.tokens:,} tokens."]
         return "\n".join(lines + [f"Files: {self.out}"] * bool(self.out))
+
+    def _footing(self) -> Iterator[str]:
+        shared, rated = self.systems[0].answers, [s.rsim.count for s in self.systems if s.rsim]
+        if shared < self.answers:
+            yield f"Every QAAS is on the {shared:,} answers judged for all; `could be` adds the rest."
+        if rated and any(s.unrated for s in self.systems):
+            yield f"Every R-Sim is on the same {rated[0]:,} images."
 
 
 def _side_by_side(systems: Sequence[System]) -> list[list[str]]:
@@ -79,13 +87,13 @@ def _side_by_side(systems: Sequence[System]) -> list[list[str]]:
     return rows
 
 
-def _pairs(differences: Sequence[Difference]) -> list[list[str]]:
-    rows = [["Difference", "QAAS, points", "p (Holm)", "R-Sim"]]
+def _pairs(differences: Sequence[Difference], unjudged: bool) -> list[list[str]]:
+    rows = [["Difference", "QAAS, points", "p (Holm)", *["Could be"] * unjudged, "R-Sim"]]
     for one in differences:
         p = _NONE if one.p_holm is None else f"{one.p_holm:.2g}"
-        rows.append(
-            [one_line(f"{one.a} - {one.b}"), _gap(one.qaas, 100, "+.1f"), p, _gap(one.rsim, 1, "+.2f")]
-        )
+        bounds = [f"{100 * one.bounds[0]:+.1f} to {100 * one.bounds[1]:+.1f}"] * unjudged
+        name = one_line(f"{one.a} - {one.b}")
+        rows.append([name, _gap(one.qaas, 100, "+.1f"), p, *bounds, _gap(one.rsim, 1, "+.2f")])
     return rows
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import t
 
 from evolve import InputError, RunError, score_descriptions
-from evolve.describe.metrics import mark
+from evolve.describe.metrics import compared, mark
 from evolve.describe.sheets import Judged
 
 
@@ -44,7 +44,8 @@ KEYS = st.tuples(st.sampled_from("abcd"), st.sampled_from("xyz"))
 def test_qaas_is_the_share_of_references_that_are_met(truth, said):
     sheet = {image: Judged({q: s for (i, q), s in said.items() if i == image}) for image, _ in said}
     right = [any(name in said.get(key, ()) for name in names) for key, names in truth.items()]
-    assert mark("s", sheet, truth, "xyz", ()).system.qaas == pytest.approx(sum(right) / len(right))
+    [system], _ = compared([mark("s", sheet, truth, ())], "xyz")
+    assert system.qaas == pytest.approx(sum(right) / len(right))
 
 
 def test_a_difference_is_paired_and_its_interval_is_over_images(write):
@@ -118,6 +119,65 @@ def test_a_failed_judge_call_is_left_out_and_shown(write, checklist, serve, read
     assert (
         score_descriptions(out / "categories/mine.jsonl", out / "categories/references.jsonl").qaas == 3 / 4
     )
+
+
+def marks(write, name, pattern):
+    """An image for each letter: y and n are its one category, and at ? the judge failed."""
+    said = [{"failed": "no reply"} if letter == "?" else {"categories": [letter]} for letter in pattern]
+    return write(f"{name}.json", {f"{n}.jpg": [{"question": "q"} | one] for n, one in enumerate(said)})
+
+
+def test_systems_stand_side_by_side_on_the_same_answers(write):
+    files = [marks(write, "a", "yyn???"), marks(write, "b", "yyynn?")]
+    found = score_descriptions(files, marks(write, "truth", "yyyyyn"))
+    a, b, floor = found.systems
+    # On its own answers a would lead, though it is never right where b is wrong.
+    assert (a.alone, b.alone, floor.alone) == pytest.approx((2 / 3, 3 / 5, 5 / 6))
+    assert (found.qaas, b.qaas, floor.qaas, b.questions["q"].value) == pytest.approx((2 / 3, 1, 1, 1))
+    assert [one.qaas.delta for one in found.differences] == pytest.approx([-1 / 3, -1 / 3, 0])
+    assert found.differences[0].bounds == pytest.approx((2 / 6 - 4 / 6, 5 / 6 - 3 / 6))
+    assert "on the 3 answers judged for all" in str(found)
+    assert "-33.3 to +33.3" in str(found)
+
+
+@pytest.mark.parametrize(("unjudged", "warned"), [(11, False), (12, True)])
+def test_a_clear_difference_that_unjudged_answers_could_undo_is_warned_of(write, unjudged, warned):
+    files = [marks(write, "a", "y" * 12 + "?" * unjudged), marks(write, "b", "n" * 12 + "y" * unjudged)]
+    found = score_descriptions(files, marks(write, "truth", "y" * (12 + unjudged)))
+    assert any("could undo a - b" in warning for warning in found.warnings) == warned
+
+
+def test_systems_with_no_judged_answer_in_common_get_no_figure(write):
+    found = score_descriptions([marks(write, "a", "y?"), marks(write, "b", "?y")], marks(write, "t", "yy"))
+    assert (found.qaas, found.systems[0].bounds) == (None, (0.5, 1))
+    assert "one at a time" in found.warnings[-1]
+    assert "on the 0 answers" in str(found)
+
+
+def test_ratings_are_on_the_same_images_and_missing_ones_alone_make_no_score(
+    write, checklist, serve, reader, tmp_path
+):
+    def say(text, call):
+        return "Hmm." if text.startswith("Reference: ") and "Odd" in text else reader(text, call)
+
+    files = [
+        write("a.json", TRUTH | {"c.jpg": "Odd."}),
+        write("b.json", TRUTH | {"c.jpg": "It is red."}),
+        write("c.json", {"a.jpg": "Odd."}),
+    ]
+    options = {"judge": serve(say), "checklist": checklist, "out": tmp_path / "out"}
+    a, b, c, _ = score_descriptions(files, write("truth.json", TRUTH), **options).systems
+    assert (a.rsim.value, b.rsim.value, b.rsim.count, c.rsim, c.unrated) == (5, 5, 2, None, 1)
+
+
+def test_a_questions_only_category_is_no_hedge(write, serve, tmp_path):
+    options = {
+        "checklist": write("c.yaml", "questions: [{id: q, question: 'Seen?', categories: [seen, n/a]}]"),
+        "judge": serve(lambda *_: '{"categories": ["seen"]}'),
+        "out": tmp_path / "out",
+    }
+    said = write("a.json", {"a.jpg": {"answers": {"q": "plainly"}}})
+    assert score_descriptions(said, said, **options).qaas == 1
 
 
 @pytest.mark.parametrize("style", ["json", "letters"])
@@ -196,6 +256,12 @@ def test_bad_answers_name_the_place_and_the_fix(write, content, message):
     truth = write("truth.json", {"a.jpg": [{"question": "site", "categories": ["colon"]}]})
     with pytest.raises(InputError, match=f"mine.json.*{message}"):
         score_descriptions(write("mine.json", content), truth)
+
+
+def test_categories_under_other_questions_are_blamed_on_the_answers(write):
+    said = write("mine.json", {"a.jpg": [{"question": "Hue?", "categories": ["red"]}]})
+    with pytest.raises(InputError, match=r"mine\.json.*'Hue\?'.*'Q1\?'.*Word them alike"):
+        score_descriptions(said, write("truth.json", categories(a=["red"])))
 
 
 def test_references_that_are_all_empty_give_no_score(write):
