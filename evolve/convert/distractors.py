@@ -1,18 +1,26 @@
 """A wrong option, and what makes one unusable."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from unicodedata import category, normalize
 
+from evolve.data.items import LETTERS
 from evolve.data.options import movable
 
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _NUMBER_WORD = re.compile(rf"\b(?:{'|'.join(_NUMBERS)})\b")
 # Marks that carry meaning in a quantity: 1.5, 1-2, -5, .5, 5%.
 _IN_A_NUMBER = re.compile(r"(?<=\d)\W(?=\d)|(?<!\w)[-.](?=\d)|%")
+# Two of these in capitals are shouting, where `CT` or `MRI FLAIR` are not.
+_LONG_WORD = re.compile(r"[A-Z]{4,}")
 _PLAIN = ("one", "two", "three")
 _PLACEHOLDER = re.compile(r"<image[^>]*>", re.IGNORECASE)
+_LIST_MARK = re.compile(
+    r"(?:[-*•](?= +[^\d ])|\d{1,2}[.)]|\(?[a-f]\)|\(\d\)|option [a-f1-6][.:)]) +", re.IGNORECASE
+)
+# A label, or the start of `C. albicans`.
+_INITIAL = re.compile(r"([A-Za-z])[.:] +")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +52,25 @@ def length_limit(answer: str) -> int:
     return 40 * (1 + len(answer) // 20)
 
 
+def unlabelled(texts: Sequence[str], answer: str) -> list[str]:
+    """One reply's options without `1.` or `B)`, which would hide a copy and single the answer out."""
+    marks = [_INITIAL.match(text) for text in texts]
+    initials = "".join(mark[1].upper() if mark else "?" for mark in marks)
+    label = _INITIAL if len(texts) > 1 and initials in LETTERS else _LIST_MARK
+    if label.match(answer):
+        return list(texts)
+    return [text[mark.end() :] if (mark := label.match(text)) else text for text in texts]
+
+
 def styled(text: str, answer: str) -> str:
-    """On one line, with the answer's capital and full stop, either of which would single the answer out."""
+    """On one line, with the answer's capitals and full stop, any of which would single the answer out."""
     text = " ".join(text.split()).rstrip(". ")
     first = text.partition(" ")[0]
-    if answer[0].isupper() and first.islower():
+    if answer.isupper() and len(_LONG_WORD.findall(answer)) > 1:
+        text = text.upper()
+    elif sum(word.istitle() for word in answer.split()) > 1 and answer.istitle():
+        text = " ".join(word.capitalize() if word.islower() else word for word in text.split())
+    elif answer[0].isupper() and first.islower():
         text = text[0].upper() + text[1:]
     elif answer[0].islower() and first.isalpha() and first[1:].islower():
         text = text[0].lower() + text[1:]

@@ -1,6 +1,7 @@
 """The converted set on disk."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
@@ -23,8 +24,9 @@ from evolve.evaluation.cases import present
 MARK, MODEL_WRITTEN = "distractors", "model-written"
 # The reader keeps a column with `answer` or `reason` in its name away from prompts. These name the wrong
 # options, and so the right one.
-_DETAILS, _REASON = "answer_details", "reason"
+DETAILS, _REASON = "answer_details", "reason"
 _OWN_KEYS = ("id", "question", "options", "answer", "images", "group", MARK)
+_LIKE_A_LABEL = re.compile(r"\W?[A-Za-z]\W")
 _SUFFIXES = {"JPEG": "jpg", "MPO": "jpg", "JPEG2000": "jp2"}
 
 
@@ -97,11 +99,12 @@ def _row(
     item: Item, paths: Mapping[ImageRef, str], result: Result | None, by: Mapping[str, Any]
 ) -> dict[str, Any]:
     letters = dict(zip(item.options, item.letters, strict=True))
-    gapless = LETTERS.startswith(item.letters)
+    # The reader refuses a list that looks labelled out of order, as `B. cereus`, `A. niger` does.
+    listable = LETTERS.startswith(item.letters) and not all(map(_LIKE_A_LABEL.match, item.options or [""]))
     row: dict[str, Any] = {
         "id": item.id,
         "question": item.question,
-        "options": item.options if gapless else dict(zip(item.letters, item.options, strict=True)),
+        "options": item.options if listable else dict(zip(item.letters, item.options, strict=True)),
         "answer": item.answer,
         "images": [paths[ref] for ref in item.images],
         "group": item.group,
@@ -117,8 +120,8 @@ def _row(
         {"letter": letters.get(one.text), "model_written": True} | asdict(one) for one in result.distractors
     ]
     score = result.scores[-1] if result.scores else None
-    row[_DETAILS] = {**by, "score": score, **asdict(result), "distractors": written}
-    del row[_DETAILS]["failure"]
+    row[DETAILS] = {**by, "score": score, **asdict(result), "distractors": written}
+    del row[DETAILS]["failure"]
     return row
 
 

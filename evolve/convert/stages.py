@@ -8,7 +8,7 @@ from typing import TypeVar
 from zlib import crc32
 
 from evolve.convert import prompts, replies
-from evolve.convert.distractors import Distractor, length_limit, sift, styled
+from evolve.convert.distractors import Distractor, length_limit, sift, styled, unlabelled
 from evolve.convert.recipe import Recipe
 from evolve.data.items import Item
 from evolve.data.picture import Picture
@@ -73,7 +73,7 @@ class Panel:
 
     async def _naive(self) -> None:
         def read(reply: replies.Texts) -> list[Distractor]:
-            return self._all_usable([self._made(text, "naive") for text in reply.distractors])
+            return self._all_usable([Distractor(text, "naive") for text in self._tidied(reply.distractors)])
 
         shape = replies.texts(WANTED, self._length)
         size = WANTED * self._length
@@ -172,8 +172,8 @@ class Panel:
         self, stage: str, task: str, kinds: list[str], check: Callable[[list[Distractor]], object]
     ) -> list[Distractor]:
         def read(reply: replies.Drafts) -> list[Distractor]:
-            pairs = zip(reply.distractors, kinds, strict=True)
-            return [self._made(draft.text, kind, draft.reason) for draft, kind in pairs]
+            texts = self._tidied([draft.text for draft in reply.distractors])
+            return list(map(Distractor, texts, kinds, (draft.reason for draft in reply.distractors)))
 
         count, note = len(kinds), self.recipe.note_length
         shape, size = replies.drafts(count, self._length, note), count * (self._length + note + 40)
@@ -208,8 +208,8 @@ class Panel:
     def _length(self) -> int:
         return length_limit(self.item.answer)
 
-    def _made(self, text: str, kind: str, reason: str = "") -> Distractor:
-        return Distractor(styled(text, self.item.answer), kind, reason)
+    def _tidied(self, texts: Sequence[str]) -> list[str]:
+        return [styled(text, self.item.answer) for text in unlabelled(texts, self.item.answer)]
 
     def _usable(self, offered: list[Distractor], taken: Sequence[str] = ()) -> list[Distractor]:
         usable, rejected = sift(offered, self.item.answer, taken)

@@ -145,3 +145,9 @@ def test_bad_input_is_refused_before_any_call(server, model, questions, tmp_path
         with pytest.raises(InputError, match=message):
             attempt()
     assert server.stats.requests == 0 and "cyst" in other.read_text()
+
+
+def test_options_that_begin_like_labels_can_be_read_back(script, model, questions, tmp_path):
+    script.queued["naive"] = [{"distractors": ["B. cereus", "C. albicans", "D. latum"]}] * 2
+    convert_questions(questions("A. niger", "A. flavus"), tmp_path / "mc.jsonl", model, method="naive")
+    assert [i.options[i.gold] for i in read_items(tmp_path / "mc.jsonl")] == ["A. niger", "A. flavus"]

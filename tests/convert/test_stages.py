@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from evolve.convert.distractors import fault, styled
+from evolve.convert.distractors import fault, styled, unlabelled
 from evolve.convert.recipe import Recipe
 from evolve.convert.stages import Panel
 from evolve.data.items import Item
@@ -211,3 +211,21 @@ def test_a_distractor_takes_the_answers_capital_and_full_stop():
     assert styled("left\n lung", "Right lung.") == "Left lung."
     assert [styled(text, "liver") for text in ("Spleen.", "CT scan", "T2")] == ["spleen", "CT scan", "T2"]
     assert styled("pH probe", "Stent") == "pH probe"
+    assert styled("left lobe on CT", "Right Upper Lobe") == "Left Lobe On CT"
+    assert styled("left lung", "RIGHT LUNG") == "LEFT LUNG"
+    assert {styled("plain film", answer) for answer in ("MRI FLAIR", "X-Ray", "Chest CT")} == {"Plain film"}
+
+
+@pytest.mark.parametrize("marks", ["1. 2. 3.", "A) B) C)", "(b) (c) (d)", "B. C. D.", "A: B: C:", "- - -"])
+def test_list_marks_are_dropped_and_hide_no_copy_of_the_answer(script, marks):
+    script.queued["naive"] = [
+        {"distractors": [f"{mark} {text}" for mark, text in zip(marks.split(), reply, strict=True)]}
+        for reply in (("liver", "fat", "air"), ("bone", "fat", "air"))
+    ]
+    assert texts(convert(script, method="naive")) == ["bone", "fat", "air"]
+
+
+def test_what_only_looks_like_a_list_mark_is_kept():
+    for reply in (["C. albicans", "E. coli"], ["E. coli"], ["1.5 cm", "- 5 HU", "B cells"]):
+        assert unlabelled(reply, "Pseudomonas") == reply
+    assert unlabelled(["B. cereus", "C. albicans"], "E. coli") == ["B. cereus", "C. albicans"]
