@@ -95,6 +95,9 @@ def convert_report(
     strategy: Annotated[
         str, Option(metavar="NAME", help="How the models are asked: a built-in name or a YAML file.")
     ] = "fixed",
+    open_tokens: Annotated[
+        int, Option(metavar="N", help="Most tokens in an open answer. Raise it for a model that thinks.")
+    ] = 64,
 ) -> Output:
     """Test a converted set: is it hard, does it give answers away, does it rank models rightly?"""
     from evolve.convert.validation import validate_conversion
@@ -103,6 +106,14 @@ def convert_report(
     grader = _model(judge, "--judge") if judge else None
     with shown_progress() as progress:
         result = validate_conversion(
-            converted, out, models, naive=naive, judge=grader, strategy=strategy, progress=progress, **calls
+            converted,
+            out,
+            models,
+            naive=naive,
+            judge=grader,
+            strategy=strategy,
+            open_tokens=open_tokens,
+            progress=progress,
+            **calls,
         )
     return result, f"{result}\n\nReport: {result.report}"

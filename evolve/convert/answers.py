@@ -21,13 +21,12 @@ from evolve.evaluation.progress import Task, Watcher
 from evolve.evaluation.scoring import Scorer
 from evolve.models.settings import ModelSettings
 from evolve.models.together import together
-from evolve.records.calls import Call
+from evolve.records.calls import Call, Reply
 from evolve.records.folder import read_record, write_record
 from evolve.rules.block import Block
 
 log = logging.getLogger(__name__)
 _OPEN = "Question: {}\nAnswer with a word or a short phrase."
-_OPEN_TOKENS = 64
 _OPEN_ITEMS = 1024
 
 
@@ -38,6 +37,7 @@ class Exam:
     digests: Mapping[str, tuple[str, ...]]
     block: Block
     store: ImageStore
+    open_tokens: int
 
     @property
     def items(self) -> list[Item]:
@@ -49,7 +49,14 @@ class Exam:
             name: [[i.id, i.question, i.options, i.gold, dict(i.metadata)] for i in items]
             for name, items in self.sets.items()
         }
-        how = [model.identity(), self.block.hash(), self.store.prep.model_dump(), _OPEN, __version__]
+        how = [
+            model.identity(),
+            self.block.hash(),
+            self.store.prep.model_dump(),
+            _OPEN,
+            self.open_tokens,
+            __version__,
+        ]
         return sha256(orjson.dumps([asked, self.digests, how], option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
 
 
@@ -62,6 +69,8 @@ class Answers:
     # Multiple-choice replies from which no answer could be read. They count as wrong.
     unanswered: int
     open: list[str]
+    # Open answers that ran into the limit on tokens.
+    cut_off: int
     simulated: bool
 
 
@@ -100,21 +109,24 @@ async def _sit(model: ModelSettings, exam: Exam, desk: Desk, progress: Watcher |
     def tasks() -> list[Task]:
         return [Task(model.model, "item", done, (len(passes) + 1) * len(exam.items))]
 
-    async def in_words(item: Item) -> str:
+    async def in_words(item: Item) -> Reply:
         async with room:
             said = prompts.shown(await exam.store.pictures(item), _OPEN.format(item.question))
-            reply = await seat.meter.ask(Call(said, max_tokens=_OPEN_TOKENS))
+            reply = await seat.meter.ask(Call(said, max_tokens=exam.open_tokens))
         count()
-        return reply.text.rpartition("</think>")[2].strip()
+        return reply
 
     scoring = (scorer.score(exam.block, cases, seat.meter.ask, count) for scorer, cases in passes.values())
     marked = dict(zip(passes, await desk.watch(together(scoring), tasks, progress), strict=True))
     warn_of_answers(model.model, marked["converted"])
+    replies = await desk.watch(together(map(in_words, exam.items)), tasks, progress)
     return Answers(
         model=model.model,
         ids=[item.id for item in exam.items],
         correct={name: [one.correct for one in outcomes] for name, outcomes in marked.items()},
         unanswered=sum(one.prediction is None for outcomes in marked.values() for one in outcomes),
-        open=await desk.watch(together(map(in_words, exam.items)), tasks, progress),
+        # A thought that never ended is no answer.
+        open=[one.text.rpartition("</think>")[2].partition("<think>")[0].strip() for one in replies],
+        cut_off=sum(one.truncated for one in replies),
         simulated=desk.simulated,
     )

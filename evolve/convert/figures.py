@@ -21,6 +21,8 @@ class ModelFigures:
     difference: Difference | None
     holm_p: float | None
     unanswered: int
+    # Open answers that ran into the limit on tokens.
+    cut_off: int
     # From 0 to 1, over the `judged` questions; with no judge, BLEU is over all.
     judge: float | None
     bleu: float
@@ -83,6 +85,11 @@ def giveaway_cautions(
 ) -> list[str]:
     ways = {"Picking the longest option": longest} | {f"With no images, {m.model}": m.blind for m in models}
     return [
+        f"Picking the longest option scores {score.mean:.1%} on the {name} set, below chance: "
+        "ruling it out gives some answers away."
+        for name, score in longest.items()
+        if score.ci[1] < level
+    ] + [
         f"{way} scores {score.mean:.1%} on the {name} set, above chance: the text gives some answers away."
         for way, scores in ways.items()
         for name, score in scores.items()

@@ -11,12 +11,14 @@ from evolve.convert.agreement import caution, correlation
 from evolve.convert.answers import Answers, Exam, answers_of
 from evolve.convert.conversion import model_settings, writing_model
 from evolve.convert.figures import ModelFigures, Validation, chance, giveaway_cautions, longest_option
-from evolve.convert.itemfile import MARK, MODEL_WRITTEN
+from evolve.convert.itemfile import DETAILS, MARK, MODEL_WRITTEN
 from evolve.convert.judging import bleu, judged
 from evolve.convert.page import write_page
 from evolve.data.images import ImagePrep, ImageStore, file_digests
 from evolve.data.items import Item
 from evolve.data.reader import read_items
+from evolve.data.source import as_source
+from evolve.data.table import data_files, read_rows
 from evolve.data.text import some
 from evolve.errors import InputError
 from evolve.evaluation.cases import check_metadata
@@ -44,6 +46,7 @@ def validate_conversion(
     naive: str | Path | None = None,
     judge: str | Given | ModelSettings | None = None,
     strategy: str | Path | Block = "fixed",
+    open_tokens: int = 64,
     images: Given | None = None,
     max_calls: int | None = None,
     progress: Watcher | None = None,
@@ -51,11 +54,14 @@ def validate_conversion(
     """Put a converted set to several models, and write the report `out/index.html`. The same call resumes.
 
     `naive` is the same data converted by the naive method. `judge` grades the models' open answers.
-    `max_calls` caps each model's new calls.
+    `open_tokens` caps the length of those, and `max_calls` each model's new calls.
     """
+    if open_tokens < 1:
+        raise InputError(f"The cap on an open answer's tokens is {open_tokens}. Give 1 or more.")
     folder, takers = Path(out), _distinct(models)
     grader = None if judge is None else writing_model(judge, "the judge")
-    exam, cautions = _exam(converted, naive, load_strategy(strategy), ImagePrep.parse(images or {}, "images"))
+    prep = ImagePrep.parse(images or {}, "images")
+    exam, cautions = _exam(converted, naive, load_strategy(strategy), prep, open_tokens)
     answers = [
         replace(run_blocking(answers_of(model, exam, folder, max_calls, progress)), model=name)
         for name, model in takers.items()
@@ -103,12 +109,28 @@ def _generated(path: str | Path) -> dict[str, Item]:
     return items
 
 
+def _methods(path: str | Path) -> set[str]:
+    source = as_source(path)
+    details = (row.cells.get(DETAILS) for row in read_rows(data_files(source), source))
+    return {str(one.get("method")) for one in details if isinstance(one, dict)}
+
+
+def _check_methods(converted: str | Path, naive: str | Path) -> None:
+    """Files in each other's place would turn every difference round."""
+    if "agentic" in _methods(naive):
+        raise InputError(f"{naive} holds agentic questions. Give --naive a file from --method naive.")
+    if _methods(converted) == {"naive"}:
+        raise InputError(f"{converted} is naive, like its baseline. Give the agentic file, or drop --naive.")
+
+
 def _exam(
-    converted: str | Path, naive: str | Path | None, block: Block, prep: ImagePrep
+    converted: str | Path, naive: str | Path | None, block: Block, prep: ImagePrep, open_tokens: int
 ) -> tuple[Exam, list[str]]:
     if block.needs_letter_prior:
         raise InputError("prior_removal needs a letter_prior. Write one in, or choose another --strategy.")
     sets = {"converted": _generated(converted)} | ({"naive": _generated(naive)} if naive else {})
+    if naive:
+        _check_methods(converted, naive)
     shared = [name for name in sets["converted"] if all(name in items for items in sets.values())]
     chosen = {name: [items[id_] for id_ in shared] for name, items in sets.items()}
     digests = {name: file_digests(items) for name, items in chosen.items()}
@@ -131,7 +153,7 @@ def _exam(
         for name, items in sets.items()
         if len(items) > len(shared)
     ]
-    return Exam(chosen, digests["converted"], block, ImageStore(prep)), cautions
+    return Exam(chosen, digests["converted"], block, ImageStore(prep), open_tokens), cautions
 
 
 async def _grade(
@@ -179,6 +201,7 @@ def _validation(
             difference=gaps[index] if gaps else None,
             holm_p=adjusted[index] if gaps else None,
             unanswered=one.unanswered,
+            cut_off=one.cut_off,
             judge=judge_scores[index] if graded else None,
             bleu=bleus[index],
             judged_accuracy=accuracies[index] if graded else None,
@@ -201,6 +224,12 @@ def _cautions(result: Validation) -> list[str]:
         f"{one.model}: no answer could be read from {one.unanswered:,} replies. They count as wrong."
         for one in result.models
         if one.unanswered
+    ]
+    found += [
+        f"{one.model}: {one.cut_off:,} of {result.items:,} open answers were cut off, which may lower its "
+        "judge and BLEU scores and distort the correlations. Raise --open-tokens."
+        for one in result.models
+        if one.cut_off
     ]
     if "naive" not in result.longest:
         found.append("There is no baseline. Convert the data with --method naive, and give that as --naive.")

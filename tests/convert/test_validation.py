@@ -8,7 +8,7 @@ from scipy import stats
 
 from evolve import InputError, convert_questions, validate_conversion
 from evolve.convert.agreement import caution, correlation
-from evolve.convert.figures import longest_option
+from evolve.convert.figures import giveaway_cautions, longest_option
 from evolve.convert.judging import bleu
 from evolve.data.items import Item
 from evolve.models.simserver import SimServer
@@ -143,3 +143,32 @@ def test_bleu_scores_short_answers_and_a_tie_for_longest_is_a_draw():
     )
     options = {"a": ("long", "tall", "x"), "b": ("x", "long", "y")}
     assert longest_option([Item(k, k, "?", o, "ABC", "A") for k, o in options.items()]).mean == 0.25
+
+
+def test_files_in_each_others_place_are_refused(sets, tmp_path):
+    agentic, naive = sets
+    for first, second in ((naive, agentic), (agentic, agentic), (naive, naive)):
+        with pytest.raises(InputError, match="--naive"):
+            validate_conversion(first, tmp_path / "r", ["simulated"], naive=second)
+
+
+def test_an_unfinished_thought_is_no_answer_and_is_reported(sets, serve, tmp_path):
+    def thinker(call):
+        if "short phrase" not in text_of(call):
+            return Reply("A")
+        answer = "organ " + re.search(r"site (\d+)", text_of(call))[1]
+        if call.max_tokens < 100:
+            return Reply(f"<think> {answer} or", truncated=True)
+        return Reply(f"<think>hmm</think>{answer}")
+
+    models = [{"model": "t", "url": serve("t", thinker)}]
+    short = validate_conversion(sets[0], tmp_path / "r", models)
+    assert short.models[0].bleu == 0 and "8 of 8 open answers were cut off" in str(short)
+    ample = validate_conversion(sets[0], tmp_path / "r", models, open_tokens=100)
+    assert ample.models[0].bleu == pytest.approx(1) and "cut off" not in str(ample)
+
+
+def test_an_answer_that_is_never_the_longest_is_a_giveaway_too():
+    items = [Item(str(n), str(n), "?", ("x", "yy", "zzz", "wwww"), "ABCD", "A") for n in range(40)]
+    [said] = giveaway_cautions({"converted": longest_option(items)}, [], 0.25)
+    assert "below chance" in said
