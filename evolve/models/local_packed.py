@@ -64,7 +64,7 @@ class Packed:
 
     def logits(self, calls: Sequence[Call]) -> list[tuple[torch.Tensor, int, int]]:
         prompts = [self._prompt(call) for call in calls]
-        found = {}
+        found: dict[int, torch.Tensor] = {}
         for pack in _packs(prompts, CPU_TOKENS if self._model.device.type == "cpu" else MANY_TOKENS):
             logits, _, _ = self._read([prompts[i] for i in pack])
             found.update(zip(pack, logits.cpu(), strict=True))

@@ -151,7 +151,8 @@ def _by_letter(label: re.Match[str], rest: str, names: list[str], *, stated: boo
 
 def _contradicts(rest: str, index: int, names: list[str]) -> bool:
     """Whether a letter is followed by another option's text, or by its own and then a second option."""
-    text = rest.lstrip(" .,:-")
+    # A dash is a separator only before a space: in "B. -2" it is a sign.
+    text = re.sub(r"^ ?[.,:]? ?(?:- )?", "", rest)
     if len(_plain(text)) > 1 and _plain(text) in names:
         return _plain(text) != names[index]
     second = (

@@ -33,7 +33,7 @@ def _normals(name: str, count: int) -> list[float]:
 
 
 class Simulator:
-    """With `redraw` off, all wordings share one draw of noise: they then differ by their true effects alone."""
+    """With `redraw` off, all wordings share one draw of noise: they differ by their true effects alone."""
 
     simulated = True
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from evolve.cli.app import app
+from evolve.cli import application
 from evolve.data.check import check_data
 from evolve.data.likeness import shared_pictures
 from evolve.data.reader import read_items
@@ -55,9 +55,11 @@ def test_a_near_copy_in_another_group_is_leakage(tmp_path):
 
 def test_the_command_prints_the_counts_or_exits_with_2(tmp_path):
     path = str(write(tmp_path, lambda n: {"ward": n // 2}))
-    result = json.loads(CliRunner().invoke(app, ["check", path, "--group", "ward", "--json"]).stdout)
+    result = json.loads(
+        CliRunner().invoke(application(), ["check", path, "--group", "ward", "--json"]).stdout
+    )
     assert (result["items"], result["groups"], result["problems"]) == (60, 30, [])
-    assert CliRunner().invoke(app, ["check", path, "--column", "group=bed"]).exit_code == 2
+    assert CliRunner().invoke(application(), ["check", path, "--column", "group=bed"]).exit_code == 2
 
 
 def test_real_metadata_is_checked_without_text_or_images(real_data):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from typer.testing import CliRunner
 
-from evolve.cli.app import app
+from evolve.cli import application
 from evolve.data.balance import columns_of, figures_of
 from evolve.data.items import Item
 from evolve.data.manifest import PARTS, manifest_text, read_split
@@ -159,7 +159,7 @@ def test_a_different_file_is_kept_unless_forced(data, tmp_path):
 def test_the_command_groups_by_the_named_column_and_records_it(data, tmp_path):
     out = tmp_path / "split.json"
     words = ["split", str(data), "--sizes", "20,8,12", "--group", "ward", "--out", str(out), "--json"]
-    parts = json.loads(CliRunner().invoke(app, words).stdout.splitlines()[-1])["parts"]
+    parts = json.loads(CliRunner().invoke(application(), words).stdout.splitlines()[-1])["parts"]
     assert [(parts[name]["items"], parts[name]["groups"]) for name in PARTS] == [(20, 5), (8, 2), (12, 3)]
     assert str(tmp_path) not in out.read_text()
     with pytest.raises(InputError, match="grouped by 'ward'"):

@@ -25,12 +25,8 @@ from evolve.records.calls import Call, Message
 
 COLOURS = ("red", "green", "blue", "yellow")
 LANDSCAPE = Landscape(ability=8)
-SMALL = {
-    "do_image_splitting": False,
-    "size": {"longest_edge": 256},
-    "max_image_size": {"longest_edge": 256},
-    "image_seq_len": 16,
-}
+# At 256 pixels the model mistakes flat colours, so these tests keep its own 512.
+SMALL = {"do_image_splitting": False}
 SERVED = {"token ids": {}, "top logprobs": {"token_ids": False}, "text": {"logprobs": False}}
 
 
@@ -124,9 +120,7 @@ def test_it_says_what_it_is(backend):
 @pytest.mark.parametrize("options", [COLOURS, COLOURS[::-1]])
 def test_the_answer_follows_the_image_whatever_the_letters(backend, options):
     red, blue = backend.ask(question("red", options), question("blue", options))
-    # At 256 pixels the small model's liking for a letter can outweigh what it sees, so only its odds count.
-    if backend.name != "in process":
-        assert (chosen(red, options), chosen(blue, options)) == ("red", "blue")
+    assert (chosen(red, options), chosen(blue, options)) == ("red", "blue")
     if red.logprobs is not None:
         odds = [r.logprobs[options.index("blue")] - r.logprobs[options.index("red")] for r in (red, blue)]
         assert odds[1] > odds[0] + 0.2, odds

@@ -166,3 +166,7 @@ def test_real_replies_that_start_with_a_label_and_its_text_are_read_as_that_labe
 )
 def test_suppositions_second_answers_and_other_models_marks(text, chosen):
     assert letter(text) == chosen
+
+
+def test_a_minus_sign_belongs_to_the_options_text():
+    assert letter("B. -2.5", ("2.5", "-2.5")) == "B"

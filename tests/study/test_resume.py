@@ -191,10 +191,10 @@ def test_a_resume_that_cannot_check_the_model_says_so(search, caplog):
     assert "nothing shows that the answerer is the same" in caplog.text
 
 
-def writer(serve, barren=None):
+def writer(serve, only=""):
     def answer(call):
         edit = f"<<<<<<< SEARCH\ninstructions: x\n=======\ninstructions: Idea {call.seed}.\n>>>>>>> REPLACE"
-        return Reply("no idea" if barren and barren in call.messages[-1].parts[-1] else edit)
+        return Reply(edit if only in call.messages[-1].parts[-1] else "no idea")
 
     return serve(answer, model="writer")
 
@@ -210,7 +210,7 @@ def test_a_models_logged_proposals_are_not_asked_for_again(search, serve):
 
 
 def test_a_barren_run_does_not_withhold_the_others_results(search, serve, tmp_path):
-    proposer = writer(serve, barren="rule: fixed").settings
+    proposer = writer(serve, only="rule: order_vote").settings
     with pytest.raises(RunError, match=r"fixed/seed-0: all 3 proposals were invalid.*results\.json"):
         search(proposer=proposer, strategies=["fixed", "order_vote"], budgets=[3])
     rows = json.loads((tmp_path / "out/results.json").read_text())["runs"]
