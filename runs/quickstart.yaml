@@ -9,5 +9,5 @@ strategies:
   - use: {rule: fixed, instructions: Answer with the letter.}
   - use: {rule: order_vote, instructions: Answer with the letter.}
 seeds: [0, 1]
-budgets: [8]
+budgets: [6, 12]
 search: {islands: 2, mini: 16}
