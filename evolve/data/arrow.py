@@ -49,14 +49,16 @@ _Locate = Callable[[str, Any], Callable[[], bytes]]
 class _RowGroup:
     """Parquet cannot give one cell without its neighbours, so a column is unpacked once, on first use."""
 
-    def __init__(self, path: Path, index: int, spool: Spool) -> None:
+    def __init__(self, path: Path, index: int, spool: Spool, footer: Any) -> None:
         self._path, self._index, self._spool = path, index, spool
+        # It lists every row group, so parsing it again for each would take quadratic time.
+        self._footer = footer
         self._stamp = _stamp(path)
         self._counts: dict[str, Iterator[int]] = {}
         self._unpacked: dict[str, list[Callable[[], bytes]]] = {}
 
     def batches(self, column: str) -> Iterator[Any]:
-        with _open_parquet(self._path) as file:
+        with _open_parquet(self._path, self._footer) as file:
             yield from file.iter_batches(_BATCH, [self._index], [column], use_threads=False)
 
     def locate(self, column: str, _: Any) -> Callable[[], bytes]:
@@ -80,14 +82,15 @@ class _RowGroup:
         return kept
 
 
-def _open_parquet(path: Path) -> Any:
-    return pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20)
+def _open_parquet(path: Path, footer: Any = None) -> Any:
+    return pq.ParquetFile(path, metadata=footer, pre_buffer=False, buffer_size=2**20)
 
 
 def _parquet_batches(path: Path, spool: Spool) -> Iterator[tuple[Any, _Locate]]:
     with _open_parquet(path) as file:
+        footer = file.metadata
         for index in range(file.num_row_groups):
-            group = _RowGroup(path, index, spool)
+            group = _RowGroup(path, index, spool, footer)
             for batch in file.iter_batches(_BATCH, [index], use_threads=False):
                 yield batch, group.locate
 

@@ -21,6 +21,8 @@ from evolve.errors import InputError
 
 T = TypeVar("T")
 _THREADS = min(8, os.cpu_count() or 1)
+# Images to a job: a future for each of 100,000 costs more than reading small ones does.
+_CHUNK = 32
 
 
 class ImagePrep(Settings):
@@ -119,15 +121,16 @@ def survey(
     results: dict[ImageRef, T] = {}
     faults: dict[ImageRef, str] = {}
 
-    def attempt(ref: ImageRef) -> None:
-        try:
-            results[ref] = measure(ref)
-        except InputError as error:
-            faults[ref] = str(error)
+    def attempt(start: int) -> None:
+        for ref in refs[start : start + _CHUNK]:
+            try:
+                results[ref] = measure(ref)
+            except InputError as error:
+                faults[ref] = str(error)
 
     refs = list(dict.fromkeys(ref for item in items for ref in item.images))
     with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(attempt, refs))
+        list(pool.map(attempt, range(0, len(refs), _CHUNK)))
     return {r: results[r] for r in refs if r in results}, {r: faults[r] for r in refs if r in faults}
 
 
