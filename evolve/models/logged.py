@@ -62,7 +62,7 @@ class LoggedModel:
             # The calls under way are paid for, so they are logged before anything is cancelled.
             await self._idle.wait()
             await asyncio.sleep(0)
-            raise RunError(
+            raise CapReached(
                 f"Stopped at the cap of {self._sent:,} new calls. The same command goes on from here."
             )
         self._sent += 1
@@ -98,6 +98,10 @@ class LoggedModel:
         self.answered += 1
         self._known[key] = reply_line(key, reply, self._clock - before)
         return self._known[key]
+
+
+class CapReached(RunError):
+    """A stop that the user asked for, and no failure."""
 
 
 class MissingReply(RunError):

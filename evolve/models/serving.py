@@ -46,7 +46,7 @@ class Serving(Settings):
     share: float | None = Field(None, gt=0, lt=1)
     """The fraction to take instead where answerer and proposer have to share a GPU."""
     host: str = "127.0.0.1"
-    """The address to listen on. Any but loopback gets a generated key."""
+    """The address to listen on. Any but loopback needs a key: VLLM_API_KEY, or a generated one."""
     port: int | None = Field(None, ge=1, le=65535)
     """Left out: a free one."""
     command: Words = "vllm"

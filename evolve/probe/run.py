@@ -146,8 +146,8 @@ def _answers(game: Game, cases: Sequence[ProbeCase], outcomes: Outcomes) -> dict
 def _warn_of_leaning(answers: dict[str, str]) -> list[str]:
     marks = "".join(answers.values())
     warnings = [
-        f"{marks.count(word[0]) / len(marks):.0%} of all answers are {word}. Balanced positions, or the "
-        "order_vote strategy, would show whether the model leans to the word or to its place."
+        f"{marks.count(word[0]) / len(marks):.0%} of all answers are {word}. Only on balanced positions "
+        "does that show a lean to the word, and not to its place."
         for word in ("yes", "no")
         if marks.count(word[0]) > 0.95 * len(marks)
     ]

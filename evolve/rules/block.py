@@ -48,6 +48,8 @@ class View:
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    """The chosen option's index, or None for unanswered, and the results of `show` that it rests on."""
+
     choice: int | None
     views: tuple[View, ...] = ()
     # The options that a tie-break chose among, if one decided.

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from evolve.errors import EvolveError
 from evolve.evaluation.progress import Task
+from evolve.models.logged import CapReached
 from evolve.records.calllog import CallLog
 from evolve.records.claim import Claim, beating
 from evolve.records.facts import accuracy
@@ -39,7 +40,7 @@ def jobs_for(folder: Folder, plans: Sequence[Plan], failures: dict[str, str]) ->
                 )
             yield jobs
     except (EvolveError, OSError) as failure:
-        error = str(failure)
+        error = None if isinstance(failure, CapReached) else str(failure)
         raise
     finally:
         for index, claim in enumerate(claims):

@@ -73,13 +73,11 @@ def replay_study(folder: str | Path, *, data: DataSource | str | Path | None = N
         for run in study.runs:
             calls = CallLog(study.folder.run_dir(run.strategy, run.seed) / "calls.jsonl")
             await _again(Job(plan_of(study.record, run.strategy, run.seed, ()), run, run, calls), bench)
-            log.info(
-                "%s: %d waves and %d selections confirmed.", run.name, len(run.waves), len(run.selections)
-            )
+            log.info("%s is confirmed.", run.name)
 
     run_blocking(replay_all())
     _check_results(study)
-    waves, results = sum(len(r.waves) for r in study.runs), sum(len(r.selections) for r in study.runs)
+    waves, results = sum(len(r.waves[1:]) for r in study.runs), sum(len(r.selections) for r in study.runs)
     return Replay(len(study.runs), waves, results, data_checked, study.record.simulated)
 
 

@@ -27,7 +27,7 @@ def test_a_capped_study_goes_on_at_a_new_address_and_repeats_only_its_check_of_t
     whole = search("whole", answerer=reference.settings)
     with pytest.raises(RunError, match="cap of 200"):
         search(answerer=first.settings, max_calls=200)
-    assert (first.stats.answered, study_status(tmp_path / "out").done) == (200, False)
+    assert (first.stats.answered, study_status(tmp_path / "out").runs[0].state) == (200, "stopped")
     assert search(answerer=second.settings).runs == whole.runs
     assert second.stats.answered == reference.stats.answered - 200 + 6
     assert study_status(tmp_path / "out").done

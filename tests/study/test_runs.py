@@ -14,7 +14,7 @@ from evolve.study.results import rows_of
 def test_every_rule_searches_and_replays(search):
     study = search(strategies=list(RULES), budgets=[3])
     assert [row.strategy for row in rows_of(study)] == sorted(RULES)
-    assert replay_study(study.folder.path).waves == 2 * len(RULES)
+    assert replay_study(study.folder.path).waves == len(RULES)
 
 
 def test_concurrency_and_replicas_change_nothing_and_no_request_is_sent_twice(search, serve):
