@@ -49,10 +49,10 @@ def command(
     def register(function: Command) -> Command:
         lent = {target: signature(group).parameters for target, group in groups.items()}
 
-        def invoke(as_json: bool, **given: Any) -> None:
+        def invoke(as_json: bool, **values: Any) -> None:
             def work() -> Output:
-                built = {t: groups[t](**{key: given.pop(key) for key in keys}) for t, keys in lent.items()}
-                return function(**given, **built)
+                built = {t: groups[t](**{key: values.pop(key) for key in keys}) for t, keys in lent.items()}
+                return function(**values, **built)
 
             _execute(work, as_json)
 
@@ -116,3 +116,8 @@ def _fail(message: str, status: int, as_json: bool) -> NoReturn:
     if as_json:
         print(json.dumps({"error": message, "status": status}))
     raise typer.Exit(status)
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that were given, so that the others keep the defaults of what is called."""
+    return {key: value for key, value in options.items() if value is not None}

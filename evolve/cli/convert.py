@@ -5,15 +5,11 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from evolve.cli.app import Output, command
+from evolve.cli.app import Output, command, given
 from evolve.cli.data import data_options, data_source
 from evolve.cli.evaluation import model_options
 from evolve.cli.progress import shown_progress
 from evolve.errors import InputError
-
-
-def _given(**options: Any) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None}
 
 
 def recipe_options(
@@ -33,8 +29,8 @@ def recipe_options(
     ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="For sampling and the options' order.")] = None,
 ) -> dict[str, Any]:
-    sizes = _given(per_writer=per_writer, note_length=note_length, max_tokens=max_tokens)
-    return sizes | _given(method=method, threshold=threshold, rounds=rounds, seed=seed)
+    sizes = given(per_writer=per_writer, note_length=note_length, max_tokens=max_tokens)
+    return sizes | given(method=method, threshold=threshold, rounds=rounds, seed=seed)
 
 
 def call_options(
@@ -44,7 +40,7 @@ def call_options(
         int | None, Option(metavar="N", help="Stop, resumably, after N new calls to a model.")
     ] = None,
 ) -> dict[str, Any]:
-    return {"images": _given(max_side=max_side, quality=jpeg_quality), "max_calls": max_calls}
+    return {"images": given(max_side=max_side, quality=jpeg_quality), "max_calls": max_calls}
 
 
 @command("convert", writer=model_options, recipe=recipe_options, calls=call_options, reading=data_options)
@@ -74,7 +70,7 @@ def _model(written: str, option: str) -> dict[str, Any]:
     name, _, url = written.partition("=")
     if "://" in name:
         raise InputError(f"{option} {written}: write NAME=URL, with the name that the server gives it.")
-    return _given(model=name, url=url or None)
+    return given(model=name, url=url or None)
 
 
 @command("convert-report", calls=call_options)

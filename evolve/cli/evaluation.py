@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from evolve.cli.app import Output, command
+from evolve.cli.app import Output, command, given
 from evolve.cli.data import data_options, data_source
 from evolve.cli.progress import shown_progress
 from evolve.errors import InputError
@@ -31,8 +31,7 @@ def model_options(
     others = parse_yaml(model_settings, "--model-settings") if model_settings else {}
     if not isinstance(others, dict):
         raise InputError("--model-settings: write keys and values, as in '{patience: 60}'.")
-    given = {"model": model, "url": url or None, "concurrency": concurrency, "revision": revision}
-    return others | {key: value for key, value in given.items() if value is not None}
+    return others | given(model=model, url=url or None, concurrency=concurrency, revision=revision)
 
 
 def sitting_options(
@@ -44,11 +43,7 @@ def sitting_options(
     jpeg_quality: Annotated[int | None, Option(metavar="N", help="The quality they are sent at.")] = None,
     max_calls: Annotated[int | None, Option(metavar="N", help="Stop, resumably, after N new calls.")] = None,
 ) -> dict[str, Any]:
-    prep = {
-        key: value
-        for key, value in {"max_side": max_side, "quality": jpeg_quality}.items()
-        if value is not None
-    }
+    prep = given(max_side=max_side, quality=jpeg_quality)
     return {
         "strategy": strategy,
         "out": out,

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Option, Typer
 
-from evolve.cli.app import Output, app, command
+from evolve.cli.app import Output, app, command, given
 from evolve.cli.evaluation import model_options
 from evolve.cli.progress import shown_progress
 
@@ -29,11 +29,7 @@ def task_options(
     ] = None,
     seed: _Seed = 0,
 ) -> dict[str, Any]:
-    return _given(cases=cases, task=task, criteria=criteria, seed=seed)
-
-
-def _given(**options: Any) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None}
+    return given(cases=cases, task=task, criteria=criteria, seed=seed)
 
 
 @command("synth", probe)
@@ -45,7 +41,7 @@ def synth(
     """Draw labelled synthetic fundus pictures."""
     from evolve.probe.fundus import draw_fundus_cases
 
-    result = draw_fundus_cases(out, **_given(count=count, seed=seed))
+    result = draw_fundus_cases(out, **given(count=count, seed=seed))
     return result, str(result)
 
 
@@ -59,7 +55,7 @@ def train(
     """Fit a questioning policy to the true answers of some cases, and save it."""
     from evolve.probe.training import train_policy
 
-    result = train_policy(out=out, published=published, **setting, **_given(policy=policy))
+    result = train_policy(out=out, published=published, **setting, **given(policy=policy))
     return result, str(result)
 
 
@@ -88,11 +84,11 @@ def run(
             out=out,
             model=answerer,
             positions=positions,
-            images=_given(max_side=max_side),
+            images=given(max_side=max_side),
             show_images=not no_images,
             progress=progress,
             **setting,
-            **_given(policy=policy, strategy=strategy, name=name, max_calls=max_calls),
+            **given(policy=policy, strategy=strategy, name=name, max_calls=max_calls),
         )
     return result, str(result)
 

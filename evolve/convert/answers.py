@@ -126,7 +126,7 @@ async def _sit(model: ModelSettings, exam: Exam, desk: Desk, progress: Watcher |
         correct={name: [one.correct for one in outcomes] for name, outcomes in marked.items()},
         unanswered=sum(one.prediction is None for outcomes in marked.values() for one in outcomes),
         # A thought that never ended is no answer.
-        open=[one.text.rpartition("</think>")[2].partition("<think>")[0].strip() for one in replies],
+        open=[one.spoken for one in replies],
         cut_off=sum(one.truncated for one in replies),
         simulated=desk.simulated,
     )

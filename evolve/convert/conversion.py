@@ -22,7 +22,7 @@ from evolve.evaluation.progress import Task, Watcher
 from evolve.evaluation.sitting import Given
 from evolve.models.blocking import run_blocking
 from evolve.models.logged import Ask
-from evolve.models.settings import SIMULATED, ModelSettings
+from evolve.models.settings import SIMULATED, ModelSettings, model_settings
 from evolve.models.together import together
 from evolve.records.folder import write_record
 
@@ -108,10 +108,6 @@ def convert_questions(
     result = run_blocking(work())
     _warn(result)
     return result
-
-
-def model_settings(model: str | Given | ModelSettings, where: str) -> ModelSettings:
-    return ModelSettings.parse({"model": model} if isinstance(model, str) else model, where)
 
 
 def writing_model(model: str | Given | ModelSettings, where: str) -> ModelSettings:

@@ -9,7 +9,7 @@ from statistics import fmean
 from evolve import __version__
 from evolve.convert.agreement import caution, correlation
 from evolve.convert.answers import Answers, Exam, answers_of
-from evolve.convert.conversion import model_settings, writing_model
+from evolve.convert.conversion import writing_model
 from evolve.convert.figures import ModelFigures, Validation, chance, giveaway_cautions, longest_option
 from evolve.convert.itemfile import DETAILS, MARK, MODEL_WRITTEN
 from evolve.convert.judging import bleu, judged
@@ -26,7 +26,7 @@ from evolve.evaluation.desk import open_desk
 from evolve.evaluation.progress import Task, Watcher
 from evolve.evaluation.sitting import Given
 from evolve.models.blocking import run_blocking
-from evolve.models.settings import ModelSettings
+from evolve.models.settings import ModelSettings, model_settings
 from evolve.models.together import together
 from evolve.records.folder import write_record
 from evolve.rules.block import Block

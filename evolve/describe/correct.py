@@ -11,7 +11,7 @@ from evolve.data.items import Item
 from evolve.data.picture import Picture
 from evolve.data.refs import FileImage
 from evolve.describe.checklist import Checklist, load_checklist
-from evolve.describe.dialogue import rewrite_call, spoken, tag
+from evolve.describe.dialogue import rewrite_call, tag
 from evolve.describe.entries import Entries, Entry, read_entries
 from evolve.describe.exam import (
     Exam,
@@ -19,7 +19,6 @@ from evolve.describe.exam import (
     check_style,
     grade,
     judge_all,
-    model_settings,
     sheet_files,
     warned,
     with_cost,
@@ -36,7 +35,7 @@ from evolve.evaluation.desk import Desk, open_desk
 from evolve.evaluation.progress import Task, Watcher
 from evolve.models.blocking import run_blocking
 from evolve.models.logged import Ask
-from evolve.models.settings import ModelSettings
+from evolve.models.settings import ModelSettings, model_settings
 from evolve.models.together import together
 from evolve.records.calls import Call, Message
 
@@ -182,7 +181,7 @@ async def _write(job: _Job, image: str, picture: Picture, corrector: Ask, drafte
     replies = {_NO_DRAFT: await corrector(describe)}
     if job.drafts is None:
         replies[_DRAFT] = await drafter(describe)
-        draft = spoken(replies[_DRAFT])
+        draft = replies[_DRAFT].spoken
     else:
         draft = job.drafts[image].text if image in job.drafts else ""
     sentences: tuple[Sentence, ...] = ()
@@ -191,7 +190,7 @@ async def _write(job: _Job, image: str, picture: Picture, corrector: Ask, drafte
         replies[_CORRECTED] = await corrector(rewrite_call(picture, sentences, job.checklist.max_tokens))
     annotated = [sentence.text for sentence in job.tags.get(image, ())]
     retagged = await tag(corrector, picture, annotated) if annotated else ()
-    texts = {_CORRECTED: "", _DRAFT: draft} | {name: spoken(reply) for name, reply in replies.items()}
+    texts = {_CORRECTED: "", _DRAFT: draft} | {name: reply.spoken for name, reply in replies.items()}
     return _Written(texts, sentences, retagged, sum(reply.truncated for reply in replies.values()))
 
 

@@ -11,7 +11,7 @@ from evolve.describe.letters import choose
 from evolve.describe.sentences import Sentence
 from evolve.models.logged import Ask
 from evolve.models.together import together
-from evolve.records.calls import Call, Message, Reply
+from evolve.records.calls import Call, Message
 
 REWRITE = "Write the description again. Keep the correct sentences, and mend or drop the others."
 _TAGS = {False: "correct", True: "hallucinated", None: "unchecked"}
@@ -29,17 +29,12 @@ def tag_reply(sentences: Sequence[Sentence]) -> str:
     return "\n".join(f"{number}. {_TAGS[s.hallucinated]}" for number, s in enumerate(sentences, start=1))
 
 
-def spoken(reply: Reply) -> str:
-    """Without its thinking, finished or not."""
-    return reply.text.rpartition("</think>")[2].partition("<think>")[0].strip()
-
-
 async def tag(ask: Ask, picture: Picture, texts: Sequence[str]) -> tuple[Sentence, ...]:
     """All in one reply. A model that does not keep to that form is asked by letter, a sentence at a time."""
     sentences = [Sentence(text) for text in texts]
     said = Message("user", (picture, tag_request(sentences)))
     reply = await ask(Call((said,), max_tokens=16 + 8 * len(texts)))
-    lines = [found for line in spoken(reply).splitlines() if (found := _LINE.match(line))]
+    lines = [found for line in reply.spoken.splitlines() if (found := _LINE.match(line))]
     if [int(line[1]) for line in lines] == list(range(1, len(texts) + 1)):
         return tuple(Sentence(text, _READ[line[2].lower()]) for text, line in zip(texts, lines, strict=True))
 

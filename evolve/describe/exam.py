@@ -73,10 +73,6 @@ class Exam:
         return {name: {i: as_given(e) for i, e in file.items()} for name, file in self.files().items()}
 
 
-def model_settings(given: GivenModel, role: str) -> ModelSettings:
-    return ModelSettings.parse({"model": given} if isinstance(given, str) else given, role)
-
-
 def check_style(style: str) -> None:
     if style not in STYLES:
         raise InputError(f"There is no judge style {style!r}. Choose {' or '.join(STYLES)}.")

@@ -14,7 +14,6 @@ from evolve.describe.exam import (
     check_style,
     grade,
     judge_all,
-    model_settings,
     sheet_files,
     with_cost,
     write_scores,
@@ -27,6 +26,7 @@ from evolve.errors import InputError
 from evolve.evaluation.desk import open_desk
 from evolve.evaluation.progress import Watcher
 from evolve.models.blocking import run_blocking
+from evolve.models.settings import model_settings
 from evolve.records.claim import claimed
 
 log = logging.getLogger(__name__)

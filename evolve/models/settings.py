@@ -1,5 +1,6 @@
 """Which model to use, and where it is."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -63,3 +64,8 @@ class ModelSettings(Settings):
         """What decides a reply, and so goes into call keys. Never the address."""
         fields = {"model", "revision", "dtype", "processor", "landscape"}
         return self.model_dump(mode="json", include=fields, exclude_defaults=True)
+
+
+def model_settings(given: str | Mapping[str, Any] | ModelSettings, where: str) -> ModelSettings:
+    """A bare name stands for `{model: name}`."""
+    return ModelSettings.parse({"model": given} if isinstance(given, str) else given, where)

@@ -1,13 +1,9 @@
 """Writing a probe's report."""
 
-from base64 import b64encode
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-
-from evolve import __version__
 from evolve.data.images import ImagePrep, ImageStore
 from evolve.data.picture import Picture
 from evolve.probe.cases import ProbeCase
@@ -18,7 +14,7 @@ from evolve.probe.policies import AtRandom
 from evolve.probe.tables import concepts_table, grades_table, label, models_table, policies_table
 from evolve.report.canvas import house_style
 from evolve.report.destination import publish
-from evolve.report.sheet import as_csv, as_latex
+from evolve.report.pages import exports, render
 from evolve.report.words import counted
 
 _MOST_CARDS, _SIDE = 12, 320
@@ -70,30 +66,17 @@ def write_page(folder: Path, found: Comparison, show_images: bool) -> Path:
         if not isinstance(examiner.policy, AtRandom):
             drawings["policy"] = policy_tree(examiner.game, found.policies[0].name, examiner.ideal)
     findings = [subject.finding for subject in found.subjects]
-    environment = Environment(
-        loader=ChoiceLoader([PackageLoader("evolve.probe"), PackageLoader("evolve.report")]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["base64"] = lambda content: b64encode(content).decode()
-    environment.filters["counted"] = counted
-    page = environment.get_template("probe.html").render(
+    page = render(
+        "evolve.probe",
+        "probe.html",
         found=found,
         game=examiner.game,
         answers=[_Answer(label(f), headline(found, f), evidence(found, f)) for f in findings],
         tables=tables,
         drawings=drawings,
         cards=_cards(found, show_images),
-        version=__version__,
     )
-    files: dict[str, str | bytes] = {"index.html": page}
-    for name, table in tables.items():
-        files |= {f"tables/{name}.csv": as_csv(table), f"tables/{name}.tex": as_latex(table)}
-    for name, drawing in drawings.items():
-        files |= {f"figures/{name}.png": drawing.png, f"figures/{name}.pdf": drawing.pdf}
-    publish(folder, files)
+    publish(folder, {"index.html": page} | exports("", tables.values(), drawings.values()))
     return folder / "index.html"
 
 

@@ -17,7 +17,7 @@ from evolve.evaluation.cautions import warn_of_answers, warn_of_tie_break
 from evolve.evaluation.progress import Watcher
 from evolve.evaluation.scoring import Outcomes
 from evolve.evaluation.sitting import Given, Pass, Sitting, settings_of, sit
-from evolve.models.settings import ModelSettings
+from evolve.models.settings import ModelSettings, model_settings
 from evolve.probe.answers import Sheet, case_items, comparable_sheets, fingerprint, keep_sheet
 from evolve.probe.cases import ProbeCase
 from evolve.probe.comparison import Comparison, compare_sheets
@@ -134,7 +134,7 @@ def _arrange(
         raise InputError(
             "prior_removal needs a letter_prior, and a probe has no pool to learn it on. Write one in."
         )
-    settings = ModelSettings.parse({"model": model} if isinstance(model, str) else model, "the model")
+    settings = model_settings(model, "the model")
     return Sitting(block, items, [], settings, ImagePrep.parse(dict(images or {}), "images"), [])
 
 

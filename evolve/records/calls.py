@@ -57,3 +57,8 @@ class Reply:
     cached_tokens: int | None = None
     # A text reply that ran into `max_tokens`.
     truncated: bool = False
+
+    @property
+    def spoken(self) -> str:
+        """The text without its thinking, finished or not."""
+        return self.text.rpartition("</think>")[2].partition("<think>")[0].strip()

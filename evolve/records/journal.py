@@ -40,6 +40,11 @@ class Run:
         return f"{self.strategy}/seed-{self.seed}"
 
     @property
+    def wave(self) -> int:
+        """How many waves of proposals are committed. Wave 0, the start, is none."""
+        return max(0, len(self.waves) - 1)
+
+    @property
     def candidates(self) -> list[Candidate]:
         """Indexed by generation."""
         return [candidate for wave in self.waves for candidate in wave.candidates]

@@ -1,13 +1,9 @@
 """Writing the report of one study or several."""
 
-from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from evolve import __version__
 from evolve.errors import InputError
 from evolve.records.folder import Study, open_study
 from evolve.report.answers import Answer, across
@@ -17,10 +13,11 @@ from evolve.report.contrasts import Contrast, judge
 from evolve.report.destination import publish
 from evolve.report.details import check_columns, contrast_table, side_by_side
 from evolve.report.figures import comparisons
+from evolve.report.pages import exports, render
 from evolve.report.results import Results
-from evolve.report.sheet import Table, as_csv, as_latex
+from evolve.report.sheet import Table
 from evolve.report.winner import strategy_files
-from evolve.report.words import counted, file_names, one_line
+from evolve.report.words import file_names, one_line
 
 
 @dataclass(frozen=True)
@@ -63,11 +60,12 @@ def write_report(
     with house_style():
         chapters = [build_chapter(s, family, p, images, by) for s, p in zip(opened, prefixes, strict=True)]
         overview = _overview(opened, family) if several else None
-    files = _exports("", overview.tables, overview.drawings) if overview else {}
+    files = exports("", overview.tables, overview.drawings) if overview else {}
     for chapter in chapters:
-        files |= _exports(chapter.prefix, chapter.tables.values(), chapter.drawings.values())
+        files |= exports(chapter.prefix, chapter.tables.values(), chapter.drawings.values())
         files |= {chapter.prefix + name: text for name, text in strategy_files(chapter.study).items()}
-    publish(folder, {"index.html": _page(chapters, overview)} | files)
+    page = render("evolve.report", "page.html", chapters=chapters, overview=overview)
+    publish(folder, {"index.html": page} | files)
     return _summary(folder / "index.html", chapters, overview)
 
 
@@ -97,32 +95,6 @@ def _overview(studies: Sequence[Results], family: Sequence[Contrast]) -> _Overvi
         tables.append(contrast_table(paired, family, simulated))
         drawings.append(comparisons(paired, simulated))
     return _Overview(across(studies, family), tables, drawings)
-
-
-def _exports(prefix: str, tables: Iterable[Table], drawings: Iterable[Drawing]) -> dict[str, str | bytes]:
-    files: dict[str, str | bytes] = {}
-    for table in tables:
-        files[f"{prefix}tables/{table.name}.csv"] = as_csv(table)
-        files[f"{prefix}tables/{table.name}.tex"] = as_latex(table)
-    for drawing in drawings:
-        files[f"{prefix}figures/{drawing.name}.png"] = drawing.png
-        files[f"{prefix}figures/{drawing.name}.pdf"] = drawing.pdf
-    return files
-
-
-def _page(chapters: Sequence[Chapter], overview: _Overview | None) -> str:
-    environment = Environment(
-        loader=PackageLoader("evolve.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["base64"] = lambda content: b64encode(content).decode()
-    environment.filters["counted"] = counted
-    return environment.get_template("page.html").render(
-        chapters=chapters, overview=overview, version=__version__
-    )
 
 
 def _summary(path: Path, chapters: Sequence[Chapter], overview: _Overview | None) -> Report:

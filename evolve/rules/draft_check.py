@@ -42,8 +42,8 @@ class DraftCheck(Voting):
         async def write(*lines: str) -> str:
             said = Message("user", (picture, "\n".join([*topic, *lines])))
             reply = await ask(Call((said,), max_tokens=_TOKENS[self.length]))
-            # Without its thinking, finished or not, and on one line, where it cannot pass for an option.
-            return " ".join(reply.text.rpartition("</think>")[2].partition("<think>")[0].split())
+            # On one line, where it cannot pass for an option.
+            return " ".join(reply.spoken.split())
 
         draft = await write(self.draft_instructions)
         return draft and await write(f"Draft: {draft}", self.check_instructions)

@@ -51,7 +51,7 @@ def jobs_for(folder: Folder, plans: Sequence[Plan], failures: dict[str, str]) ->
 
 def task_of(job: Job) -> Task:
     run, waves = job.run, job.plan.waves
-    done = min(waves, max(0, len(run.waves) - 1))
+    done = min(waves, run.wave)
     note = (
         f"leader {accuracy(best_first(run.candidates)[0].outcomes):.1%}" if run.waves else "scoring the start"
     )

@@ -58,7 +58,7 @@ def estimate_study(study: str | Path | StudyFile, out: str | Path) -> Estimate:
             Job(plan_of(prepared.record, strategy, seed, study.settings.budgets), run, run, CallLog())
         )
     calls = calls_left(jobs, parts)
-    waves = sum(max(0, job.plan.waves - max(0, len(job.run.waves) - 1)) for job in jobs)
+    waves = sum(max(0, job.plan.waves - job.run.wave) for job in jobs)
     sample, rate, simulated = run_blocking(_time(prepared, parts, calls)) if calls else (0, None, False)
     return Estimate(
         runs=sum(not job.finished for job in jobs),

@@ -77,7 +77,7 @@ def replay_study(folder: str | Path, *, data: DataSource | str | Path | None = N
 
     run_blocking(replay_all())
     _check_results(study)
-    waves, results = sum(len(r.waves[1:]) for r in study.runs), sum(len(r.selections) for r in study.runs)
+    waves, results = sum(r.wave for r in study.runs), sum(len(r.selections) for r in study.runs)
     return Replay(len(study.runs), waves, results, data_checked, study.record.simulated)
 
 

@@ -81,7 +81,7 @@ def _status(folder: Folder, record: StudyRecord, strategy: str, seed: int) -> Ru
         strategy,
         seed,
         state,
-        wave=max(0, len(run.waves) - 1),
+        wave=run.wave,
         waves=-(-max(record.budgets) // record.settings["search"]["islands"]),
         budgets=tuple(sorted(run.selections)),
         best=accuracy(best_first(run.candidates)[0].outcomes) if run.waves else None,

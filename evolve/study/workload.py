@@ -30,5 +30,5 @@ def _left(job: Job, parts: Parts, first: bool) -> float:
     start = (0 if run.waves else len(mini)) + (holdout + 2 * test if len(run.scorings) < 3 else 0)
     budgets = sum(budget > 0 and budget not in run.selections for budget in plan.budgets)
     items = start * first + budgets * (search.finalists * _NEW_FINALIST * holdout + 2 * _NEW_WINNER * test)
-    left = max(0, plan.waves - max(0, len(run.waves) - 1)) * per_wave + items * each
+    left = max(0, plan.waves - run.wave) * per_wave + items * each
     return max(0.0, left - sum(len(meter.keys) for meter in job.open))
