@@ -38,7 +38,7 @@ def wanted(study: StudyFile, *, every: bool = False) -> list[Berth]:
     for role, model in models_of(study).items():
         if model.url and not (every and model.serve):
             continue
-        twin = berths and berths[0].model.identity() == model.identity()
+        twin = berths and berths[0].model.weights() == model.weights()
         if twin and model.serve in (None, Serving(), berths[0].serving):
             berths[0] = replace(berths[0], roles=("answerer", "proposer"))
         elif model.serve or (every and model.model != SIMULATED):

@@ -12,6 +12,7 @@ import aiohttp
 from evolve.errors import ContextOverflow, EvolveError, InputError, RunError
 from evolve.models.http_endpoint import Busy, Endpoint, Fault, Refusal, TimedOut
 from evolve.models.http_servers import Servers
+from evolve.models.reading import read_answer
 from evolve.models.replicas import Replica
 from evolve.models.settings import ModelSettings
 from evolve.models.wire import Encoder
@@ -70,6 +71,20 @@ class HttpModel:
         return {name: value for name, value in facts.items() if value}
 
     async def complete(self, call: Call) -> Reply:
+        if not call.letters:
+            return await self._complete(call)
+        if (room := self._settings.answer_tokens) > call.max_tokens:
+            call = replace(call, max_tokens=room)
+        reply = await self._complete(call)
+        if reply.truncated and read_answer(reply.text, [""] * call.letters, truncated=True) is None:
+            self._warn(
+                f"a reply was cut off at {call.max_tokens} tokens, before any letter. If the model reasons "
+                f"first, raise the answerer's `answer_tokens` (`--model-settings '{{answer_tokens: "
+                f"{max(1024, 2 * call.max_tokens)}}}'`); a study then needs a new --out folder"
+            )
+        return reply
+
+    async def _complete(self, call: Call) -> Reply:
         assert self._servers is not None, "start the model first"
         servers, ticket = self._servers, next(self._tickets)
         pictures = frozenset(picture.digest for picture in call.pictures)

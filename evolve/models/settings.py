@@ -9,8 +9,10 @@ from pydantic import Field, field_validator
 from evolve.data.schema import Settings
 from evolve.models.landscape import Landscape
 from evolve.models.serving import Serving
+from evolve.records.calls import ANSWER_TOKENS
 
 SIMULATED = "simulated"
+_WEIGHTS = {"model", "revision", "dtype", "processor", "landscape"}
 
 
 class ModelSettings(Settings):
@@ -28,6 +30,8 @@ class ModelSettings(Settings):
     """Seconds to wait for one reply."""
     patience: float = Field(600, ge=0)
     """Seconds to wait out a failing server before the run stops, resumably."""
+    answer_tokens: int = Field(ANSWER_TOKENS, ge=ANSWER_TOKENS)
+    """Where a server answers in text: the most tokens for an answer. Raise it if the model reasons first."""
     device: str = "auto"
     """In process: `auto`, `cpu`, `cuda`, `cuda:1`."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
@@ -60,10 +64,13 @@ class ModelSettings(Settings):
                 raise ValueError(f"{url!r} is not a web address; write it like http://127.0.0.1:8000/v1")
         return urls
 
+    def weights(self) -> dict[str, Any]:
+        """What is loaded. Models that agree in this can share a server."""
+        return self.model_dump(mode="json", include=_WEIGHTS, exclude_defaults=True)
+
     def identity(self) -> dict[str, Any]:
         """What decides a reply, and so goes into call keys. Never the address."""
-        fields = {"model", "revision", "dtype", "processor", "landscape"}
-        return self.model_dump(mode="json", include=fields, exclude_defaults=True)
+        return self.model_dump(mode="json", include=_WEIGHTS | {"answer_tokens"}, exclude_defaults=True)
 
 
 def model_settings(given: str | Mapping[str, Any] | ModelSettings, where: str) -> ModelSettings:

@@ -8,6 +8,9 @@ import orjson
 
 from evolve.data.picture import Picture
 
+# Room for a letter and its option's text.
+ANSWER_TOKENS = 32
+
 
 @dataclass(frozen=True, slots=True)
 class Message:
@@ -23,7 +26,7 @@ class Call:
     # Above 0, the call wants the probabilities of that many letters from A as the next token.
     # `max_tokens` then applies only where the backend has no probabilities and must reply in text.
     letters: int = 0
-    max_tokens: int = 32
+    max_tokens: int = ANSWER_TOKENS
     temperature: float = 0.0
     # Tells apart draws of one prompt, and seeds the sampler.
     seed: int | None = None

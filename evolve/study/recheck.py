@@ -12,6 +12,8 @@ from evolve.study.bench import Bench
 
 _CALLS = 6
 _CASES = 24
+# Of a reply in text. Batching makes long replies part sooner or later, even with the same weights.
+_CHARACTERS = 100
 
 
 class _NotLogged(Exception):
@@ -59,4 +61,5 @@ def _distance(old: Reply, new: Reply) -> float:
     """The largest change in any letter's probability."""
     if old.logprobs and new.logprobs:
         return max(abs(exp(a) - exp(b)) for a, b in zip(old.logprobs, new.logprobs, strict=True))
-    return float(old.text.strip() != new.text.strip() or bool(old.logprobs) != bool(new.logprobs))
+    before, now = (reply.text.strip()[:_CHARACTERS] for reply in (old, new))
+    return float(before != now or bool(old.logprobs) != bool(new.logprobs))

@@ -59,6 +59,7 @@ def test_what_cannot_work_is_refused(layout, available, answerer, message):
     ("answerer", "proposer", "by_run", "by_serve"),
     [
         ({"serve": True}, {"model": "a"}, ["answerer and proposer"], ["answerer and proposer"]),
+        ({"serve": True, "answer_tokens": 512}, {"model": "a"}, *[["answerer and proposer"]] * 2),
         ({"serve": True}, {"model": "p", "url": URL}, ["answerer"], ["answerer"]),
         ({"serve": True, "url": URL}, {"model": "p"}, [], ["answerer", "proposer"]),
         ({"serve": True}, {"model": "a", "revision": "b", "serve": True}, *[["answerer", "proposer"]] * 2),

@@ -246,3 +246,25 @@ def test_a_letter_that_only_begins_a_phrase_gives_no_probabilities(rest):
         return says(f"I{rest}", {"I": -0.1, "A": -3.0}, {rest: 0.0})
 
     assert through(chat, ask(letters=10))[0].logprobs is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "letters", "room", "warned"),
+    [({}, 4, 32, True), ({"answer_tokens": 200}, 4, 200, False), ({"answer_tokens": 200}, 0, 32, False)],
+)
+def test_a_model_that_reasons_before_its_letter_can_be_given_room(settings, letters, room, warned, caplog):
+    seen = []
+
+    def reasoner(call):
+        seen.append(call.max_tokens)
+        return Reply("So it is C." if call.max_tokens > 100 else "Let me", truncated=call.max_tokens <= 100)
+
+    exchange(SimServer(reasoner, logprobs=False), ask(letters=letters), **settings)
+    assert seen == [room]
+    assert ("raise the answerer's `answer_tokens`" in caplog.text) == warned
+
+
+def test_a_reply_cut_off_after_its_letter_brings_no_advice(caplog):
+    server = SimServer(lambda call: Reply(" C. It shows a", truncated=True), logprobs=False)
+    assert exchange(server, ask())[0].truncated
+    assert "answer_tokens" not in caplog.text

@@ -49,6 +49,7 @@ def test_identical_calls_merge_and_reach_the_log_of_each_run_that_used_them():
         ({"url": "http://127.0.0.1:1/v1", "concurrency": 2}, []),
         ({"revision": "2"}, ["a"]),
         ({"model": "n"}, ["a"]),
+        ({"answer_tokens": 64}, ["a"]),
     ],
 )
 def test_a_logged_reply_serves_another_address_but_not_other_weights(change, asked):

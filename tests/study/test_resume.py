@@ -86,6 +86,17 @@ def test_other_weights_behind_the_same_name_are_refused(search, serve):
         search(answerer=serve(landscape={"seed": 1}).settings)
 
 
+def test_long_replies_in_text_are_held_to_their_openings(search, serve):
+    def reasoner(opening, middle):
+        reply = Reply(f"{opening} {'Let me look again. ' * 8}{middle} The answer is A.")
+        return serve(lambda call: reply, logprobs=False).settings | {"answer_tokens": 200}
+
+    search(answerer=reasoner("Well.", "It is round."), budgets=[0])
+    with pytest.raises(InputError, match="not the model that this study began with"):
+        search(answerer=reasoner("Hello!", "It is round."), budgets=[3])
+    assert search(answerer=reasoner("Well.", "It is oval."), budgets=[3]).runs[0].wave == 1
+
+
 def test_a_folder_with_the_users_own_files_is_not_overwritten(search, study_file):
     before = study_file.data.read_bytes()
     with pytest.raises(InputError, match=r"items\.jsonl, which a study would overwrite"):
