@@ -4,8 +4,10 @@ import asyncio
 from collections import OrderedDict, deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from threading import Event, Thread
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from evolve.errors import InputError, RunError
@@ -102,7 +104,7 @@ class LocalModel:
         return batch
 
     async def _run(self, engine: "Engine", batch: list[_Waiting]) -> None:
-        replies = [reply for _, reply in batch]
+        replies, began = [reply for _, reply in batch], monotonic()
         job = self._thread.submit(
             engine.answer, [call for call, _ in batch], lambda: all(reply.done() for reply in replies)
         )
@@ -117,9 +119,13 @@ class LocalModel:
         if (error := answering.exception()) is not None:
             _fail(batch, error)
             return
+        share = (monotonic() - began) / len(batch)
         for reply, outcome in zip(replies, answering.result(), strict=True):
             with suppress(asyncio.InvalidStateError):
-                reply.set_result(outcome) if isinstance(outcome, Reply) else reply.set_exception(outcome)
+                if isinstance(outcome, Reply):
+                    reply.set_result(replace(outcome, seconds=share))
+                else:
+                    reply.set_exception(outcome)
 
 
 def _fail(batch: list[_Waiting], error: BaseException) -> None:

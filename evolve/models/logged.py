@@ -92,11 +92,12 @@ class LoggedModel:
             reply = await complete(call)
         except ContextOverflow as error:
             return overflow_line(key, error)
-        # Each reply is charged the time since the one before, so that seconds add up to the time
-        # the model was busy, however many calls overlap.
+        # A server does not say what a reply cost. Each is charged the time since the one before, so that
+        # seconds add up to the time the model was busy, however many calls overlap.
         before, self._clock = self._clock, monotonic()
         self.answered += 1
-        self._known[key] = reply_line(key, reply, self._clock - before)
+        seconds = self._clock - before if reply.seconds is None else reply.seconds
+        self._known[key] = reply_line(key, reply, seconds)
         return self._known[key]
 
 

@@ -1,6 +1,6 @@
 """What is asked of a model, what comes back, and the key that the log files it under."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Literal
 
@@ -60,6 +60,8 @@ class Reply:
     cached_tokens: int | None = None
     # A text reply that ran into `max_tokens`.
     truncated: bool = False
+    # Its share of the model's time, from a backend that knows its own batches.
+    seconds: float | None = field(default=None, compare=False)
 
     @property
     def spoken(self) -> str:

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from evolve.errors import ContextOverflow, RunError
+from evolve.models import local
 from evolve.models.blocking import run_blocking
 from evolve.models.logged import LoggedModel, Meter
 from evolve.models.settings import ModelSettings
@@ -72,6 +73,23 @@ def test_the_cap_logs_every_call_that_it_paid_for():
     with pytest.raises(RunError, match="cap of 3"):
         ask_all(Meter(LoggedModel(MODEL, echo, max_calls=3), log), "abcdef")
     assert (echo.asked, len(log.lines)) == (["a", "b", "c"], 3)
+
+
+def test_the_replies_of_a_batch_in_process_share_its_time(monkeypatch):
+    class Engine:
+        batch_size, now = 4, 0.0
+
+        def answer(self, calls, abandoned):
+            self.now += 8
+            return [Reply("") for _ in calls]
+
+    backend = local.LocalModel(MODEL)
+    backend._engine = engine = Engine()
+    monkeypatch.setattr(local, "monotonic", lambda: engine.now)
+    model = LoggedModel(MODEL, backend.complete)
+    one, three = Meter(model, CallLog()), Meter(model, CallLog())
+    asyncio.run(together([one.ask(call("a")), *(three.ask(call(text)) for text in "bcd")]))
+    assert (one.usage.seconds, three.usage.seconds) == (2, 6)
 
 
 def test_blocking_calls_work_inside_a_running_loop_as_in_a_notebook():
