@@ -58,7 +58,7 @@ def replay_study(folder: str | Path, *, data: DataSource | str | Path | None = N
     study = open_study(folder)
     items = {id_: _item(record) for id_, record in study.items.items()}
     data_checked = _check_inputs(study, data)
-    settings = study.record.settings
+    settings, begun = study.record.settings, [run for run in study.runs if run.waves]
     prep = ImagePrep.parse(settings["images"], "the stored image settings")
 
     async def pictures(item: Item) -> tuple[Picture, ...]:
@@ -70,7 +70,7 @@ def replay_study(folder: str | Path, *, data: DataSource | str | Path | None = N
             ModelSettings.parse(settings["proposer"], "proposer"), None
         )
         bench = Bench(Parts(items, study.items, study.record.positions), Scorer(pictures), answerer, proposer)
-        for run in study.runs:
+        for run in begun:
             calls = CallLog(study.folder.run_dir(run.strategy, run.seed) / "calls.jsonl")
             await _again(Job(plan_of(study.record, run.strategy, run.seed, ()), run, run, calls), bench)
             log.info("%s is confirmed.", run.name)
@@ -78,7 +78,7 @@ def replay_study(folder: str | Path, *, data: DataSource | str | Path | None = N
     run_blocking(replay_all())
     _check_results(study)
     waves, results = sum(r.wave for r in study.runs), sum(len(r.selections) for r in study.runs)
-    return Replay(len(study.runs), waves, results, data_checked, study.record.simulated)
+    return Replay(len(begun), waves, results, data_checked, study.record.simulated)
 
 
 async def refill(job: Job, bench: Bench) -> None:

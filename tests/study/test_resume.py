@@ -86,6 +86,14 @@ def test_other_weights_behind_the_same_name_are_refused(search, serve):
         search(answerer=serve(landscape={"seed": 1}).settings)
 
 
+def test_replay_does_not_confirm_a_run_that_never_began(search, serve, tmp_path):
+    server = serve()
+    search(answerer=server.settings, budgets=[0])
+    with pytest.raises(InputError, match="not the model"):
+        search(answerer=serve(landscape={"seed": 1}).settings, budgets=[0], seeds=[0, 1])
+    assert (len(study_status(tmp_path / "out").runs), replay_study(tmp_path / "out").runs) == (2, 1)
+
+
 def test_long_replies_in_text_are_held_to_their_openings(search, serve):
     def reasoner(opening, middle):
         reply = Reply(f"{opening} {'Let me look again. ' * 8}{middle} The answer is A.")
