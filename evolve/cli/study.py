@@ -45,7 +45,7 @@ def run(
 ) -> Output:
     """Run, resume or extend a study, and write its report."""
     if dry_run:
-        return _estimate(study, out)
+        return _estimate(study, out, max_calls)
     from evolve.cluster.run import run_study
 
     with shown_progress() as progress:
@@ -59,10 +59,11 @@ def finished(result: "StudyResult") -> Output:
     return result, "\n\n".join([result.table, "\n".join(result.answers), f"Report: {result.report}"])
 
 
-def _estimate(study: Path, out: Path) -> Output:
+def _estimate(study: Path, out: Path, max_calls: int | None) -> Output:
     from evolve.cluster.run import estimate_study
+    from evolve.study.settings import load_study
 
-    found = estimate_study(study, out)
+    found = estimate_study(load_study(study).capped(max_calls), out)
     text = f"{'[simulated] ' * found.simulated}{found.runs} runs to do: about {found.calls:,} answerer calls"
     text += f" and {found.proposer_calls:,} or more proposer calls." if found.proposer_calls else "."
     if found.seconds and found.calls_per_second:

@@ -3,14 +3,19 @@
 import asyncio
 import logging
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 
 from evolve.data.images import ImageStore
-from evolve.errors import EvolveError
+from evolve.errors import EvolveError, InputError
 from evolve.evaluation.scoring import Scorer
+from evolve.models.backends import open_model, started
 from evolve.models.blocking import run_blocking
+from evolve.models.http_probe import NoServer
+from evolve.models.logged import CapReached, LoggedModel, Meter
+from evolve.models.protocol import Model
+from evolve.models.settings import ModelSettings
 from evolve.models.together import together
 from evolve.records.calllog import CallLog
 from evolve.records.calls import Call, Reply
@@ -19,7 +24,6 @@ from evolve.study.advice import advise
 from evolve.study.bench import Job
 from evolve.study.freeze import Prepared, prepare
 from evolve.study.plan import Parts, plan_of
-from evolve.study.runner import start_models
 from evolve.study.settings import StudyFile, load_study
 from evolve.study.workload import calls_left
 
@@ -73,30 +77,40 @@ def estimate_study(study: str | Path | StudyFile, out: str | Path) -> Estimate:
 
 
 async def _time(prepared: Prepared, parts: Parts, calls: int) -> tuple[int, float | None, bool]:
-    study = prepared.study
-    times: list[float] = []
-    if study.settings.answerer.serve and not study.settings.answerer.url:
-        log.warning("No time is given: a dry run starts no server.")
-        return 0, None, False
-    start, store = next(iter(study.starts.values())), ImageStore(study.settings.images)
+    study, settings = prepared.study, prepared.study.settings
+    start, store = next(iter(study.starts.values())), ImageStore(settings.images)
     cases = parts.mini(min(_MOST, max(_FEWEST, round(_SHARE * calls))))
-    if study.settings.proposer and not study.settings.proposer.url:
-        # A proposer's server is quick to check. Its weights are not quick to load.
-        study = replace(study, settings=study.settings.model_copy(update={"proposer": None}))
+    times: list[float] = []
+
+    async def reached(wanted: ModelSettings, consequence: str) -> Model | None:
+        model = open_model(study.located(wanted), list(prepared.items.values()), store)
+        try:
+            return await stack.enter_async_context(started(model))
+        except EvolveError as error:
+            # A login node may lack the way to a server, or a GPU. A server's refusal holds anywhere.
+            if wanted.url and isinstance(error, InputError) and not isinstance(error, NoServer):
+                raise
+            log.warning("%s, and a real run on this node would stop here: %s", consequence, error)
+            return None
 
     async def timed(call: Call) -> Reply:
+        assert answerer is not None
         reply = await answerer.complete(call)
         times.append(monotonic())
         return reply
 
     async with AsyncExitStack() as stack:
-        try:
-            answerer, _ = await start_models(study, list(prepared.items.values()), store, stack)
-        except EvolveError as error:
-            log.warning("No time is given, and a real run would stop here. %s", error)
+        # A proposer's server is quick to check. Its weights are not quick to load.
+        if settings.proposer and settings.proposer.url and settings.proposer != settings.answerer:
+            await reached(settings.proposer, "The proposer is not checked")
+        if settings.answerer.serve and not settings.answerer.url:
+            log.warning("No time is given: a dry run starts no server.")
+            return 0, None, False
+        if (answerer := await reached(settings.answerer, "No time is given")) is None:
             return 0, None, False
         await together(store.pictures(case.item) for case in cases)
+        meter = Meter(LoggedModel(settings.answerer, timed, max_calls=settings.max_calls), CallLog())
         began = monotonic()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(Scorer(store.pictures).score(start, cases, timed), _SECONDS)
+        with suppress(TimeoutError, CapReached):
+            await asyncio.wait_for(Scorer(store.pictures).score(start, cases, meter.ask), _SECONDS)
         return len(times), len(times) / (times[-1] - began) if times else None, answerer.simulated

@@ -130,7 +130,7 @@ async def _bench(
 ) -> Bench:
     settings = prepared.study.settings
     store = ImageStore(ImagePrep.parse(prepared.record.settings["images"], "the stored image settings"))
-    answerer, proposer = await start_models(served, list(prepared.items.values()), store, models)
+    answerer, proposer = await _start_models(served, list(prepared.items.values()), store, models)
     record, own = prepared.record, {(job.plan.strategy, job.plan.seed) for job in jobs}
     # Runs that this command does not name may still hold replies that it needs.
     others = [(s, n) for s in record.strategies for n in record.seeds if (s, n) not in own]
@@ -155,7 +155,7 @@ async def _bench(
     return bench
 
 
-async def start_models(
+async def _start_models(
     study: StudyFile, items: list[Item], store: ImageStore, stack: AsyncExitStack
 ) -> tuple[Model, Model | None]:
     """The answerer and the proposer. One model in both roles is opened once."""

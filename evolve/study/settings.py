@@ -62,13 +62,11 @@ class StudySettings(Settings):
     """The language model that writes new strategies. Left out: the built-in mutator."""
     split: _Split = SplitSettings()
     """A split manifest, or the settings of a split to make on the first run."""
-    strategies: tuple[StrategyEntry, ...] = Field(
-        (StrategyEntry(use="fixed"), StrategyEntry(use="order_vote")), min_length=1
-    )
+    strategies: tuple[StrategyEntry, ...] = (StrategyEntry(use="fixed"), StrategyEntry(use="order_vote"))
     """The starting strategies."""
-    seeds: tuple[NonNegativeInt, ...] = Field((0, 1, 2), min_length=1)
+    seeds: tuple[NonNegativeInt, ...] = (0, 1, 2)
     """One search for each strategy and seed."""
-    budgets: tuple[NonNegativeInt, ...] = Field((50,), min_length=1)
+    budgets: tuple[NonNegativeInt, ...] = (50,)
     """Generations after the start, rounded up to whole waves. All are read off the same search."""
     protocol: Protocol = "fast"
     """Ours, or the published one. It sets the defaults of `search`."""
@@ -97,11 +95,21 @@ class StudySettings(Settings):
             return given
         return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
 
+    @field_validator("strategies", "seeds", "budgets")
+    @classmethod
+    def _not_empty(cls, given: tuple[Any, ...]) -> tuple[Any, ...]:
+        # Not `min_length`, which also complains when the only entry is a bad one.
+        if not given:
+            raise ValueError("the list is empty; give at least one, or delete the line")
+        return given
+
     @field_validator("seeds", "budgets")
     @classmethod
     def _each_once(cls, numbers: tuple[int, ...]) -> tuple[int, ...]:
         if len(set(numbers)) < len(numbers):
             raise ValueError(f"{list(numbers)} repeats a number; list each once")
+        if max(numbers) >= 2**63:
+            raise ValueError(f"{max(numbers)} is too large to store; give a number below 2**63")
         return tuple(sorted(numbers))
 
 
@@ -131,9 +139,10 @@ class StudyFile:
     def capped(self, max_calls: int | None) -> Self:
         if max_calls is None:
             return self
-        if max_calls < 1:
-            raise InputError(f"The cap on calls is {max_calls}. Give 1 or more.")
-        return replace(self, settings=self.settings.model_copy(update={"max_calls": max_calls}))
+        given = {key: getattr(self.settings, key) for key in self.settings.model_fields_set}
+        return replace(
+            self, settings=StudySettings.parse(given | {"max_calls": max_calls}, "the cap on calls")
+        )
 
     def located(self, model: ModelSettings) -> ModelSettings:
         """For loading a model whose name may be a folder beside the study file."""

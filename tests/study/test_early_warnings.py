@@ -1,7 +1,10 @@
+import socket
+
 import pytest
 
 from evolve import estimate_study
-from evolve.errors import RunError
+from evolve.errors import InputError, RunError
+from evolve.models import http_probe
 from evolve.records.calls import Reply
 
 
@@ -12,8 +15,47 @@ def test_an_unreadable_start_is_named_once_before_the_search_spends_its_calls(se
     assert caplog.text.count("The start of order_vote: no answer could be read for 24 of 24 items") == 1
 
 
-def test_a_dry_run_finds_a_wrong_name_for_the_proposer(study_file, serve, tmp_path, caplog):
-    study = study_file(proposer={"model": "writer", "url": serve().url})
-    assert estimate_study(study, tmp_path / "out").calls > 0
-    assert "a real run would stop here" in caplog.text
-    assert "does not serve the model 'writer'" in caplog.text
+@pytest.fixture
+def nobody():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"
+
+
+@pytest.mark.parametrize("role", ["answerer", "proposer"])
+def test_a_dry_run_refuses_a_name_that_the_server_does_not_know(study_file, serve, tmp_path, role):
+    keys = {"answerer": {"model": "m", "serve": True}, role: {"model": "typo", "url": serve().url}}
+    with pytest.raises(InputError, match="does not serve the model 'typo'"):
+        estimate_study(study_file(**keys), tmp_path / "out")
+
+
+@pytest.mark.parametrize(("role", "timed"), [("answerer", False), ("proposer", True)])
+def test_a_dry_run_counts_the_calls_where_a_server_is_out_of_reach(
+    study_file, nobody, tmp_path, caplog, monkeypatch, role, timed
+):
+    monkeypatch.setattr(http_probe, "_SILENT_SECONDS", 0.05)
+    estimate = estimate_study(study_file(**{role: {"model": "m", "url": nobody}}), tmp_path / "out")
+    assert (estimate.calls > 0, estimate.seconds is not None) == (True, timed)
+    assert "a real run on this node would stop here: cannot reach" in caplog.text
+
+
+def test_a_dry_run_keeps_to_the_cap(study_file, serve, evolve_cli, tmp_path):
+    server = serve()
+    command = "run", study_file(answerer=server.settings), "--out", tmp_path / "out", "--dry-run"
+    status, estimate, _ = evolve_cli(*command, "--max-calls", 3)
+    assert (status, estimate["sample_calls"], server.stats.answered) == (0, 3, 3)
+    status, _, message = evolve_cli(*command, "--max-calls", 0)
+    assert (status, "max_calls: Input should be greater than or equal to 1" in message) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"seeds": []}, "seeds: the list is empty; give at least one, or delete the line$"),
+        ({"seeds": [2**64]}, "seeds: 18446744073709551616 is too large"),
+        ({"strategies": [{"rule": "fixed"}]}, "unknown key 'rule'; the keys are use, name, mini, metadata$"),
+    ],
+)
+def test_a_bad_list_gives_one_cause(search, keys, message):
+    with pytest.raises(InputError, match=message):
+        search(**keys)
