@@ -14,6 +14,8 @@ _NUMBER_WORD = re.compile(rf"\b(?:{'|'.join(_NUMBERS)})\b")
 _IN_A_NUMBER = re.compile(r"(?<=\d)\W(?=\d)|(?<!\w)[-.](?=\d)|%")
 # Two of these in capitals are shouting, where `CT` or `MRI FLAIR` are not.
 _LONG_WORD = re.compile(r"[A-Z]{4,}")
+# Those of `Left Lung`, `X-ray` and `A cyst`, but not of `CT`, `IgG` or `hepatitis B`.
+_CAPITAL = re.compile(r"\b[A-Z](?=-?[a-z]+\b)|^A(?= )")
 _PLAIN = ("one", "two", "three")
 _PLACEHOLDER = re.compile(r"<image[^>]*>", re.IGNORECASE)
 _LIST_MARK = re.compile(
@@ -72,6 +74,8 @@ def styled(text: str, answer: str) -> str:
         text = " ".join(word.capitalize() if word.islower() else word for word in text.split())
     elif answer[0].isupper() and first.islower():
         text = text[0].upper() + text[1:]
+    elif answer.islower():
+        text = _CAPITAL.sub(lambda found: found[0].lower(), text)
     elif answer[0].islower() and first.isalpha() and first[1:].islower():
         text = text[0].lower() + text[1:]
     return text + "." * answer.endswith(".")
@@ -81,7 +85,8 @@ def fault(text: str, answer: str, others: Iterable[str]) -> str | None:
     plain = normalised(text)
     if not plain:
         return "is empty"
-    if plain == normalised(answer):
+    # The reader joins a list of right answers with slashes.
+    if plain in map(normalised, [answer, *answer.split(" / ")]):
         return "is the correct answer"
     if plain in map(normalised, others):
         return "repeats another option"

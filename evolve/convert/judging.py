@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from sacrebleu.metrics.bleu import BLEU
 
 from evolve.convert import prompts
@@ -22,11 +23,14 @@ _TASK = (
 
 
 class Grade(Shape):
-    grade: int = Field(ge=1, le=5)
+    # Through text, or `true` would be a 1.
+    grade: Annotated[int, Field(ge=1, le=5), BeforeValidator(lambda given: str(given))]
 
 
 async def judged(ask: Ask, item: Item, answer: str) -> float | None:
     """From 0 to 1, or None where the judge gave no usable reply. It is not told which model answered."""
+    if not answer.strip():
+        return 0.0
     facts = f"Question: {item.question}\nReference: {item.options[item.gold]}\nGiven answer: {answer!r}"
     try:
         reply = await ask_json(ask, Call(prompts.shown((), f"{facts}\n\n{_TASK}"), max_tokens=512), Grade)

@@ -209,7 +209,10 @@ class Panel:
         return length_limit(self.item.answer)
 
     def _tidied(self, texts: Sequence[str]) -> list[str]:
-        return [styled(text, self.item.answer) for text in unlabelled(texts, self.item.answer)]
+        tidy = [styled(text, self.item.answer) for text in unlabelled(texts, self.item.answer)]
+        # Some sets are published all in lower case, where `MRI` beside `ct` would give the answer away.
+        lowered = self.item.question.islower() and self.item.answer.islower()
+        return [text.lower() for text in tidy] if lowered else tidy
 
     def _usable(self, offered: list[Distractor], taken: Sequence[str] = ()) -> list[Distractor]:
         usable, rejected = sift(offered, self.item.answer, taken)

@@ -151,3 +151,21 @@ def test_options_that_begin_like_labels_can_be_read_back(script, model, question
     script.queued["naive"] = [{"distractors": ["B. cereus", "C. albicans", "D. latum"]}] * 2
     convert_questions(questions("A. niger", "A. flavus"), tmp_path / "mc.jsonl", model, method="naive")
     assert [i.options[i.gold] for i in read_items(tmp_path / "mc.jsonl")] == ["A. niger", "A. flavus"]
+
+
+@pytest.mark.parametrize(("question", "written"), [("what scan?", "mri"), ("What scan?", "MRI")])
+def test_a_set_in_lower_case_gets_no_acronyms_in_capitals(script, server, questions, question, written):
+    data = questions("ct")
+    data.write_text(data.read_text().replace("What is at site 0?", question))
+    script.queued["naive"] = [{"distractors": ["MRI", "Plain Film", "ultrasound"]}]
+    out = data.with_name("out.jsonl")
+    convert_questions(data, out, {"model": "writer", "url": server.url}, method="naive")
+    assert set(read_items(out)[0].options) == {"ct", written, "plain film", "ultrasound"}
+
+
+def test_none_of_several_right_answers_becomes_a_distractor(script, server, questions):
+    data = questions(["lung", "chest"])
+    script.queued["naive"] = [{"distractors": ["Chest", "liver", "skull"]}]
+    out = data.with_name("out.jsonl")
+    convert_questions(data, out, {"model": "writer", "url": server.url}, method="naive")
+    assert set(read_items(out)[0].options) == {"lung / chest", "bone", "fat", "air"}

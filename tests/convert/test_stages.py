@@ -210,6 +210,8 @@ def test_an_option_that_cannot_stand_alone_is_rejected(text):
 def test_a_distractor_takes_the_answers_capital_and_full_stop():
     assert styled("left\n lung", "Right lung.") == "Left lung."
     assert [styled(text, "liver") for text in ("Spleen.", "CT scan", "T2")] == ["spleen", "CT scan", "T2"]
+    given = ("Left Lung", "X-ray", "A cyst", "IgG", "Hepatitis B")
+    assert [styled(t, "liver") for t in given] == ["left lung", "x-ray", "a cyst", "IgG", "hepatitis B"]
     assert styled("pH probe", "Stent") == "pH probe"
     assert styled("left lobe on CT", "Right Upper Lobe") == "Left Lobe On CT"
     assert styled("left lung", "RIGHT LUNG") == "LEFT LUNG"

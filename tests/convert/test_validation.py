@@ -108,6 +108,17 @@ def test_a_failed_grade_is_left_out_for_every_model_and_is_never_a_score(sets, s
     assert "no usable grade on 1 of 8" in str(result)
 
 
+def test_a_blank_answer_is_wrong_and_a_boolean_is_no_grade(sets, serve, tmp_path):
+    def graded(name, answer, grade):
+        model = {"model": name, "url": serve(name, lambda call: Reply(answer))}
+        grader = {"model": "j", "url": serve("j", lambda call: Reply(json.dumps({"grade": grade})))}
+        result = validate_conversion(sets[0], tmp_path / name, [model], judge=grader)
+        return result.judged, result.models[0].judge
+
+    assert graded("blank", " ", 5) == (8, 0)
+    assert graded("boolean", "organ", True) == (0, None)
+
+
 def test_sets_are_paired_by_id_and_must_pose_the_same_questions(sets, tmp_path):
     agentic, naive = sets
     naive.write_text("".join(reversed(naive.read_text().splitlines(keepends=True)[2:])))
