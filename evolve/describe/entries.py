@@ -18,6 +18,8 @@ from evolve.errors import InputError
 log = logging.getLogger(__name__)
 _IMAGE = ("image", "image_path", "images", "file_name", "filename", "image_id", "id")
 _TEXT = ("description", "response", "text", "caption")
+# Results files often hold a model's words under one of these, beside the reference.
+_OUTPUT = ("response", "text", "prediction", "pred", "output")
 _CATEGORIES = ("categories", "chosen_answer")
 _TYPES = {"correct": False, "incorrect": True, "hallucinated": True}
 
@@ -116,8 +118,18 @@ def _entry(place: str, row: dict[str, Any], corrected: bool) -> tuple[Entry, int
     key = next((key for key in _TEXT if key in row), None)
     if key is None and "answers" not in row and "question" not in row:
         raise BadCell(f"expected `description`, `answers` or `original_text`, found {some(row) or 'no key'}.")
-    given = row.get("answers") if key or "answers" in row else [row]
+    if key:
+        _require_alone(row, key, (*_TEXT, *_OUTPUT))
+    answered = "question" in row and (key is None or any(name in row for name in (*_CATEGORIES, "answer")))
+    given = [row] if answered and "answers" not in row else row.get("answers")
     return Entry(place, _text(row[key], key) if key else "", _answers(given or [])), 0
+
+
+def _require_alone(row: dict[str, Any], key: str, rivals: tuple[str, ...]) -> None:
+    """A guess could score the references against themselves."""
+    for rival in rivals:
+        if rival in row and row[rival] != row[key]:
+            raise BadCell(f"both `{key}` and `{rival}` could be what is scored. Remove or rename one.")
 
 
 def _image_of(row: dict[str, Any]) -> str:
@@ -148,6 +160,8 @@ def _answers(given: Any) -> dict[str, Answer]:
         question = _text(row.get("question"), "a question")
         if key is None or not plain(question):
             raise BadCell(f"expected a `question` with its `answer` or `categories`, found {pair!r:.80}.")
+        if key == "answer":
+            _require_alone(row, key, _OUTPUT)
         answer = _answer(key, row[key])
         if answers.setdefault(question, answer) != answer:
             raise BadCell(f"{question!r} is answered twice. Keep one answer.")

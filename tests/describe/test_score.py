@@ -250,6 +250,10 @@ def test_files_of_one_name_in_different_folders_are_not_confused(write):
         ('{"a.jpg": [{"question": "Size?", "answer": "big"}]}', "no question 'Size.'"),
         ('{"a.jpg": [{"question": "site", "categories": "colon, cecum"}]}', "Write a list"),
         ('{"a.jpg": [{"question": "site"}]}', "its `answer` or `categories`"),
+        ('{"image": "a.jpg", "description": "true", "response": "said"}', "`description` and `response`"),
+        ('{"image": "a.jpg", "caption": "true", "prediction": ""}', "`caption` and `prediction`"),
+        ('{"image": "a.jpg", "question": "site", "answer": "colon", "response": "x"}', "`answer` and `resp"),
+        ('{"a.jpg": [{"question": "site", "answer": "colon", "pred": "cecum"}]}', "`answer` and `pred`"),
     ],
 )
 def test_bad_answers_name_the_place_and_the_fix(write, content, message):
@@ -267,3 +271,10 @@ def test_categories_under_other_questions_are_blamed_on_the_answers(write):
 def test_references_that_are_all_empty_give_no_score(write):
     with pytest.raises(InputError, match="reference is empty"):
         score_descriptions(write("a.json", categories(a=["red"])), write("t.json", categories(a=[""])))
+
+
+def test_rows_of_answers_keep_them_beside_a_caption(write):
+    truth = write("truth.json", {"a.jpg": {"answers": {"site": ["colon"], "polyps": ["zero"]}}})
+    row = {"image": "a.jpg", "caption": "The cecum."}
+    rows = row | {"question": "site", "answer": "colon"}, row | {"question": "polyps", "answer": "single"}
+    assert score_descriptions(write("mine.jsonl", rows), truth).qaas == 0.5
