@@ -14,6 +14,7 @@ from typing import Any
 import orjson
 
 from evolve.data.items import Item
+from evolve.data.refs import FileImage
 from evolve.errors import InputError
 from evolve.probe.cases import ProbeCase
 from evolve.probe.game import Game, State
@@ -44,6 +45,10 @@ class Sheet:
 def case_items(game: Game, case: ProbeCase) -> list[Item]:
     if case.image is None:
         raise InputError(f"The case {case.id!r} has no image. Give its file in the table's `image` column.")
+    if isinstance(case.image, FileImage) and not Path(case.image.name).is_file():
+        raise InputError(
+            f"The case {case.id!r}: {case.image.name} is no file. Give a path from the table's folder."
+        )
     blank = Item(case.id, case.group, "", ("yes", "no"), "AB", "", (case.image,), case.metadata)
     return [
         replace(

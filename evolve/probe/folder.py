@@ -25,7 +25,7 @@ from evolve.probe.rows import table_rows
 log = logging.getLogger(__name__)
 Box = tuple[float, float, float, float]
 # The second spelling of each is IDRiD's.
-_COLUMNS = ("image", "image_no", "id", "file", "filename"), ("x", "x_coordinate"), ("y", "y_coordinate")
+_COLUMNS = ("image", "image_no", "file", "filename", "id"), ("x", "x_coordinate"), ("y", "y_coordinate")
 
 
 @dataclass(frozen=True)
@@ -62,17 +62,18 @@ def folder_cases(folder: Path, game: Game) -> list[ProbeCase]:
     for key, path in layout.images.items():
         size, found = _open(path).size, {}
         for name, concept in task.concepts.items():
-            if mask := layout.masks[name].get(key):
-                found[name] = _masked(mask, size, boxes, centre=concept.occurs == "once")
-            else:
-                found[name] = _holding(points[name].get(key, []), size, boxes)
+            mask, once = layout.masks[name].get(key), concept.occurs == "once"
+            regions = _masked(mask, size, boxes, centre=once) if mask else []
+            if not (once and regions):
+                regions += _holding(points[name].get(key, []), size, boxes)
+            found[name] = list(dict.fromkeys(regions))
         truth = truth_of(game, found, str(path))
         cases.append(ProbeCase(path.stem, path.stem, truth, FileImage(str(path.absolute()))))
     return cases
 
 
-def _open(path: Path) -> Image:
-    return decode(FileImage(str(path)).read(), str(path), max_side=MAX_IMAGE_PIXELS, background="black")
+def _open(path: Path, background: str = "black") -> Image:
+    return decode(FileImage(str(path)).read(), str(path), max_side=MAX_IMAGE_PIXELS, background=background)
 
 
 def _marked(path: Path, size: tuple[int, int]) -> NDArray[np.bool_]:
@@ -87,6 +88,8 @@ def _marked(path: Path, size: tuple[int, int]) -> NDArray[np.bool_]:
     marked: NDArray[np.bool_] = values > (
         values.max() // 2 if path.suffix.lower() in (".jpg", ".jpeg") else 0
     )
+    if not marked.any() and np.ptp(np.asarray(_open(path, "white"))):
+        raise InputError(f"{path}: its marks are black, and would be missed. Save it as white on black.")
     if marked.mean() > 0.5:
         log.warning("%s: most of the mask is marked. Check that its background is black.", path)
     return marked

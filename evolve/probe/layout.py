@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from glob import escape, iglob
+from itertools import combinations, product
 from pathlib import Path
 
 from evolve.data.refs import IMAGE_SUFFIXES
@@ -46,12 +47,14 @@ def survey_folder(folder: Path, task: ProbeTask) -> Layout:
         elif mask := _mask_of(path.stem.lower(), folders if among_masks else [], names):
             _add(layout.masks[mask[0]], mask[1], path)
         elif among_masks:
-            unused.append(path.name)
+            unused.append(path)
         else:
             _add(layout.images, path.stem.lower(), path)
     if unused:
-        log.info("%s: masks of no concept in the task are passed over: %s.", folder, some(unused, 3))
+        shown = some((path.name for path in unused), 3)
+        log.info("%s: masks of no concept in the task are passed over: %s.", folder, shown)
     _check(layout, folder, task)
+    _check_unused(unused, layout, names, task)
     return layout
 
 
@@ -59,7 +62,10 @@ def _files(folder: Path) -> list[Path]:
     # Unlike Path.rglob, this follows links to folders, which is how large sets are often put together.
     found = iglob(f"{escape(str(folder))}/**/*", recursive=True)  # noqa: PTH207
     paths = (Path(name) for name in found if name.lower().endswith(IMAGE_SUFFIXES + _TABLES))
-    return sorted(path for path in paths if path.is_file() and not path.name.startswith("~$"))
+    listed = sorted(path for path in paths if not path.is_dir() and not path.name.startswith("~$"))
+    if broken := [path for path in listed if not path.is_file()]:
+        raise InputError(f"{some(broken, 3)}: links to no file. Fetch what is missing, or remove the links.")
+    return listed
 
 
 def _table_of(labels: list[str], names: dict[str, str]) -> str | None:
@@ -98,3 +104,17 @@ def _check(layout: Layout, folder: Path, task: ProbeTask) -> None:
                 f"{some(stray, 3)}: taken for masks of {name}, but no image has the name before the ending. "
                 "Add the images, or rename these files."
             )
+
+
+def _check_unused(unused: list[Path], layout: Layout, names: dict[str, str], task: ProbeTask) -> None:
+    """A mask under a name that is nearly right would leave its image looking healthy."""
+    images = {_words(key): key for key in layout.images}
+    for path in unused:
+        words = _words(path.stem).split()
+        runs = [" ".join(words[start:end]) for start, end in combinations(range(len(words) + 1), 2)]
+        for alias, image in product(filter(names.get, runs), filter(None, map(images.get, runs))):
+            if task.concepts[names[alias]].occurs == "sometimes" and image not in layout.masks[names[alias]]:
+                raise InputError(
+                    f"{path}: it looks like a mask of {names[alias]}, but is not named as one. Rename it "
+                    f"{layout.images[image].stem}_{names[alias]}{path.suffix}, or move it out."
+                )

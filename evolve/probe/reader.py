@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from evolve.data.cells import BadCell, Row, as_text, column_key
-from evolve.data.columns import reveals_answer
+from evolve.data.cells import BadCell, Row, as_text, column_key, is_blank
+from evolve.data.columns import named, reveals_answer
 from evolve.data.items import ImageRef
 from evolve.data.refs import EmbeddedImage, find_image
 from evolve.data.text import some
@@ -36,10 +36,12 @@ def _table_cases(path: Path, game: Game) -> list[ProbeCase]:
             f"{path}: there is no column {some(missing)}. Each concept needs one for each region. "
             f"It has: {some(held, 20)}."
         )
+    filled = [key for key in held if not all(is_blank(row.cells.get(key)) for row in rows)]
+    images, groups = (next(iter(named(role, filled)), role) for role in ("images", "group"))
     cases: dict[str, ProbeCase] = {}
     for number, row in enumerate(rows, start=1):
         try:
-            case = _case(row, number, path.absolute().parent, game)
+            case = _case(row, number, path.absolute().parent, game, images, groups)
         except BadCell as error:
             raise InputError(f"{row.place}: {error}") from None
         if case.id in cases:
@@ -48,20 +50,21 @@ def _table_cases(path: Path, game: Game) -> list[ProbeCase]:
     return list(cases.values())
 
 
-def _case(row: Row, number: int, folder: Path, game: Game) -> ProbeCase:
+def _case(row: Row, number: int, folder: Path, game: Game, images: str, groups: str) -> ProbeCase:
+    """`images` and `groups` are the names of those columns."""
     found = {concept: _regions(row, concept, list(game.task.regions)) for concept in game.task.concepts}
-    cell, written = row.cells.get("image"), ""
+    cell, written = row.cells.get(images), ""
     image: ImageRef | None = cell if isinstance(cell, EmbeddedImage) else None
     if image is None and (written := as_text(cell, "the image")):
         image = find_image(written, [folder, folder / "images"])
     name = as_text(row.cells.get("id"), "the id") or written or str(number)
-    own = {"id", "image", "group", "grade", *(column(*question) for question in game.questions)}
+    own = {"id", images, "group", "grade", *(column(*question) for question in game.questions)}
     metadata = {
         key: value.strip()
         for key, value in row.cells.items()
         if key not in own and isinstance(value, str) and not reveals_answer(key)
     }
-    group = as_text(row.cells.get("group"), "the group") or name
+    group = as_text(row.cells.get(groups), "the group") or name
     return ProbeCase(name, group, truth_of(game, found, row.place), image, metadata)
 
 

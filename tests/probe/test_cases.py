@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from evolve.errors import InputError
+from evolve.probe.answers import case_items
 from evolve.probe.fundus import draw_fundus_cases
 from evolve.probe.reader import read_cases
 
@@ -107,6 +108,56 @@ def test_a_mask_that_fits_no_image_is_refused_and_never_taken_for_health(simple,
     mask.unlink()
     with pytest.raises(InputError, match="nothing marks exudate"):
         read_cases(idrid, simple)
+
+
+@pytest.fixture
+def eyes(tmp_path):
+    """Of two images, only `b` has a mask of exudate."""
+    for name in "a.png", "b.png":
+        picture(tmp_path / name)
+    picture(tmp_path / "masks/b_EX.png", (0, 0))
+    for table in "fovea.csv", "disc.csv":
+        (tmp_path / table).write_text("id,file,x,y\n1,a.png,30,15\n2,b.png,30,15\n")
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["a_EX_mask.png", "a_EX (1).png", "EX_a.png"])
+def test_a_mask_whose_name_is_nearly_right_is_never_taken_for_health(simple, eyes, name):
+    picture(eyes / "masks" / name, (0, 0))
+    with pytest.raises(InputError, match=r"Rename it a_exudate\.png"):
+        read_cases(eyes, simple)
+    picture(eyes / "masks/a_exudate.png", (30, 15))
+    assert [simple.true_grade(case.truth) for case in read_cases(eyes, simple)] == ["grade 2", "grade 1"]
+
+
+def test_a_mask_that_cannot_be_seen_is_never_taken_for_health(simple, eyes):
+    path, mask = eyes / "masks/a_EX.png", Image.new("RGBA", (40, 20))
+    mask.save(path)
+    assert simple.true_grade(read_cases(eyes, simple)[0].truth) == "grade 0"
+    mask.putpixel((3, 3), (0, 0, 0, 255))
+    mask.save(path)
+    with pytest.raises(InputError, match="its marks are black"):
+        read_cases(eyes, simple)
+    path.unlink()
+    path.symlink_to(eyes / "not-fetched")
+    with pytest.raises(InputError, match=r"a_EX\.png: links to no file"):
+        read_cases(eyes, simple)
+
+
+def test_positions_add_to_a_mask(simple, eyes):
+    (eyes / "exudate.csv").write_text("image,x,y\nb,30,15\n")
+    assert {"exudate upper_left", "exudate lower_right"} <= yeses(simple, read_cases(eyes, simple)[1])
+
+
+def test_a_table_may_name_its_images_and_patients_as_other_data_does(chest, tmp_path):
+    (tmp_path / "cases.csv").write_text(
+        "image_path,Patient ID,fluid_left,fluid_right,drain_left,drain_right\n"
+        "a.png,p1,1,0,0,0\nb.png,p1,0,0,0,0\n"
+    )
+    cases = read_cases(tmp_path / "cases.csv", chest)
+    assert [(case.id, case.group) for case in cases] == [("a.png", "p1"), ("b.png", "p1")]
+    with pytest.raises(InputError, match=r"a\.png is no file\. Give a path from the table's folder"):
+        case_items(chest, cases[0])
 
 
 def test_synthetic_pictures_masks_and_table_agree(simple, fundus):
