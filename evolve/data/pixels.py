@@ -1,10 +1,12 @@
 """From a stored image file to upright 8-bit RGB."""
 
 import struct
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -16,6 +18,9 @@ from evolve.errors import InputError
 # Only plain raster formats: some of Pillow's other readers start outside programs.
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "JPEG2000", "PPM")
 _PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
+_BITS, _PLANAR, _APART = 258, 284, 2
+# Pillow keeps only the top byte of 16-bit colour. Told the other byte order, it keeps the bottom one.
+_OTHER_ORDER = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
 _TOO_LARGE = f"over the limit of {MAX_IMAGE_PIXELS:,} pixels. Scale it down."
 
 # The limit here is the lower one, and is an error.
@@ -29,7 +34,9 @@ def decode(data: bytes, name: str, *, max_side: int, background: str, rough: boo
         if rough:
             image.draft(None, (max_side // 2, max_side // 2))
         negative = image.format == "TIFF" and image.getexif().get(_PHOTOMETRIC) == _WHITE_IS_ZERO
-        image = _eight_bit(ImageOps.exif_transpose(image), negative)
+        low = _low_bytes(data, image)
+        image = ImageOps.exif_transpose(image)
+        image = _eight_bit(image, negative) if low is None else _deep_colour(image, low)
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, background), image.convert("RGBA"))
         image = image.convert("RGB")
@@ -59,6 +66,10 @@ def _open(data: bytes, name: str) -> Image.Image:
     # A camera's MPO file is one photograph with its previews.
     if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
         raise InputError(f"{name}: holds {frames} frames. Save each frame to show as a file of its own.")
+    tags = getattr(image, "tag_v2", {})
+    # Pillow scrambles these without an error.
+    if tags.get(_PLANAR) == _APART and 16 in tags.get(_BITS, ()) and len(image.getbands()) > 1:
+        raise InputError(f"{name}: 16-bit colour in separate planes cannot be read. Save it as PNG.")
     return image
 
 
@@ -75,6 +86,37 @@ def _eight_bit(image: Image.Image, negative: bool) -> Image.Image:
     shown = Image.fromarray(255 - grey if negative else grey)
     if (clear := image.info.get("transparency")) is not None:
         shown.putalpha(Image.fromarray(values != clear))
+    return shown
+
+
+def _low_bytes(data: bytes, image: Image.Image) -> Image.Image | None:
+    """For a 16-bit colour image that is not yet loaded, an upright one of the bytes that Pillow drops."""
+    if image.format not in ("PNG", "TIFF"):
+        return None
+    args = image.tile[0].args  # type: ignore[attr-defined]
+    bands, _, order = (args if isinstance(args, str) else args[0]).partition(";")
+    if bands not in ("RGB", "RGBA", "RGBX", "LA") or order not in _OTHER_ORDER:
+        return None
+    # Grey with alpha has no other order, but its four bytes can be read as four bands.
+    layout = "RGBA" if bands == "LA" else f"{bands};{_OTHER_ORDER[order]}"
+    low: Any = Image.open(BytesIO(data), formats=_FORMATS)
+    low.tile = [
+        tile._replace(args=layout if isinstance(args, str) else (layout, *tile.args[1:])) for tile in low.tile
+    ]
+    upright = ImageOps.exif_transpose(low)
+    return (upright.getchannel("G") if bands == "LA" else upright).convert("RGB")
+
+
+def _deep_colour(high: Image.Image, low: Image.Image) -> Image.Image:
+    """Stretched as a deep grey is, but true colour keeps its zero: moving that would change the hues."""
+    values = np.asarray(high)[..., :3] * np.uint16(256) + np.asarray(low)
+    darkest = int(values.min()) if (values == values[..., :1]).all() else 0
+    scale = np.float32(255 / (int(values.max()) - darkest or 1))
+    shown = Image.fromarray(np.rint((values - darkest) * scale).astype(np.uint8))
+    if high.mode == "RGBA":
+        shown.putalpha(high.getchannel("A"))
+    elif (clear := high.info.get("transparency")) is not None:
+        shown.putalpha(Image.fromarray((values != clear).any(axis=2)))
     return shown
 
 

@@ -1,4 +1,6 @@
 import asyncio
+import struct
+import zlib
 from hashlib import sha256
 from io import BytesIO
 
@@ -37,6 +39,46 @@ def test_deep_greys_keep_their_polarity_and_transparency():
     image = Image.fromarray(np.array([[0, 1000, 4000]], "<u2"))
     assert shown(saved(image, "tiff", tiffinfo={262: 0}))[0, :, 0].tolist() == [255, 191, 0]
     assert shown(saved(image, transparency=0))[0, :, 0].tolist() == [255, 64, 255]
+
+
+def deep_png(pixels, clear=None):
+    """Pillow cannot write 16-bit colour."""
+    kind = {2: 4, 3: 2, 4: 6}[len(pixels[0])]
+    chunks = [b"IHDR" + struct.pack(">IIBBBBB", len(pixels), 1, 16, kind, 0, 0, 0)]
+    chunks += [b"tRNS" + struct.pack(">3H", *clear)] if clear else []
+    chunks += [b"IDAT" + zlib.compress(b"\0" + np.array(pixels, ">u2").tobytes()), b"IEND"]
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def deep_tiff(pixel, *, planar=1, deflate=False):
+    body = struct.pack("<3H", *pixel)
+    body = zlib.compress(body) if deflate else body
+    tags = {256: 1, 257: 1, 258: 16, 259: 8 if deflate else 1, 262: 2, 273: 122, 277: 3, 279: len(body)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, n) for tag, n in (tags | {284: planar}).items())
+    return b"II*\0" + struct.pack("<IH", 8, 9) + entries + bytes(4) + body
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (deep_png([[200, 400, 1020]]), [[50, 100, 255]]),
+        (deep_png([[30000] * 3, [31000] * 3, [34000] * 3]), [[0] * 3, [64] * 3, [255] * 3]),
+        (deep_png([[0, 65535], [100, 65535], [400, 65535], [0, 0]]), [[n] * 3 for n in (0, 64, 255, 255)]),
+        (deep_png([[200, 400, 1020, 65535], [0, 0, 0, 0]]), [[50, 100, 255], [255] * 3]),
+        (deep_png([[20, 40, 255], [0, 0, 0]], clear=(0, 0, 0)), [[20, 40, 255], [255] * 3]),
+        (deep_tiff([200, 400, 1020]), [[50, 100, 255]]),
+        (deep_tiff([200, 400, 1020], deflate=True), [[50, 100, 255]]),
+    ],
+    ids=["colour", "grey as colour", "grey with alpha", "alpha", "a clear colour", "tiff", "deflated tiff"],
+)
+def test_deep_colour_keeps_its_low_values(data, expected):
+    assert shown(data)[0].tolist() == expected
+
+
+def test_deep_colour_in_separate_planes_is_refused():
+    with pytest.raises(InputError, match="separate planes"):
+        shown(deep_tiff([200, 400, 1020], planar=2))
 
 
 def test_transparency_is_laid_on_the_background():
