@@ -164,7 +164,7 @@ def _names_absent_image(item: Item) -> bool:
 
 def _lists_other_options(item: Item) -> bool:
     listed, count = tuple(listed_options(item.question).values()), len(item.options)
-    return len(listed) == count > 2 or (count > 0 and listed[:count] == item.options)
+    return len(listed) == count > 2 or (count > 0 and sorted(listed[:count]) == sorted(item.options))
 
 
 _WORDING: dict[str, tuple[Callable[[Item], bool], str]] = {

@@ -30,7 +30,7 @@ _NAMES = {
 }
 _RANKED = {role: [name.replace("_", "") for name in names.split()] for role, names in _NAMES.items()}
 _OWN_FORMAT = {"id", "question", "options", "answer", "images"}
-_OPTION = re.compile(r"((?:option|choice|answer|opt|op)_?|)\(?([a-z]|\d{1,2})\)?")
+_OPTION = re.compile(r"((?:option|choice|answer|opt|op)_?|)\(?([a-z]|\d{1,2})\)?[.:]?")
 _FRAME = re.compile(r"(?:image|img|frame)_?(?:path|file)?_?(\d{1,4})(?:_path|_file)?")
 _REVEALING = re.compile(
     r"(?:^|_)(?:reasoning|reasons?|rationales?|explanations?|exp|solutions?|justification|cot|thoughts?|lecture"

@@ -109,6 +109,10 @@ def _unwrapped(value: Any, path: Path, split: str | None) -> list[Any] | None:
     lists = {k: v for k, v in value.items() if isinstance(v, list) and v and isinstance(v[0], dict)}
     if len(lists) > 1 and split not in lists:
         raise InputError(f"{path}: holds several lists ({some(lists)}). Choose one with --data-split.")
+    if lists and split is not None and split not in lists:
+        raise InputError(
+            f"{path}: holds the list {some(lists)}, and no {split!r}. Mend or drop --data-split."
+        )
     if lists:
         return lists.get(split or "") or next(iter(lists.values()))
     if value and all(isinstance(inner, dict) for inner in value.values()):

@@ -164,6 +164,12 @@ def _assumptions(rows: Sequence[Row], columns: Columns, source: DataSource) -> d
             f"the images in {some(left)} are not shown. "
             f"Name the columns to show, in order, as in --column images={','.join((*left, *columns.images))}."
         )
+    unshown = [key for key in ("context", "hint") if key in columns.metadata]
+    if columns.question and unshown and "context" not in source.columns:
+        found["unused_context"] = (
+            f"the column {unshown[0]} is not shown to the model. "
+            f"Put it before the question with --column context={unshown[0]}, or say context=none."
+        )
     unused = named("group", columns.metadata)
     if unused and not columns.group and "group" not in source.columns:
         found["unused_group"] = (

@@ -34,7 +34,20 @@ def read_rows(files: list[Path], source: DataSource) -> list[Row]:
     rows = [row for row in rows if not all(map(is_blank, row.cells.values()))]
     if not rows:
         raise InputError(f"{source.path}: holds no questions. Give a file with a row for each.")
-    return rows
+    return _of_split(rows, source) if files == [Path(source.path).expanduser()] else rows
+
+
+def _of_split(rows: list[Row], source: DataSource) -> list[Row]:
+    """One file can hold all of a publisher's splits, told apart by a column."""
+    names = [str(row.cells.get("split") or "").strip().casefold() for row in rows]
+    if source.split is None or not any(names):
+        return rows
+    if source.split.casefold() not in names:
+        held = some(filter(None, dict.fromkeys(names)), 40)
+        raise InputError(f"{source.path}: its splits are {held}. Choose one with --data-split.")
+    if "" in names:
+        raise InputError(f"{rows[names.index('')].place}: no split. Give the row one, or remove the row.")
+    return [row for row, name in zip(rows, names, strict=True) if name == source.split.casefold()]
 
 
 def _file_rows(path: Path, source: DataSource, spool: Spool) -> list[Row]:

@@ -34,6 +34,11 @@ def write(folder, change=lambda n: {}):
         (lambda n: {"options": ["x", "y", "None of the above"]}, ["positional_options"]),
         (lambda n: {"question": "Which? (A) one (B) two (C) three"}, ["options_in_question"]),
         (lambda n: {"question": f"Which? A. x{n} B. y{n} C. z{n} D. more"}, ["options_in_question"]),
+        (
+            lambda n: {"question": "Which? A. y B. x", "options": ["x", "y"], "answer": "AB"[n % 2]},
+            ["options_in_question"],
+        ),
+        (lambda n: {"context": "A smoker of 65."}, ["unused_context"]),
         (lambda n: {"question": "In <image 1>?"}, ["absent_image"]),
         (lambda n: {"images": ["gone.png"]}, ["unreadable_images"]),
     ],

@@ -271,3 +271,25 @@ def test_a_group_named_after_its_picture_is_no_unused_image(tmp_path, caplog):
     (tmp_path / "items.jsonl").write_text(json.dumps(row | {"group": "a.png"}))
     assert read_items(tmp_path / "items.jsonl")[0].group == "a.png"
     assert "not shown" not in caplog.text
+
+
+def test_one_file_gives_only_the_publishers_split_that_was_asked_for(read):
+    rows = {"split": "train"}, {"split": "Test"}, {"split": "test"}
+    assert [item.id for item in read(*rows, split="test")] == ["q2", "q3"]
+    assert len(read(*rows)) == 3
+    with pytest.raises(InputError, match="its splits are train, test"):
+        read(*rows, split="dev")
+    with pytest.raises(InputError, match="line 4: no split"):
+        read(*rows, {}, split="test")
+
+
+def test_a_files_only_list_does_not_pass_for_another_split(tmp_path):
+    (tmp_path / "d.json").write_text(json.dumps({"train": [ROW]}))
+    assert len(read_items(DataSource(path=tmp_path / "d.json", split="train"))) == 1
+    with pytest.raises(InputError, match="holds the list train, and no 'test'"):
+        read_items(DataSource(path=tmp_path / "d.json", split="test"))
+
+
+def test_an_option_column_may_have_a_stop_after_its_letter(read):
+    (item,) = read({"A.": "x", "B": "y", "C:": "z"}, base={"question": "Which?", "answer": "A"})
+    assert item.options == ("x", "y", "z")
