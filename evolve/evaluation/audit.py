@@ -30,6 +30,13 @@ from evolve.records.folder import write_record
 from evolve.rules.block import Block
 
 _BINS = 10
+_PASSES = {
+    "published": "as published",
+    "balanced": "on balanced positions",
+    "blind": "with no images",
+    "shuffled": "with frames shuffled",
+    "single": "with the first frame alone",
+}
 
 
 @dataclass(frozen=True)
@@ -121,7 +128,8 @@ def audit(
     note_test_use(sitting, "evolve audit", marks, "balanced", "balanced")
     warn_of_answers(sitting.block.rule, marks.outcomes["balanced"])
     result = _figures(balanced, marks)
-    result = replace(result, sentences=(_opening(result), *sentences(result.effects), *_closing(result)))
+    said = (_opening(result), *_unanswered(marks), *sentences(result.effects), *_closing(result))
+    result = replace(result, sentences=said)
     write_record(folder / "audit.json", "audit", asdict(result) | settings_of(sitting, marks))
     return result
 
@@ -191,6 +199,21 @@ def _opening(result: Audit) -> str:
         f"evenly over the letters. Always answering {result.commonest_letter} would score "
         f"{result.majority_letter:.1%}."
     )
+
+
+def _unanswered(marks: Marks) -> list[str]:
+    """Models often decline a question whose images are withheld, which would pass for using them."""
+    counts = [
+        f"{missing:,} of {len(outcomes):,} {_PASSES[name]}"
+        for name, outcomes in marks.outcomes.items()
+        if (missing := sum(outcome.prediction is None for outcome in outcomes))
+    ]
+    if not counts:
+        return []
+    return [
+        f"Items got no readable answer: {'; '.join(counts)}. They count as wrong, "
+        "so a difference below may show only where the model declined to answer."
+    ]
 
 
 def _closing(result: Audit) -> list[str]:

@@ -101,9 +101,11 @@ def effects_of(
         single = _one_view(items, passes["balanced"], first=not isinstance(block, Voting))
         effects["real_gain"] = effect(whole, single)
     effects["positions"] = effect(published, balanced)
-    if any(item.images for item in items):
-        effects["images"] = effect(balanced, right["blind"])
-        effects["text_alone"] = effect(right["blind"], [1 / len(item.options) for item in items])
+    # A question with no image is meant to be answered from its text, which is no leak.
+    if pictured := [index for index, item in enumerate(items) if item.images]:
+        on, blind = [items[index] for index in pictured], [right["blind"][index] for index in pictured]
+        effects["images"] = effect([balanced[index] for index in pictured], blind, on)
+        effects["text_alone"] = effect(blind, [1 / len(item.options) for item in on], on)
     if several := [index for index, item in enumerate(items) if len(item.images) > 1]:
         on, all_frames = [items[index] for index in several], [balanced[index] for index in several]
         effects["frame_order"] = effect(all_frames, right["shuffled"], on)

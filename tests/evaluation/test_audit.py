@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from evolve import audit
 from evolve.evaluation.findings import Effect, sentences
 from evolve.models.simulated_items import write_items
+from evolve.rules.fixed import Fixed
 
 MEDFRAMEQA_GOLD = [1339, 809, 401, 181, 78, 43]
 VERDICT = "comes from the tie-break"
@@ -44,6 +46,30 @@ def test_a_model_that_needs_no_images_is_told_from_one_that_does(tmp_path, blind
     assert (result.effects["images"].sign, result.effects["text_alone"].sign) == (images, text_alone)
     # Shuffled and single frames are calls of their own.
     assert result.calls > 4 * 160
+
+
+def test_questions_with_no_image_are_not_taken_for_a_leak_in_the_text(tmp_path):
+    data = write_items(tmp_path, 240, images=1, seed=1)
+    rows = [json.loads(line) for line in data.read_text().splitlines()]
+    data.write_text(
+        "\n".join(json.dumps(row | {"images": row["images"][: n % 2]}) for n, row in enumerate(rows))
+    )
+    result = run(tmp_path, data, "rule: fixed", ability=5, blind_ability=0)
+    # Every item is answered rightly, but for those whose image is withheld: a quarter of them, by chance.
+    assert result.effects["text_alone"].delta == pytest.approx(0, abs=0.12)
+    assert result.effects["images"].delta == pytest.approx(0.75, abs=0.12)
+
+
+def test_a_model_that_declines_without_images_is_said_to(tmp_path, monkeypatch):
+    decide = Fixed.decide
+
+    async def declining(self, question, ask):
+        decision = await decide(self, question, ask)
+        return decision if question.pictures else replace(decision, choice=None)
+
+    monkeypatch.setattr(Fixed, "decide", declining)
+    result = run(tmp_path, write_items(tmp_path, 20, images=1), "rule: fixed")
+    assert result.sentences[1].startswith("Items got no readable answer: 20 of 20 with no images. They")
 
 
 def test_overconfidence_shows_as_calibration_error(tmp_path):
