@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
 
+from evolve.records.thinking import without_thinking
+
 # Every search below looks at a bounded stretch after its starting point, so time is linear.
 _WINDOW = 600
 _MOST_STATEMENTS = 50
 _CUT = " etc"
 
-_THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>|\[/THINK\]|\u25c1/think\u25b7|<unused95>", re.I)
-_THOUGHT_START = re.compile(r"<(?:think|thinking|reasoning)>|\[THINK\]|\u25c1think\u25b7|<unused94>", re.I)
 _TYPESETTING = re.compile(r"\\(?:text(?:bf|rm|it)?|math(?:bf|rm))(?=\{)|\\[()\[\]]|[*`$]|__|<\|\w{1,30}\|>")
 _STATEMENT = re.compile(
     r"(?<![a-z])(?<!wrong )(?<!incorrect )(?<!if the )(?<!whether the )(?<!if the correct )(?:"
@@ -66,7 +66,7 @@ def read_answer(text: str, options: Sequence[str], *, truncated: bool = False) -
     a closing line that names one option. Thinking is ignored. `truncated` says that the reply ran
     into its token limit, so its last words may be incomplete and are no conclusion.
     """
-    text = _tidy(_THOUGHT_START.split(_THOUGHT_END.split(text)[-1], maxsplit=1)[0])
+    text = _tidy(without_thinking(text))
     names = [_plain(_tidy(option)) for option in options]
     if truncated and len(text) > 1 and text[-1].isalnum():
         # A final "A" may be the start of "A large mass".

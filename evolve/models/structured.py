@@ -28,7 +28,7 @@ async def ask_json(
     for attempt in range(1, attempts + 1):
         reply = await ask(asked)
         try:
-            found = shape.model_validate(_object_in(reply.text))
+            found = shape.model_validate(_object_in(reply.spoken))
             check(found)
             return found
         except ValidationError as error:
@@ -53,8 +53,7 @@ def _schema(shape: type[BaseModel]) -> str:
 
 
 def _object_in(text: str) -> object:
-    """Servers that do not enforce a schema let thinking, fences and remarks through."""
-    text = text.rpartition("</think>")[2]
+    """Servers that do not enforce a schema let fences and remarks through."""
     if "{" not in text:
         raise ValueError("it holds no JSON object")
     try:

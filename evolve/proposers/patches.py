@@ -8,10 +8,10 @@ from typing import Literal
 
 from evolve.data.yamlfile import dump_yaml, parse_yaml
 from evolve.errors import InputError
+from evolve.records.thinking import without_thinking
 from evolve.rules.block import Block
 from evolve.rules.strategies import parse_block
 
-_THOUGHTS = re.compile(r"<think>.*?(</think>|\Z)", re.DOTALL)
 _OPEN = re.compile(r"\s*(<{3,}\s*(search|original)?|<*\s*search:?)\s*", re.IGNORECASE)
 _DIVIDE = re.compile(r"\s*(={3,}|-{4,})\s*(replace)?\s*=*\s*|\s*replace:\s*", re.IGNORECASE)
 _CLOSE = re.compile(r"\s*(>{3,}.*|```|replace\s*>*)\s*", re.IGNORECASE)
@@ -21,21 +21,25 @@ _ENTRY = re.compile(r"\s*([a-z_]+):(?:\s+(.*))?")
 _ALIKE = 0.85
 
 
+def _said(reply: str) -> str:
+    return without_thinking(reply, keep_tags=True)
+
+
 def kind_of(patch: str) -> Literal["diff", "full"]:
     """By what was written, which is not always what was asked for."""
-    return "diff" if any(_OPEN.fullmatch(line) for line in _THOUGHTS.sub("", patch).splitlines()) else "full"
+    return "diff" if any(_OPEN.fullmatch(line) for line in _said(patch).splitlines()) else "full"
 
 
 def lacks_opening(reply: str) -> bool:
     """Whether the reply is an edit from after its first marker, as when that was written for the model."""
-    lines = _THOUGHTS.sub("", reply).splitlines()
+    lines = _said(reply).splitlines()
     marks = [line for line in lines if _OPEN.fullmatch(line) or _DIVIDE.fullmatch(line)]
     return bool(marks) and not _OPEN.fullmatch(marks[0])
 
 
 def closed_part(reply: str) -> str:
     """Of a reply that was cut off: all up to the last marker that closes an edit or a block, if any."""
-    lines, begun, end = _THOUGHTS.sub("", reply).splitlines(), False, 0
+    lines, begun, end = _said(reply).splitlines(), False, 0
     for number, line in enumerate(lines, start=1):
         if begun and _CLOSE.fullmatch(line):
             end = number
@@ -45,7 +49,7 @@ def closed_part(reply: str) -> str:
 
 def apply_patch(parent: Block, patch: str) -> Block:
     """Raises an InputError that is written for the proposer to read."""
-    patch = _THOUGHTS.sub("", patch).replace("\r\n", "\n")
+    patch = _said(patch).replace("\r\n", "\n")
     before = parent.plain()
     if kind_of(patch) == "diff":
         text = dump_yaml(before)

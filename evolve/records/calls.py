@@ -7,6 +7,7 @@ from typing import Literal
 import orjson
 
 from evolve.data.picture import Picture
+from evolve.records.thinking import without_thinking
 
 # Room for a letter and its option's text.
 ANSWER_TOKENS = 32
@@ -66,4 +67,4 @@ class Reply:
     @property
     def spoken(self) -> str:
         """The text without its thinking, finished or not."""
-        return self.text.rpartition("</think>")[2].partition("<think>")[0].strip()
+        return without_thinking(self.text).strip()

@@ -29,3 +29,11 @@ def test_a_bad_reply_is_asked_for_again_with_its_fault():
 def test_no_usable_reply_is_an_error_and_never_a_default():
     with pytest.raises(Malformed, match="not valid JSON"):
         rate(["four", "{}", '{"score":'], [])
+
+
+@pytest.mark.parametrize(
+    ("start", "end"), [("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<unused94>", "<unused95>")]
+)
+def test_what_a_model_only_thought_is_no_reply(start, end):
+    thought = start + 'Maybe {"score": 2}, but wait'
+    assert rate([thought, thought + end + '{"score": 4}'], []).score == 4

@@ -24,6 +24,8 @@ def changes(patch):
         diff("  views:  2 ", "  views: 3").replace("\n", "\r\n"),
         f"<think>{diff('views: 2', 'views: 5')}</think>"
         f"Here:\n```diff\n{diff('views: 2', 'views: 3')}\n```\nDone.",
+        f"{diff('views: 2', 'views: 5')}\n</think>\n{diff('views: 2', 'views: 3')}",
+        f"[THINK]\n{diff('views: 2', 'views: 5')}\n[/THINK]\n{diff('views: 2', 'views: 3')}",
         "<<<< search\nviews: 2\n====\nviews: 3",
         "<<<<<<< SEARCH\nviews: 2\n=======\nviews: 3\n=======\nviews: 4",
         diff("views: seven", "views: 3"),
@@ -67,3 +69,9 @@ def test_unquoted_wording_stays_whole(text):
 def test_a_bad_patch_is_an_error_for_the_proposer_and_never_filled_with_defaults(patch, message):
     with pytest.raises(InputError, match=message):
         apply_patch(PARENT, patch)
+
+
+def test_a_prompt_may_ask_for_reasoning_in_tags():
+    assert changes(diff("the best option", "the best option after <reasoning></reasoning>")) == {
+        "instructions": "Reply with the letter of the best option after <reasoning></reasoning>."
+    }
