@@ -19,6 +19,7 @@ from evolve.errors import InputError
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "JPEG2000", "PPM")
 _PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 _BITS, _PLANAR, _APART = 258, 284, 2
+_SAMPLE_FORMAT, _SIGNED = 339, 2
 # Pillow keeps only the top byte of 16-bit colour. Told the other byte order, it keeps the bottom one.
 _OTHER_ORDER = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
 _TOO_LARGE = f"over the limit of {MAX_IMAGE_PIXELS:,} pixels. Scale it down."
@@ -35,7 +36,10 @@ def decode(data: bytes, name: str, *, max_side: int, background: str, rough: boo
             image.draft(None, (max_side // 2, max_side // 2))
         negative = image.format == "TIFF" and image.getexif().get(_PHOTOMETRIC) == _WHITE_IS_ZERO
         low = _low_bytes(data, image)
+        stored = _misread_type(image)
         image = ImageOps.exif_transpose(image)
+        if stored:
+            image = Image.fromarray(np.asarray(image).view(stored).astype(np.float32))
         image = _eight_bit(image, negative) if low is None else _deep_colour(image, low)
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, background), image.convert("RGBA"))
@@ -57,6 +61,12 @@ def verify(data: bytes, name: str) -> None:
             image.load()
 
 
+def varies(data: bytes, name: str) -> bool:
+    """Whether the stored values differ at all, even where a palette or transparency hides it."""
+    with _reading(name):
+        return bool(np.ptp(np.asarray(_open(data, name), dtype=np.float32), axis=(0, 1)).any())
+
+
 def _open(data: bytes, name: str) -> Image.Image:
     if is_dicom(data):
         return open_dicom(data, name)
@@ -71,6 +81,15 @@ def _open(data: bytes, name: str) -> Image.Image:
     if tags.get(_PLANAR) == _APART and 16 in tags.get(_BITS, ()) and len(image.getbands()) > 1:
         raise InputError(f"{name}: 16-bit colour in separate planes cannot be read. Save it as PNG.")
     return image
+
+
+def _misread_type(image: Image.Image) -> str | None:
+    """A grey TIFF's true type, where Pillow reads it with the wrong sign and so wraps half its range."""
+    tags = getattr(image, "tag_v2", {})
+    signed = _SIGNED in tags.get(_SAMPLE_FORMAT, ())
+    if image.mode == "L" and signed:
+        return "int8"
+    return "uint32" if image.mode == "I" and 32 in tags.get(_BITS, ()) and not signed else None
 
 
 def _eight_bit(image: Image.Image, negative: bool) -> Image.Image:

@@ -13,7 +13,7 @@ from PIL.Image import Image
 
 from evolve.data.cells import Row, is_blank
 from evolve.data.limits import MAX_IMAGE_PIXELS
-from evolve.data.pixels import decode
+from evolve.data.pixels import decode, varies
 from evolve.data.refs import IMAGE_SUFFIXES, FileImage
 from evolve.data.text import some
 from evolve.errors import InputError
@@ -88,8 +88,10 @@ def _marked(path: Path, size: tuple[int, int]) -> NDArray[np.bool_]:
     marked: NDArray[np.bool_] = values > (
         values.max() // 2 if path.suffix.lower() in (".jpg", ".jpeg") else 0
     )
-    if not marked.any() and np.ptp(np.asarray(_open(path, "white"))):
-        raise InputError(f"{path}: its marks are black, and would be missed. Save it as white on black.")
+    if not marked.any() and varies(path.read_bytes(), str(path)):
+        raise InputError(
+            f"{path}: its marks are black or transparent, and would be missed. Save it as white on black."
+        )
     if marked.mean() > 0.5:
         log.warning("%s: most of the mask is marked. Check that its background is black.", path)
     return marked

@@ -15,6 +15,7 @@ from evolve.probe.task import ProbeTask
 
 log = logging.getLogger(__name__)
 _TABLES = (".csv", ".tsv", ".xlsx")
+_ARRAYS = re.compile(r"(.+?)\.(npy|npz|nii|nii\.gz|nrrd|mha|mhd|mat|h5)", re.IGNORECASE)
 _OF_MASKS = re.compile(r"\b(masks?|annotations?|ground ?truths?|labels?)\b")
 
 
@@ -37,19 +38,24 @@ def survey_folder(folder: Path, task: ProbeTask) -> Layout:
         _words(alias): name for name, concept in task.concepts.items() for alias in (name, *concept.aliases)
     }
     layout = Layout({}, defaultdict(dict), defaultdict(list))
-    unused = []
+    unused, arrays = [], []
     for path in _files(folder):
         folders = [_words(part) for part in path.relative_to(folder).parts[:-1]]
         among_masks = any(map(_OF_MASKS.search, folders))
         if path.suffix.lower() in _TABLES:
             if concept := _table_of([_words(path.stem), *reversed(folders)], names):
                 layout.tables[concept].append(path)
+        elif array := _ARRAYS.fullmatch(path.name):
+            arrays.append((path, _mask_of(array[1].lower(), folders if among_masks else [], names)))
         elif mask := _mask_of(path.stem.lower(), folders if among_masks else [], names):
             _add(layout.masks[mask[0]], mask[1], path)
         elif among_masks:
             unused.append(path)
         else:
             _add(layout.images, path.stem.lower(), path)
+    for path, mask in arrays:
+        if mask and mask[1] in layout.images and mask[1] not in layout.masks[mask[0]]:
+            raise InputError(f"{path}: masks in this format cannot be read. Save it as PNG, white on black.")
     if unused:
         shown = some((path.name for path in unused), 3)
         log.info("%s: masks of no concept in the task are passed over: %s.", folder, shown)
@@ -61,7 +67,7 @@ def survey_folder(folder: Path, task: ProbeTask) -> Layout:
 def _files(folder: Path) -> list[Path]:
     # Unlike Path.rglob, this follows links to folders, which is how large sets are often put together.
     found = iglob(f"{escape(str(folder))}/**/*", recursive=True)  # noqa: PTH207
-    paths = (Path(name) for name in found if name.lower().endswith(IMAGE_SUFFIXES + _TABLES))
+    paths = (Path(n) for n in found if n.lower().endswith(IMAGE_SUFFIXES + _TABLES) or _ARRAYS.fullmatch(n))
     listed = sorted(path for path in paths if not path.is_dir() and not path.name.startswith("~$"))
     if broken := [path for path in listed if not path.is_file()]:
         raise InputError(f"{some(broken, 3)}: links to no file. Fetch what is missing, or remove the links.")

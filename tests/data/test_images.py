@@ -51,12 +51,24 @@ def deep_png(pixels, clear=None):
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
 
+def tiff(body, tags):
+    tags = {257: 1, 273: 122, 279: len(body)} | tags
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, n) for tag, n in sorted(tags.items()))
+    return b"II*\0" + struct.pack("<IH", 8, 9) + entries + bytes(4) + body
+
+
 def deep_tiff(pixel, *, planar=1, deflate=False):
     body = struct.pack("<3H", *pixel)
     body = zlib.compress(body) if deflate else body
-    tags = {256: 1, 257: 1, 258: 16, 259: 8 if deflate else 1, 262: 2, 273: 122, 277: 3, 279: len(body)}
-    entries = b"".join(struct.pack("<HHII", tag, 4, 1, n) for tag, n in (tags | {284: planar}).items())
-    return b"II*\0" + struct.pack("<IH", 8, 9) + entries + bytes(4) + body
+    return tiff(body, {256: 1, 258: 16, 259: 8 if deflate else 1, 262: 2, 277: 3, 284: planar})
+
+
+@pytest.mark.parametrize("dtype", ["i1", "<i2", "<u2", "<i4", "<u4"])
+def test_a_grey_tiff_keeps_its_order_over_the_whole_range_of_its_type(dtype):
+    kind = np.iinfo(dtype)
+    body = np.array([kind.min + (kind.max - kind.min) // 3 * step for step in range(4)], dtype).tobytes()
+    data = tiff(body, {256: 4, 258: kind.bits, 259: 1, 262: 1, 277: 1, 339: 2 if kind.min else 1})
+    assert shown(data)[0, :, 0].tolist() == [0, 85, 170, 255]
 
 
 @pytest.mark.parametrize(

@@ -138,9 +138,26 @@ def test_a_mask_that_cannot_be_seen_is_never_taken_for_health(simple, eyes):
     mask.save(path)
     with pytest.raises(InputError, match="its marks are black"):
         read_cases(eyes, simple)
+    for mode, mark in ("RGBA", (255, 255, 255, 0)), ("P", 1):
+        mask = Image.new(mode, (40, 20))
+        if mode == "P":
+            mask.putpalette([0] * 6)
+        mask.putpixel((3, 3), mark)
+        mask.save(path)
+        with pytest.raises(InputError, match="black or transparent"):
+            read_cases(eyes, simple)
     path.unlink()
     path.symlink_to(eyes / "not-fetched")
     with pytest.raises(InputError, match=r"a_EX\.png: links to no file"):
+        read_cases(eyes, simple)
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".nii.gz"])
+def test_a_mask_in_an_unread_format_is_never_taken_for_health(simple, eyes, suffix):
+    (eyes / f"masks/b_EX{suffix}").touch()
+    assert len(read_cases(eyes, simple)) == 2
+    (eyes / f"masks/a_EX{suffix}").touch()
+    with pytest.raises(InputError, match=r"a_EX.*Save it as PNG"):
         read_cases(eyes, simple)
 
 
