@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal
@@ -169,6 +170,12 @@ def _assumptions(rows: Sequence[Row], columns: Columns, source: DataSource) -> d
         found["unused_context"] = (
             f"the column {unshown[0]} is not shown to the model. "
             f"Put it before the question with --column context={unshown[0]}, or say context=none."
+        )
+    alike = [key for key in columns.metadata if get_close_matches(key, columns.options, cutoff=0.78)]
+    if alike and len(columns.options) > 1 and "options" not in source.columns:
+        found["unused_option"] = (
+            f"the column {alike[0]} is named almost like an option, but is not shown as one. "
+            "Mend its name, or list the options with --column options=NAME,NAME,..."
         )
     unused = named("group", columns.metadata)
     if unused and not columns.group and "group" not in source.columns:

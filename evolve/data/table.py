@@ -70,6 +70,8 @@ def _file_rows(path: Path, source: DataSource, spool: Spool) -> list[Row]:
         start = text.read(4096).lstrip()
     if start.startswith("version https://git-lfs"):
         raise InputError(f"{path}: a Git LFS pointer, not the data. Run `git lfs pull` in its repository.")
+    if start.startswith("```"):
+        raise InputError(f"{path}: it opens with a Markdown fence. Remove the ``` lines round the data.")
     if re.match(r"\{|\[\s*[{\]]", start) or (path.suffix.lower() in _TEXT_FILES[:3]):
         return json_rows(path, source.split)
     return delimited_rows(path, source.columns)

@@ -209,3 +209,16 @@ def test_real_open_sets_give_their_yes_no_rows(real_data, name, key):
     closed = [item.options[item.gold] for item in read_items(real_data / name)]
     assert closed == [answer for answer in answers if answer in ("yes", "no")]
     assert len(read_items(real_data / name, need="open")) == len(answers)
+
+
+def test_a_markdown_fence_is_named_as_the_cause(tmp_path):
+    (tmp_path / "d.tsv").write_text(f"```tsv\n{TSV}```\n")
+    with pytest.raises(InputError, match="Markdown fence"):
+        read_items(tmp_path / "d.tsv")
+
+
+@pytest.mark.parametrize(("last", "warned"), [("Opton C", True), ("Option C", False), ("option_type", False)])
+def test_a_misspelt_option_column_is_warned_of(tmp_path, caplog, last, warned):
+    (tmp_path / "d.csv").write_text(f"id,question,Option A,Option B,{last},answer\n1,Which?,x,y,z,A\n")
+    read_items(tmp_path / "d.csv")
+    assert ("named almost like an option" in caplog.text) == warned
