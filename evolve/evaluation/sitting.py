@@ -31,6 +31,7 @@ from evolve.rules.strategies import load_strategy
 
 log = logging.getLogger(__name__)
 _PRIOR_ITEMS = 256
+_RESULTS = ("predictions.jsonl", "eval.json", "audit.json")
 
 Given = Mapping[str, Any]
 # Chooses which of an item's pictures are shown, and in what order.
@@ -115,7 +116,14 @@ def sit(
         async with open_desk(out, max_calls) as desk:
             return await _sit(sitting, passes, desk, progress)
 
-    return run_blocking(work())
+    try:
+        return run_blocking(work())
+    except BaseException:
+        if earlier := [name for name in _RESULTS if (out / name).exists()]:
+            log.warning(
+                "%s still holds %s from an earlier command, not this one.", out, " and ".join(earlier)
+            )
+        raise
 
 
 async def _sit(sitting: Sitting, passes: Mapping[str, Pass], desk: Desk, progress: Watcher | None) -> Marks:

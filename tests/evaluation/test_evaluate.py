@@ -109,3 +109,12 @@ def test_a_letter_prior_is_learnt_on_the_pool_and_removes_the_bias(tmp_path):
     evaluate(strategy, data, tmp_path / "out", biased, split=split)
     a, *others = json.loads((tmp_path / "out/eval.json").read_text())["block"]["letter_prior"]
     assert [a - other for other in others] == pytest.approx([3, 3, 3], abs=0.8)
+
+
+def test_a_stopped_command_keeps_earlier_results_and_says_whose_they_are(tmp_path, caplog):
+    data, out = write_items(tmp_path, 12, images=1), tmp_path / "out"
+    before = evaluate("fixed", data, out, "simulated").predictions.read_bytes()
+    with pytest.raises(RunError):
+        evaluate("reasoning", data, out, "simulated", max_calls=5)
+    assert (out / "predictions.jsonl").read_bytes() == before
+    assert "predictions.jsonl and eval.json from an earlier command" in caplog.text
