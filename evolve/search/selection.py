@@ -50,4 +50,4 @@ def choose(
     # Partial credit could in principle be won without one more right answer.
     if plain(leader) <= plain(start):
         return start, "the best finalist was not right more often than the start"
-    return leader, "clearly ahead of the start on the holdout"
+    return leader, "clearly ahead of the start in fitness on the holdout"
