@@ -3,13 +3,9 @@
 import re
 
 # The marks of chat templates: Qwen and DeepSeek, Mistral, Kimi, MedGemma.
-_START = r"<think>|\[THINK\]|\u25c1think\u25b7|<unused94>"
-_END = r"</think>|\[/THINK\]|\u25c1/think\u25b7|<unused95>"
-_OWN = re.compile(_START, re.I), re.compile(_END, re.I)
-_ANY = (
-    re.compile(rf"{_START}|<thinking>|<reasoning>", re.I),
-    re.compile(rf"{_END}|</thinking>|</reasoning>", re.I),
-)
+_OWN = r"</?think>|(?-i:\[/?THINK\])|\u25c1/?think\u25b7|<unused9[45]>"
+_MARK = re.compile(f"({_OWN})", re.I)
+_MARK_OR_TAG = re.compile(f"({_OWN}|</?thinking>|</?reasoning>)", re.I)
 
 
 def without_thinking(text: str, *, keep_tags: bool = False) -> str:
@@ -17,5 +13,16 @@ def without_thinking(text: str, *, keep_tags: bool = False) -> str:
 
     `keep_tags` spares `<reasoning>` and the like, which a written prompt may well ask for.
     """
-    start, end = _OWN if keep_tags else _ANY
-    return start.split(end.split(text)[-1], maxsplit=1)[0]
+    first, *rest = (_MARK if keep_tags else _MARK_OR_TAG).split(text)
+    said, awaited = [first], None
+    for written, after in zip(rest[::2], rest[1::2], strict=True):
+        mark = written.lower()
+        if awaited:
+            if mark == awaited:
+                said.append(after)
+                awaited = None
+        elif "/" in mark or mark == "<unused95>":
+            said = [after]
+        else:
+            awaited = "<unused95>" if mark == "<unused94>" else f"{mark[0]}/{mark[1:]}"
+    return "\n".join(filter(None, said))
