@@ -7,6 +7,8 @@ from pathlib import Path
 from secrets import token_hex
 
 _CHECKSUM = 32
+# A digest names the file and the settings, not the decoder. Count this up when decoding changes.
+_PICTURES = "pictures-1"
 
 
 def cache_folder() -> Path:
@@ -38,4 +40,4 @@ def save(digest: str, data: bytes) -> None:
 
 
 def _path(digest: str) -> Path:
-    return cache_folder() / "pictures" / digest[:2] / digest
+    return cache_folder() / _PICTURES / digest[:2] / digest

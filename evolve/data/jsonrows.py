@@ -109,7 +109,8 @@ def _unwrapped(value: Any, path: Path, split: str | None) -> list[Any] | None:
     lists = {k: v for k, v in value.items() if isinstance(v, list) and v and isinstance(v[0], dict)}
     if len(lists) > 1 and split not in lists:
         raise InputError(f"{path}: holds several lists ({some(lists)}). Choose one with --data-split.")
-    if lists and split is not None and split not in lists:
+    labelled = any(key.lower() == "split" for rows in lists.values() for key in rows[0])
+    if lists and split is not None and split not in lists and not labelled:
         raise InputError(
             f"{path}: holds the list {some(lists)}, and no {split!r}. Mend or drop --data-split."
         )

@@ -129,7 +129,7 @@ def _low_bytes(data: bytes, image: Image.Image) -> Image.Image | None:
 def _deep_colour(high: Image.Image, low: Image.Image) -> Image.Image:
     """Stretched as a deep grey is, but true colour keeps its zero: moving that would change the hues."""
     values = np.asarray(high)[..., :3] * np.uint16(256) + np.asarray(low)
-    darkest = int(values.min()) if (values == values[..., :1]).all() else 0
+    darkest = int(values.min()) if (values == values[..., :1]).all() and np.ptp(values) else 0
     scale = np.float32(255 / (int(values.max()) - darkest or 1))
     shown = Image.fromarray(np.rint((values - darkest) * scale).astype(np.uint8))
     if high.mode == "RGBA":

@@ -34,7 +34,9 @@ def read_rows(files: list[Path], source: DataSource) -> list[Row]:
     rows = [row for row in rows if not all(map(is_blank, row.cells.values()))]
     if not rows:
         raise InputError(f"{source.path}: holds no questions. Give a file with a row for each.")
-    return _of_split(rows, source) if files == [Path(source.path).expanduser()] else rows
+    # In a folder, Parquet and Arrow files have been chosen by their split's name already.
+    whole = files == [Path(source.path).expanduser()] or files[0].suffix.lower() in _TEXT_FILES
+    return _of_split(rows, source) if whole and not source.on_hub() else rows
 
 
 def _of_split(rows: list[Row], source: DataSource) -> list[Row]:

@@ -79,10 +79,20 @@ def test_a_grey_tiff_keeps_its_order_over_the_whole_range_of_its_type(dtype):
         (deep_png([[0, 65535], [100, 65535], [400, 65535], [0, 0]]), [[n] * 3 for n in (0, 64, 255, 255)]),
         (deep_png([[200, 400, 1020, 65535], [0, 0, 0, 0]]), [[50, 100, 255], [255] * 3]),
         (deep_png([[20, 40, 255], [0, 0, 0]], clear=(0, 0, 0)), [[20, 40, 255], [255] * 3]),
+        (deep_png([[65535] * 3]), [[255] * 3]),
         (deep_tiff([200, 400, 1020]), [[50, 100, 255]]),
         (deep_tiff([200, 400, 1020], deflate=True), [[50, 100, 255]]),
     ],
-    ids=["colour", "grey as colour", "grey with alpha", "alpha", "a clear colour", "tiff", "deflated tiff"],
+    ids=[
+        "colour",
+        "grey as colour",
+        "grey with alpha",
+        "alpha",
+        "a clear colour",
+        "white",
+        "tiff",
+        "deflated tiff",
+    ],
 )
 def test_deep_colour_keeps_its_low_values(data, expected):
     assert shown(data)[0].tolist() == expected
@@ -159,7 +169,7 @@ def test_a_corrupt_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("EVOLVE_CACHE", str(tmp_path))
     data = saved(Image.new("L", (1, 1), 7))
     shown(data)
-    (entry,) = tmp_path.glob("pictures/*/*")
+    (entry,) = tmp_path.glob("pictures-*/*/*")
     entry.write_bytes(entry.read_bytes()[:-20])
     assert shown(data).tolist() == [[[7, 7, 7]]]
     monkeypatch.setenv("EVOLVE_CACHE", str(entry))

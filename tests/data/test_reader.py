@@ -293,3 +293,10 @@ def test_a_files_only_list_does_not_pass_for_another_split(tmp_path):
 def test_an_option_column_may_have_a_stop_after_its_letter(read):
     (item,) = read({"A.": "x", "B": "y", "C:": "z"}, base={"question": "Which?", "answer": "A"})
     assert item.options == ("x", "y", "z")
+
+
+@pytest.mark.parametrize("given", [".", "d.json"])
+def test_a_split_column_counts_in_a_wrapped_list_and_in_a_folders_only_file(tmp_path, given):
+    rows = [ROW | {"id": name, "split": name} for name in ("train", "test")]
+    (tmp_path / "d.json").write_text(json.dumps({"questions": rows}))
+    assert [item.id for item in read_items(DataSource(path=tmp_path / given, split="test"))] == ["test"]
