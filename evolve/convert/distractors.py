@@ -14,8 +14,8 @@ _NUMBER_WORD = re.compile(rf"\b(?:{'|'.join(_NUMBERS)})\b")
 _IN_A_NUMBER = re.compile(r"(?<=\d)\W(?=\d)|(?<!\w)[-.](?=\d)|%")
 # Two of these in capitals are shouting, where `CT` or `MRI FLAIR` are not.
 _LONG_WORD = re.compile(r"[A-Z]{4,}")
-# Those of `Left Lung`, `X-ray` and `A cyst`, but not of `CT`, `IgG` or `hepatitis B`.
-_CAPITAL = re.compile(r"\b[A-Z](?=-?[a-z]+\b)|^A(?= )")
+# Capitals are lowered in `Left Lung`, `X-ray` and `A cyst`, but not in `CT`, `IgG` or `hepatitis B`.
+_WORD = re.compile(r"\b[^\W\d_]-?[^\W\d_]+\b|^A(?= )")
 _PLAIN = ("one", "two", "three")
 _PLACEHOLDER = re.compile(r"<image[^>]*>", re.IGNORECASE)
 _LIST_MARK = re.compile(
@@ -75,7 +75,7 @@ def styled(text: str, answer: str) -> str:
     elif answer[0].isupper() and first.islower():
         text = text[0].upper() + text[1:]
     elif answer.islower():
-        text = _CAPITAL.sub(lambda found: found[0].lower(), text)
+        text = _WORD.sub(lambda word: word[0].lower() if word[0] == word[0].capitalize() else word[0], text)
     elif answer[0].islower() and first.isalpha() and first[1:].islower():
         text = text[0].lower() + text[1:]
     return text + "." * answer.endswith(".")

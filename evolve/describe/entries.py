@@ -119,7 +119,8 @@ def _entry(place: str, row: dict[str, Any], corrected: bool) -> tuple[Entry, int
     if key is None and "answers" not in row and "question" not in row:
         raise BadCell(f"expected `description`, `answers` or `original_text`, found {some(row) or 'no key'}.")
     if key:
-        _require_alone(row, key, (*_TEXT, *_OUTPUT))
+        # A null output still counts: passing over it would score the reference in its place.
+        _require_alone(row, key, (*(name for name in _TEXT if name != "caption" or row.get(name)), *_OUTPUT))
     answered = "question" in row and (key is None or any(name in row for name in (*_CATEGORIES, "answer")))
     given = [row] if answered and "answers" not in row else row.get("answers")
     return Entry(place, _text(row[key], key) if key else "", _answers(given or [])), 0

@@ -46,7 +46,10 @@ def survey_folder(folder: Path, task: ProbeTask) -> Layout:
             if concept := _table_of([_words(path.stem), *reversed(folders)], names):
                 layout.tables[concept].append(path)
         elif array := _ARRAYS.fullmatch(path.name):
-            arrays.append((path, _mask_of(array[1].lower(), folders if among_masks else [], names)))
+            if mask := _mask_of(array[1].lower(), folders if among_masks else [], names):
+                arrays.append((path, mask))
+            elif among_masks:
+                unused.append(path)
         elif mask := _mask_of(path.stem.lower(), folders if among_masks else [], names):
             _add(layout.masks[mask[0]], mask[1], path)
         elif among_masks:
@@ -54,7 +57,7 @@ def survey_folder(folder: Path, task: ProbeTask) -> Layout:
         else:
             _add(layout.images, path.stem.lower(), path)
     for path, mask in arrays:
-        if mask and mask[1] in layout.images and mask[1] not in layout.masks[mask[0]]:
+        if mask[1] in layout.images and mask[1] not in layout.masks[mask[0]]:
             raise InputError(f"{path}: masks in this format cannot be read. Save it as PNG, white on black.")
     if unused:
         shown = some((path.name for path in unused), 3)
@@ -69,7 +72,7 @@ def _files(folder: Path) -> list[Path]:
     found = iglob(f"{escape(str(folder))}/**/*", recursive=True)  # noqa: PTH207
     paths = (Path(n) for n in found if n.lower().endswith(IMAGE_SUFFIXES + _TABLES) or _ARRAYS.fullmatch(n))
     listed = sorted(path for path in paths if not path.is_dir() and not path.name.startswith("~$"))
-    if broken := [path for path in listed if not path.is_file()]:
+    if broken := [path for path in listed if not path.is_file() and not _ARRAYS.fullmatch(path.name)]:
         raise InputError(f"{some(broken, 3)}: links to no file. Fetch what is missing, or remove the links.")
     return listed
 
@@ -121,6 +124,7 @@ def _check_unused(unused: list[Path], layout: Layout, names: dict[str, str], tas
         for alias, image in product(filter(names.get, runs), filter(None, map(images.get, runs))):
             if task.concepts[names[alias]].occurs == "sometimes" and image not in layout.masks[names[alias]]:
                 raise InputError(
-                    f"{path}: it looks like a mask of {names[alias]}, but is not named as one. Rename it "
-                    f"{layout.images[image].stem}_{names[alias]}{path.suffix}, or move it out."
+                    f"{path}: it looks like a mask of {names[alias]}, but is not named as one. "
+                    f"If it is one, save it as {layout.images[image].stem}_{names[alias]}.png. "
+                    "If it marks another finding, move it out."
                 )

@@ -38,6 +38,7 @@ def _table_cases(path: Path, game: Game) -> list[ProbeCase]:
         )
     filled = [key for key in held if not all(is_blank(row.cells.get(key)) for row in rows)]
     images, groups = (next(iter(named(role, filled)), role) for role in ("images", "group"))
+    images = "image" if "image" in filled else images
     cases: dict[str, ProbeCase] = {}
     for number, row in enumerate(rows, start=1):
         try:

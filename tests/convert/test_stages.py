@@ -212,6 +212,7 @@ def test_a_distractor_takes_the_answers_capital_and_full_stop():
     assert [styled(text, "liver") for text in ("Spleen.", "CT scan", "T2")] == ["spleen", "CT scan", "T2"]
     given = ("Left Lung", "X-ray", "A cyst", "IgG", "Hepatitis B")
     assert [styled(t, "liver") for t in given] == ["left lung", "x-ray", "a cyst", "IgG", "hepatitis B"]
+    assert [styled(text, "liver") for text in ("Ménière disease", "Ödem")] == ["ménière disease", "ödem"]
     assert styled("pH probe", "Stent") == "pH probe"
     assert styled("left lobe on CT", "Right Upper Lobe") == "Left Lobe On CT"
     assert styled("left lung", "RIGHT LUNG") == "LEFT LUNG"

@@ -278,3 +278,9 @@ def test_rows_of_answers_keep_them_beside_a_caption(write):
     row = {"image": "a.jpg", "caption": "The cecum."}
     rows = row | {"question": "site", "answer": "colon"}, row | {"question": "polyps", "answer": "single"}
     assert score_descriptions(write("mine.jsonl", rows), truth).qaas == 0.5
+
+
+def test_a_null_caption_is_no_rival(write):
+    truth = write("truth.json", {"a.jpg": {"answers": {"site": ["colon"]}}})
+    row = {"image": "a.jpg", "description": "The colon.", "caption": None, "answers": {"site": ["colon"]}}
+    assert score_descriptions(write("mine.jsonl", [row]), truth).qaas == 1

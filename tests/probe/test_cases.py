@@ -124,7 +124,7 @@ def eyes(tmp_path):
 @pytest.mark.parametrize("name", ["a_EX_mask.png", "a_EX (1).png", "EX_a.png"])
 def test_a_mask_whose_name_is_nearly_right_is_never_taken_for_health(simple, eyes, name):
     picture(eyes / "masks" / name, (0, 0))
-    with pytest.raises(InputError, match=r"Rename it a_exudate\.png"):
+    with pytest.raises(InputError, match=r"save it as a_exudate\.png"):
         read_cases(eyes, simple)
     picture(eyes / "masks/a_exudate.png", (30, 15))
     assert [simple.true_grade(case.truth) for case in read_cases(eyes, simple)] == ["grade 2", "grade 1"]
@@ -155,7 +155,11 @@ def test_a_mask_that_cannot_be_seen_is_never_taken_for_health(simple, eyes):
 @pytest.mark.parametrize("suffix", [".npy", ".nii.gz"])
 def test_a_mask_in_an_unread_format_is_never_taken_for_health(simple, eyes, suffix):
     (eyes / f"masks/b_EX{suffix}").touch()
+    (eyes / f"weights{suffix}").symlink_to(eyes / "not-fetched")
     assert len(read_cases(eyes, simple)) == 2
+    (eyes / f"masks/a_EX_mask{suffix}").touch()
+    with pytest.raises(InputError, match="looks like a mask of exudate"):
+        read_cases(eyes, simple)
     (eyes / f"masks/a_EX{suffix}").touch()
     with pytest.raises(InputError, match=r"a_EX.*Save it as PNG"):
         read_cases(eyes, simple)
@@ -175,6 +179,13 @@ def test_a_table_may_name_its_images_and_patients_as_other_data_does(chest, tmp_
     assert [(case.id, case.group) for case in cases] == [("a.png", "p1"), ("b.png", "p1")]
     with pytest.raises(InputError, match=r"a\.png is no file\. Give a path from the table's folder"):
         case_items(chest, cases[0])
+
+
+def test_the_image_column_outranks_a_count_of_images(chest, tmp_path):
+    (tmp_path / "cases.csv").write_text(
+        "image,images,fluid_left,fluid_right,drain_left,drain_right\na.png,2,1,0,0,0\nb.png,2,0,0,0,0\n"
+    )
+    assert [case.id for case in read_cases(tmp_path / "cases.csv", chest)] == ["a.png", "b.png"]
 
 
 def test_synthetic_pictures_masks_and_table_agree(simple, fundus):
