@@ -7,6 +7,7 @@ from statistics import fmean
 
 from evolve.convert.agreement import Correlation, caution
 from evolve.data.items import Item
+from evolve.data.options import longest_score
 from evolve.report.sheet import Cell, Column, Estimate, Table, as_text
 from evolve.stats.paired import Accuracy, Difference, mean_interval
 
@@ -67,13 +68,8 @@ class Validation:
 
 
 def longest_option(items: Sequence[Item]) -> Accuracy:
-    """By characters. A tie counts as a draw among the longest."""
-
-    def score(item: Item) -> float:
-        lengths = [len(option) for option in item.options]
-        return (lengths[item.gold] == max(lengths)) / lengths.count(max(lengths))
-
-    return mean_interval([score(item) for item in items], [item.group for item in items])
+    scores = [longest_score(item.options, item.gold) for item in items]
+    return mean_interval(scores, [item.group for item in items])
 
 
 def chance(items: Sequence[Item]) -> float:

@@ -9,12 +9,11 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-import orjson
 from PIL import Image
 
 from evolve.convert.stages import Result
 from evolve.data.dicom import is_dicom
-from evolve.data.files import write_whole
+from evolve.data.files import write_rows, write_whole
 from evolve.data.items import LETTERS, ImageRef, Item
 from evolve.data.refs import FileImage
 from evolve.errors import InputError
@@ -70,8 +69,8 @@ def write_outputs(
     closed = [_with_options(item, results.get(item.id)) for item in items if item.id not in failed]
     kept = [_row(item, paths, results.get(item.id), by) for item in _shuffled(closed, seed)]
     aside = [_row(item, paths, results[item.id], by) for item in items if item.id in failed]
-    for path, rows in ((outputs.set_aside, aside), (outputs.items, kept)):
-        write_whole(path, b"".join(orjson.dumps(row) + b"\n" for row in rows))
+    write_rows(outputs.set_aside, aside)
+    write_rows(outputs.items, kept)
 
 
 def _with_options(item: Item, result: Result | None) -> Item:

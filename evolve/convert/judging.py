@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Annotated
 
-from pydantic import BeforeValidator, Field
 from sacrebleu.metrics.bleu import BLEU
 
 from evolve.convert import prompts
@@ -12,7 +10,7 @@ from evolve.convert.replies import Shape
 from evolve.data.items import Item
 from evolve.errors import ContextOverflow
 from evolve.models.logged import Ask
-from evolve.models.structured import Malformed, ask_json
+from evolve.models.structured import Malformed, OneToFive, ask_json
 from evolve.records.calls import Call
 
 _TASK = (
@@ -23,8 +21,7 @@ _TASK = (
 
 
 class Grade(Shape):
-    # Through text, or `true` would be a 1.
-    grade: Annotated[int, Field(ge=1, le=5), BeforeValidator(lambda given: str(given))]
+    grade: OneToFive
 
 
 async def judged(ask: Ask, item: Item, answer: str) -> float | None:

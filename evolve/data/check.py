@@ -11,7 +11,7 @@ from typing import Any
 from evolve.data.choices import listed_options
 from evolve.data.images import describe_faults, survey
 from evolve.data.items import Item
-from evolve.data.options import movable
+from evolve.data.options import longest_score, movable
 from evolve.data.reader import read_set
 from evolve.data.source import ROLES, DataSource, as_source
 from evolve.data.text import some, spelled_alike
@@ -122,10 +122,7 @@ def _longest(items: Sequence[Item]) -> Iterator[Problem]:
     items = [item for item in items if item.options]
     if len({item.options for item in items}) < 2:
         return
-    hits = 0.0
-    for item in items:
-        lengths = [len(text) for text in item.options]
-        hits += (lengths[item.gold] == max(lengths)) / lengths.count(max(lengths))
+    hits = sum(longest_score(item.options, item.gold) for item in items)
     chances = [1 / len(item.options) for item in items]
     if _beats_guessing(hits, chances):
         yield Problem(

@@ -1,8 +1,11 @@
 """Writing a whole file so that a reader never sees half of it."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from secrets import token_hex
+
+import orjson
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
@@ -16,3 +19,8 @@ def write_whole(path: Path, content: str | bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_rows(path: Path, rows: Iterable[object]) -> None:
+    """As JSON Lines."""
+    write_whole(path, b"".join(orjson.dumps(row) + b"\n" for row in rows))

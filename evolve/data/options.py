@@ -83,3 +83,9 @@ def _letters_named(text: str, own: int, count: int) -> set[int]:
     if not indices or own in indices or not all(0 <= index < count for index in indices):
         return set()
     return set(range(min(indices), max(indices) + 1)) if re.search(r" (to|through) ", text) else indices
+
+
+def longest_score(options: Sequence[str], gold: int) -> float:
+    """Of always picking the option with the most characters. A tie counts as a draw among the longest."""
+    lengths = [len(text) for text in options]
+    return (lengths[gold] == max(lengths)) / lengths.count(max(lengths))

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from evolve.data.files import write_rows
 from evolve.data.images import ImagePrep, ImageStore, file_digests
 from evolve.data.items import Item
 from evolve.data.picture import Picture
@@ -20,7 +21,6 @@ from evolve.describe.exam import (
     grade,
     judge_all,
     sheet_files,
-    warned,
     with_cost,
     write_scores,
     write_sheets,
@@ -29,8 +29,9 @@ from evolve.describe.matching import Files, aligned, image_files, paths_of, read
 from evolve.describe.metrics import tagging
 from evolve.describe.scores import Scores
 from evolve.describe.sentences import Sentence, split
-from evolve.describe.sheets import by_checklist, write_rows
+from evolve.describe.sheets import by_checklist
 from evolve.errors import InputError
+from evolve.evaluation.cautions import warn
 from evolve.evaluation.desk import Desk, open_desk
 from evolve.evaluation.progress import Task, Watcher
 from evolve.models.blocking import run_blocking
@@ -94,7 +95,7 @@ def correct_descriptions(
     corrector = model_settings(model, "the model")
     judging = _role(judge, corrector, "the judge")
     drafting = None if drafts and not drafter else _role(drafter, corrector, "the drafter")
-    early = warned(_of_roles(corrector, drafting, judging, given=bool(drafts)))
+    early = warn(*_of_roles(corrector, drafting, judging, given=bool(drafts)))
     roles = {"model": corrector, "drafter": drafting, "judge": judging}
     record: dict[str, Any] = {role: settings and settings.identity() for role, settings in roles.items()}
     record |= {
@@ -113,7 +114,7 @@ def correct_descriptions(
             write_sheets(folder, exam, sheets)
             scores = with_cost(grade(exam, sheets), desk, seats)
             tags = tagging({i: one.retagged for i, one in written.items()}, job.tags) if job.tags else None
-            warnings = (*early, *scores.warnings, *warned(_of_texts(written, job.checklist)))
+            warnings = (*early, *scores.warnings, *warn(*_of_texts(written, job.checklist)))
             return write_scores(folder, replace(scores, tagging=tags, warnings=warnings), record)
 
     return run_blocking(work())

@@ -1,6 +1,5 @@
 """What `score` and `correct` share: systems, judged and marked against the same references."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -25,6 +24,7 @@ from evolve.describe.metrics import (
 from evolve.describe.scores import Scores
 from evolve.describe.sheets import Judged, Sheet, as_given, judged, needs_judge, write_sheet
 from evolve.errors import InputError, RunError
+from evolve.evaluation.cautions import warn
 from evolve.evaluation.desk import Desk, Seat
 from evolve.evaluation.progress import Task, Watcher
 from evolve.models.settings import ModelSettings
@@ -33,7 +33,6 @@ from evolve.records.folder import write_record
 from evolve.records.lines import refuse_newer
 from evolve.report.words import file_names
 
-log = logging.getLogger(__name__)
 FLOOR, REFERENCES, TRAIN, CHECK = RESERVED = ("floor", "references", "train", "judge_check")
 # A judge that misreads more of the references than this allows is warned of, as is one that gives
 # the same verdict on this many texts.
@@ -123,17 +122,10 @@ def grade(exam: Exam, sheets: Sheets) -> Scores:
         commonest={question: usual[question] for question in questions if question in usual},
         commonest_from=TRAIN if exam.train else REFERENCES,
         judge_agreement=check,
-        warnings=warned(
-            [*_of_judge(exam, sheets, check), *_cautions(exam, sheets, systems, usual), *_in_doubt(gaps)]
+        warnings=tuple(
+            warn(*_of_judge(exam, sheets, check), *_cautions(exam, sheets, systems, usual), *_in_doubt(gaps))
         ),
     )
-
-
-def warned(messages: Iterable[str]) -> tuple[str, ...]:
-    listed = tuple(messages)
-    for message in listed:
-        log.warning("%s", message)
-    return listed
 
 
 def with_cost(scores: Scores, desk: Desk, seats: Iterable[Seat]) -> Scores:

@@ -6,14 +6,14 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+from evolve.data.files import write_rows
 from evolve.data.text import some
 from evolve.describe.checklist import load_checklist
 from evolve.describe.dialogue import REWRITE, tag_reply, tag_request
 from evolve.describe.entries import read_entries
-from evolve.describe.exam import warned
 from evolve.describe.matching import image_files, spare_inputs
-from evolve.describe.sheets import write_rows
 from evolve.errors import InputError
+from evolve.evaluation.cautions import warn
 from evolve.models.literal import literal
 
 
@@ -73,7 +73,7 @@ def export_dialogues(
         if absent := [files[image] for image in corrected if not files[image].is_file()]:
             yield f"{len(absent):,} images are not there ({some(absent, 2)}). Give their folder as --images."
 
-    return Export(len(entries), len(corrected), len(whole), *outputs, warned(cautions()))
+    return Export(len(entries), len(corrected), len(whole), *outputs, tuple(warn(*cautions())))
 
 
 def _row(image: Path, *turns: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from evolve.describe.entries import Answer, Categories, Failed
 from evolve.describe.letters import choose
 from evolve.errors import ContextOverflow
 from evolve.models.logged import Ask
-from evolve.models.structured import Malformed, ask_json
+from evolve.models.structured import Malformed, OneToFive, ask_json
 from evolve.models.together import together
 from evolve.records.calls import Call, Message
 
@@ -45,8 +45,7 @@ async def attempt(judgement: Awaitable[T]) -> T | Failed:
 
 
 class _Rating(BaseModel):
-    # Through text, or `true` would be a 1.
-    rating: Annotated[int, BeforeValidator(lambda given: str(given))] = Field(ge=1, le=5)
+    rating: OneToFive
 
 
 class JsonJudge:

@@ -29,17 +29,14 @@ class Span:
 
 
 def split(text: str) -> list[str]:
-    return [" ".join(text[start:end].split()) for start, end in _bounds(text)]
+    return [_words(text, *bounds) for bounds in _bounds(text)]
 
 
 def tagged(text: str, spans: Iterable[Span]) -> tuple[tuple[Sentence, ...], int]:
     """Each sentence with its tag, and the number of spans whose words are not in `text`."""
     found = [(span, _locate(span, text)) for span in spans if any(map(str.isalnum, span.text))]
     marks = [(span.hallucinated, _letters(text, *place)) for span, place in found if place]
-    sentences = [
-        Sentence(words, _tag(_letters(text, *bounds), marks))
-        for words, bounds in zip(split(text), _bounds(text), strict=True)
-    ]
+    sentences = [Sentence(_words(text, *at), _tag(_letters(text, *at), marks)) for at in _bounds(text)]
     return tuple(sentences), len(found) - len(marks)
 
 
@@ -61,6 +58,10 @@ def _locate(span: Span, text: str) -> tuple[int, int] | None:
     words = r"\s*".join(map(re.escape, span.text.split()))
     places = [found.span(1) for found in re.finditer(f"(?=({words}))", text, re.IGNORECASE)]
     return min(places, key=lambda place: abs(place[0] - span.start), default=None)
+
+
+def _words(text: str, start: int, end: int) -> str:
+    return " ".join(text[start:end].split())
 
 
 def _letters(text: str, start: int, end: int) -> set[int]:

@@ -2,14 +2,12 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import orjson
-
-from evolve.data.files import write_whole
+from evolve.data.files import write_rows
 from evolve.data.text import some
 from evolve.describe.checklist import Checklist, Topic, category, plain
 from evolve.describe.entries import Answer, Categories, Entries, Entry, Failed
@@ -130,7 +128,3 @@ def write_sheet(path: Path, sheet: Sheet) -> None:
         return {"image": image, "answers": [answer(one, question) for question in one.categories]} | rated
 
     write_rows(path, (row(image, one) for image, one in sheet.items()))
-
-
-def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    write_whole(path, b"".join(orjson.dumps(row) + b"\n" for row in rows))

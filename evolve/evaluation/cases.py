@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import get_args
 
 from evolve.data.cells import column_key
 from evolve.data.items import Item
@@ -56,6 +57,11 @@ def stratified(cases: Iterable[Case]) -> list[Case]:
     }
     every = (case for members in strata.values() for case in members)
     return sorted(every, key=lambda case: (places[case.item.id], case.item.id))
+
+
+def check_positions(positions: str) -> None:
+    if positions not in get_args(Positions):
+        raise InputError(f"There are no {positions!r} positions. Choose published or balanced.")
 
 
 def check_metadata(columns: Iterable[str], items: Sequence[Item]) -> None:

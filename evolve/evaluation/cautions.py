@@ -22,7 +22,7 @@ def warn_of_tie_break(name: str, block: Block, cases: Sequence[Case]) -> list[st
     if abs(lean) <= max(0.05, 2 * 0.4 / sqrt(len(cases))):
         return []
     place, count = Counter(case.gold for case in cases).most_common(1)[0]
-    return _warn(
+    return warn(
         f"The gold answers are skewed ({count / len(cases):.0%} are {LETTERS[place]}) and {name} breaks ties "
         "by position, so part of its score may come from the skew. Use balanced positions, or `evolve audit`."
     )
@@ -31,24 +31,26 @@ def warn_of_tie_break(name: str, block: Block, cases: Sequence[Case]) -> list[st
 def warn_of_answers(name: str, outcomes: Sequence[Outcome]) -> list[str]:
     warnings = []
     if unanswered := sum(outcome.prediction is None for outcome in outcomes):
-        warnings += _warn(
+        warnings += warn(
             f"{name}: no answer could be read for {unanswered} of {len(outcomes)} items. They count as wrong."
             " The replies are in calls.jsonl; another `prefix` or `instructions` may bring the letter first."
         )
     letters = set("".join(outcome.shown for outcome in outcomes)) - {"-"}
     if len(letters) == 1 and len(outcomes) - unanswered >= 4:
-        warnings += _warn(
+        warnings += warn(
             f"{name}: every answer is the same letter, {min(letters)}. Check the model and prompt."
         )
     masses = [outcome.mass for outcome in outcomes if outcome.mass is not None]
     if masses and fmean(masses) < 0.5:
-        warnings += _warn(
+        warnings += warn(
             f"{name}: the model put only {fmean(masses):.0%} of its probability on the letters. "
             "Another `prefix` or `instructions` may suit it better."
         )
     return warnings
 
 
-def _warn(message: str) -> list[str]:
-    log.warning("%s", message)
-    return [message]
+def warn(*messages: str) -> list[str]:
+    """Log them now, and give them back for the result."""
+    for message in messages:
+        log.warning("%s", message)
+    return list(messages)

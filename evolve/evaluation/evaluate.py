@@ -2,11 +2,9 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import get_args
 
 from evolve.data.source import DataSource
-from evolve.errors import InputError
-from evolve.evaluation.cases import present
+from evolve.evaluation.cases import check_positions, present
 from evolve.evaluation.cautions import warn_of_answers, warn_of_tie_break
 from evolve.evaluation.progress import Watcher
 from evolve.evaluation.sitting import Given, Pass, arrange, note_test_use, settings_of, sit, write_predictions
@@ -66,8 +64,7 @@ def evaluate(
     `model` is a name, or a mapping with the keys of a study file's `answerer`; `images` has those of its
     `images`. With a `split`, only its `part` (by default the test) is scored.
     """
-    if positions not in get_args(Positions):
-        raise InputError(f"There are no {positions!r} positions. Choose published or balanced.")
+    check_positions(positions)
     sitting, folder = arrange(strategy, data, model, split, part, images), Path(out)
     cases = present(sitting.items, positions)
     warnings = warn_of_tie_break(sitting.block.rule, sitting.block, cases)

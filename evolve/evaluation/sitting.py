@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from evolve import __version__
-from evolve.data.files import write_whole
+from evolve.data.files import write_rows
 from evolve.data.images import ImagePrep, ImageStore, file_digests
 from evolve.data.items import Item
 from evolve.data.manifest import read_split
@@ -162,7 +160,7 @@ def write_predictions(path: Path, items: Sequence[Item], outcomes: Outcomes, sim
         | ({"simulated": True} if simulated else {})
         for o in outcomes
     )
-    write_whole(path, b"".join(orjson.dumps(row) + b"\n" for row in rows))
+    write_rows(path, rows)
 
 
 def note_test_use(sitting: Sitting, command: str, marks: Marks, name: str, positions: Positions) -> None:

@@ -4,15 +4,17 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from evolve.data.schema import explain
 from evolve.models.logged import Ask
 from evolve.records.calls import Call, Message
 
 T = TypeVar("T", bound=BaseModel)
+# Through text, or `true` would be a 1.
+OneToFive = Annotated[int, Field(ge=1, le=5), BeforeValidator(lambda given: str(given))]
 
 
 class Malformed(Exception):

@@ -1,18 +1,16 @@
 """All the models of a folder under one policy, with what they should be read against."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evolve.data.text import some
+from evolve.evaluation.cautions import warn
 from evolve.probe.answers import Sheet
 from evolve.probe.game import State
 from evolve.probe.marking import Examiner, Finding, beta_of
 from evolve.probe.play import Stream, truthful
 from evolve.probe.policies import AtRandom, Policy, Textbook
 from evolve.probe.radius import information_radius
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -75,13 +73,11 @@ def _warn_of_overlap(examiner: Examiner) -> list[str]:
     ]
     if not early:
         return []
-    warning = (
+    return warn(
         f"Even true answers lead this policy to a wrong grade in {len(early):,} of {len(examiner.cases):,} "
         f"cases ({some(early, 3)}), so grade accuracy is not the model's alone. The task's grades overlap: "
         "add `not_at` or `absent` to each, so that it rules out those above it."
     )
-    log.warning("%s", warning)
-    return [warning]
 
 
 def _view(name: str, examiner: Examiner, subjects: Sequence[Subject]) -> PolicyView:

@@ -72,8 +72,8 @@ def folder_cases(folder: Path, game: Game) -> list[ProbeCase]:
     return cases
 
 
-def _open(path: Path, background: str = "black") -> Image:
-    return decode(FileImage(str(path)).read(), str(path), max_side=MAX_IMAGE_PIXELS, background=background)
+def _open(path: Path) -> Image:
+    return decode(FileImage(str(path)).read(), str(path), max_side=MAX_IMAGE_PIXELS, background="black")
 
 
 def _marked(path: Path, size: tuple[int, int]) -> NDArray[np.bool_]:

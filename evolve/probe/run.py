@@ -1,19 +1,16 @@
 """`run_probe`: question a model, and report on all the models in the folder."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
-import orjson
 
-from evolve.data.files import write_whole
+from evolve.data.files import write_rows
 from evolve.data.images import ImagePrep, file_digests
 from evolve.errors import InputError
-from evolve.evaluation.cases import check_metadata, present
-from evolve.evaluation.cautions import warn_of_answers, warn_of_tie_break
+from evolve.evaluation.cases import check_metadata, check_positions, present
+from evolve.evaluation.cautions import warn, warn_of_answers, warn_of_tie_break
 from evolve.evaluation.progress import Watcher
 from evolve.evaluation.scoring import Outcomes
 from evolve.evaluation.sitting import Given, Pass, Sitting, settings_of, sit
@@ -36,8 +33,6 @@ from evolve.records.lines import header
 from evolve.report.words import one_line
 from evolve.rules.block import Block
 from evolve.rules.strategies import load_strategy
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -85,8 +80,7 @@ def run_probe(
     `policy` is a saved policy's file, or the name of one to fit to the cases' true answers. `model` and
     `images` are as for `evaluate`. The same call resumes, and models probed into one `out` are compared.
     """
-    if positions not in get_args(Positions):
-        raise InputError(f"There are no {positions!r} positions. Choose published or balanced.")
+    check_positions(positions)
     game, folder = Game(load_task(task), criteria), Path(out)
     if folder.resolve().is_relative_to(Path(cases).expanduser().resolve()):
         raise InputError(
@@ -151,9 +145,7 @@ def _warn_of_leaning(answers: dict[str, str]) -> list[str]:
         for word in ("yes", "no")
         if marks.count(word[0]) > 0.95 * len(marks)
     ]
-    for warning in warnings:
-        log.warning("%s", warning)
-    return warnings
+    return warn(*warnings)
 
 
 def _write_streams(path: Path, found: Comparison) -> None:
@@ -165,7 +157,7 @@ def _write_streams(path: Path, found: Comparison) -> None:
         for subject in found.subjects
         for case, stream in zip(found.examiner.cases, subject.streams, strict=True)
     )
-    write_whole(path, b"".join(orjson.dumps(row) + b"\n" for row in [header("probe-streams"), *rows]))
+    write_rows(path, [header("probe-streams"), *rows])
 
 
 def _result(found: Comparison, calls: int, new_calls: int, page: Path) -> Probe:
