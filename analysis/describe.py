@@ -32,9 +32,10 @@ SETTINGS = json.dumps({"processor": {"do_image_splitting": False, "size": SIZE, 
 IMAGES = {"train": 80, "dev": 12, "test": 40}
 # The share of false sentences in the drafts that are scored.
 FALSE_SHARE = 0.4
-# Each stage's batches, the sentences in a draft, and the turns kept. Tagging is slow to learn and starts
-# sooner on single sentences, and dialogues that stop after the tags cost less.
-STAGES = ((80, 1, 2), (30, 3, 2), (40, 3, 4))
+# The corrector's two trainings, as stages: the batches, the sentences in a draft, and the turns kept.
+# Tagging is slow to learn and starts sooner on single sentences, and dialogues that stop after the tags cost
+# less. After the first training the model tags, but its rewrites still copy the draft.
+STAGES = {"tagger": ((80, 1, 2), (30, 3, 2), (40, 3, 4)), "corrector": ((100, 3, 4),)}
 # Each topic's question, its categories, and the sentence that states one.
 TOPICS = {
     "shape": ("What is the shape?", ["circle", "square", "triangle"], "{} is the shape."),
@@ -114,16 +115,18 @@ def data(folder: Path) -> None:
     questions = [{"id": key, "question": topic[0], "categories": topic[1]} for key, topic in TOPICS.items()]
     prompt, checklist = "Describe the shape, its colour, and the word on it.", folder / "shapes.yaml"
     checklist.write_text(dump_yaml({"prompt": prompt, "max_tokens": 48, "questions": questions}))
-    random, dialogues, path = Random("drafts"), [], folder / "train/batch.json"
-    for length, turns in (stage for batches, *stage in STAGES for _ in range(batches)):
-        # An annotations file holds one draft for each image, so several are exported and joined.
-        for annotations in balanced_batch(known["train"], length, random):
-            write_json(path, annotations)
-            exported = export_dialogues(path, folder / "dialogues", checklist=checklist)
-            dialogues += [
-                r | {"messages": r["messages"][:turns]} for r in rows(exported.tag_then_correct_file)
-            ]
-    (folder / "balanced.jsonl").write_text("".join(json.dumps(row) + "\n" for row in dialogues))
+    random, path = Random("drafts"), folder / "train/batch.json"
+    for name, stages in STAGES.items():
+        dialogues = []
+        for length, turns in (stage for batches, *stage in stages for _ in range(batches)):
+            # An annotations file holds one draft for each image, so several are exported and joined.
+            for annotations in balanced_batch(known["train"], length, random):
+                write_json(path, annotations)
+                exported = export_dialogues(path, folder / "dialogues", checklist=checklist)
+                dialogues += [
+                    r | {"messages": r["messages"][:turns]} for r in rows(exported.tag_then_correct_file)
+                ]
+        (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in dialogues))
     export_dialogues(folder / "train/drafts.json", folder / "dialogues", checklist=checklist)
 
 
@@ -157,8 +160,9 @@ def evolve(folder: Path, *words: str) -> None:
 
 def train(folder: Path) -> None:
     base = ["--model", MODEL, "--model-settings", SETTINGS]
-    corrector = ["--epochs", "1", "--batch-size", "8", "--learning-rate", "4e-4", "--keep-order"]
-    evolve(folder, "train", "balanced.jsonl", *base, *corrector, "--out", "corrector")
+    ordered = ["--epochs", "1", "--batch-size", "8", "--learning-rate", "4e-4", "--keep-order"]
+    evolve(folder, "train", "tagger.jsonl", *base, *ordered, "--out", "tagger")
+    evolve(folder, "train", "corrector.jsonl", "--model", "tagger", *ordered, "--out", "corrector")
     writer = ["--epochs", "2", "--batch-size", "4", "--learning-rate", "4e-4"]
     evolve(folder, "train", "dialogues/plain.jsonl", *base, *writer, "--out", "writer")
 
