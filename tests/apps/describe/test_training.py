@@ -131,6 +131,16 @@ def test_the_loss_is_on_the_assistants_words_and_end_of_turn_alone(tiny, tmp_pat
     assert example.inputs["attention_mask"].shape == (1, len(ids))
 
 
+def test_the_loss_begins_where_the_models_prompt_ends(tiny, tmp_path):
+    # As in SmolVLM's template, a space follows the role in a finished turn, but not in the prompt.
+    model = shutil.copytree(tiny, tmp_path / "model")
+    (model / "chat_template.jinja").write_text(TEMPLATE.replace("{{ m.role }}:", "{{ m.role }}: "))
+    one = row("<image>Tag it.", "1. correct", "Again.", "Red.", images=["red.png"])
+    chat, [example] = examples(model, write_dialogues(tmp_path, one))
+    learned = chat.weights.tokenizer.decode(example.inputs["input_ids"][0, example.targets])
+    assert learned == f" 1. correct{END} Red.{END}"
+
+
 def test_a_steps_loss_is_the_mean_over_assistant_tokens_and_each_image_is_encoded_once(
     tiny, dialogues, tmp_path, monkeypatch
 ):

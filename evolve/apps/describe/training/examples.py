@@ -52,7 +52,10 @@ def _replies(chat: Chat, call: Call) -> Iterator[tuple[int, int]]:
             continue
         others = (*call.messages[:turn], Message("assistant", (_STAND_IN,)), *call.messages[turn + 1 :])
         before, found, after = chat.render(replace(call, messages=others)).rpartition(_STAND_IN)
-        first = sum(stop <= len(before) for stop in stops)
+        # The model must also write what the template puts between its prompt and a reply. SmolVLM's space is
+        # a token of its own before a digit.
+        prompt = chat.render(Call(call.messages[:turn]))
+        first = sum(stop <= len(prompt if before.startswith(prompt) else before) for stop in stops)
         end = sum(at < first for at in ends)
         closed = end < len(ends) and not text[len(text) - len(after) : stops[ends[end] - 1]].strip()
         if not (found and closed and text.startswith(before) and text.endswith(after)):
