@@ -47,7 +47,8 @@ def load(settings: ModelSettings) -> Weights:
     device = _device(settings.device)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    log.info("Loading %s on %s; the first use downloads it.", settings.model, device)
+    download = "" if Path(settings.model).expanduser().is_dir() else "; the first use downloads it"
+    log.info("Loading %s on %s%s.", settings.model, device, download)
     try:
         return _load(settings, device)
     except torch.OutOfMemoryError:
