@@ -29,7 +29,7 @@ MODEL, JUDGE = "HuggingFaceTB/SmolVLM-256M-Instruct", "HuggingFaceTB/SmolLM2-360
 SIDE = 256
 SIZE = {"longest_edge": SIDE}
 SETTINGS = json.dumps({"processor": {"do_image_splitting": False, "size": SIZE, "max_image_size": SIZE}})
-IMAGES = {"train": 80, "dev": 12, "test": 40}
+IMAGES = {"train": 80, "dev": 12, "test": 80}
 # The share of false sentences in the drafts that are scored.
 FALSE_SHARE = 0.4
 # The corrector's two trainings, as stages: the batches, the sentences in a draft, and the turns kept.
