@@ -71,7 +71,8 @@ def check_data(source: DataSource | str | Path) -> DataCheck:
     items = loaded.items
     sizes = Counter(item.group for item in items)
     lettered = [item for item in items if re.fullmatch("[A-Z]", item.answer)]
-    problems = [Problem(kind, message) for kind, message in (loaded.obstacles | loaded.warnings).items()]
+    noted = loaded.obstacles | loaded.warnings
+    problems = [Problem(kind, message, loaded.ids.get(kind, ())) for kind, message in noted.items()]
     problems += [
         *_skewed_answers(lettered),
         *_longest_option(lettered),

@@ -10,7 +10,7 @@ from typing import Literal
 
 from evolve.data.formats.hub import cached_revision, hub_files
 from evolve.data.formats.rows import Row, column_names, holds_image, is_blank
-from evolve.data.formats.table import data_files, read_rows
+from evolve.data.formats.table import data_files, read_rows, unused_settings
 from evolve.data.images.refs import FileImage
 from evolve.data.items import ImageRef, Item
 from evolve.data.mapping.answers import with_answers
@@ -18,10 +18,12 @@ from evolve.data.mapping.columns import Columns, find_columns, named, names_imag
 from evolve.data.mapping.conversations import conversation_column, unfolded
 from evolve.data.mapping.frames import ImageFinder
 from evolve.data.mapping.items import items_from
+from evolve.data.mapping.row_warnings import row_warning
 from evolve.data.mapping.series import with_series
 from evolve.data.mapping.unlabelled import with_blank_answers
 from evolve.data.source import DataSource, as_source
 from evolve.errors import InputError
+from evolve.files.notices import collected_notices
 from evolve.messages import abbreviate
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,8 @@ class LoadedSet:
     warnings: dict[str, str]
     # A message, by kind, for each reason that the set could not be evaluated as it was read.
     obstacles: dict[str, str]
+    # The ids of the rows that a kind of warning concerns, if it concerns particular rows.
+    ids: dict[str, tuple[str, ...]]
 
 
 def read_items(source: DataSource | str | Path, *, need: Need = "choices") -> list[Item]:
@@ -62,29 +66,37 @@ def fetch_data(source: DataSource | str | Path) -> str | None:
 
 def read_set(source: DataSource, need: Need) -> LoadedSet:
     """Read a question set like `read_items`, but return the warnings instead of logging them."""
+    with collected_notices() as notices:
+        loaded = _read_set(source, need)
+    return replace(loaded, warnings=notices | loaded.warnings)
+
+
+def _read_set(source: DataSource, need: Need) -> LoadedSet:
     files = data_files(source)
     rows, columns, notes = _table(files, source, need)
     if missing := _missing_column(rows, columns, source, need):
         raise InputError(missing)
     finder = ImageFinder(rows, columns, _image_folders(source, files[0].parent.absolute()))
     keep_open = need == "open" or source.skip_open
-    all_items, row_notes = items_from(
+    all_items, ids = items_from(
         rows, columns, finder, source, keep_open=keep_open, needs_gold=need != "unlabelled"
     )
     all_items = _without_gold_copies(_grouped_by_image(all_items, columns), columns, source.path)
     items = all_items if need == "open" else _multiple_choice_items(all_items, columns, source, need)
     items = [replace(item, positional=source.positional) for item in items]
-    notes |= row_notes | _assumptions(rows, columns, source)
+    notes |= {kind: row_warning(kind, concerned, len(rows)) for kind, concerned in ids.items()}
+    notes |= _assumptions(rows, columns, source) | {"unused_setting": unused_settings(rows, source)}
     if source.version > 1:
         items, notes["sampled_frames"] = with_series(items, source.max_frames)
     warnings = {kind: f"{source.path}: {message}" for kind, message in notes.items() if message}
     if len(items) < len(all_items):
+        ids["open_questions"] = tuple(item.id for item in all_items if not item.options)
         kind = "yes/no" if all(item.options == ("yes", "no") for item in items) else "multiple-choice"
         warnings["open_questions"] = (
             f"{source.path}: {len(all_items) - len(items):,} of its {len(all_items):,} questions are "
             f"open-ended and are LEFT OUT. Results cover only the {len(items):,} {kind} questions."
         )
-    return LoadedSet(items, columns, warnings, _obstacles(rows, items, columns, source))
+    return LoadedSet(items, columns, warnings, _obstacles(rows, items, columns, source), ids)
 
 
 def _table(files: list[Path], source: DataSource, need: Need) -> tuple[list[Row], Columns, dict[str, str]]:

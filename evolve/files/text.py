@@ -1,6 +1,5 @@
 """Reading text files in any common encoding, with or without a byte order mark, with any line ending."""
 
-import logging
 import math
 import re
 from collections.abc import Iterator
@@ -13,8 +12,7 @@ from typing import TextIO
 from charset_normalizer import CharsetMatch, from_bytes
 
 from evolve.errors import InputError
-
-log = logging.getLogger(__name__)
+from evolve.files.notices import notice
 
 # Almost any bytes decode as UTF-16, so it is a candidate only with a byte order mark or with NUL bytes.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -25,6 +23,8 @@ _NOT_TEXT = re.compile("[\0\ufffe]")
 _ANOTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")
 _BLOCK_BYTES = 1024
 _SAMPLE_BYTES = 2**20
+_ACCENTED_WORD = re.compile(r"\w{0,20}[^\0-\x7f][^\s,;]{0,20}")
+_SHOWN_WORDS = 8
 _FIX = (
     "Save it as UTF-8 or, if it is a question set, name its encoding with --encoding "
     "(`encoding` in a study file), such as cp1250 or shift_jis."
@@ -90,14 +90,28 @@ def _detect_encoding(path: Path) -> str:
         raise InputError(f"{path}, line {line}: a NUL byte, so the file is damaged or is not text. {_FIX}")
     if best.encoding == "cp1252" and _ANOTHER_SCRIPT.search(sample):
         raise InputError(f"{path}: the file is neither Unicode nor Western Windows text. {_FIX}")
-    if best.encoding == "cp1252" and (word := re.search(r"\w{0,20}[^\0-\x7f][^\s,;]{0,20}", str(best))):
-        log.warning(
-            "%s: not UTF-8, so it is read as Windows-1252, which gives %r. If that is wrong: %s",
-            path,
-            word[0],
-            _FIX,
+    if best.encoding == "cp1252" and (words := _telling_words(str(best))):
+        notice(
+            "encoding",
+            f"{path}: not UTF-8, so it is read as Windows-1252, which gives {', '.join(map(repr, words))}. "
+            f"If any of that is garbled, the file has another encoding. {_FIX}",
         )
     return best.encoding
+
+
+def _telling_words(text: str) -> list[str]:
+    """Return a few words that each have a character outside ASCII which the words before them lack.
+
+    One word is not enough, because encodings share many letters: Czech `ý` reads alike in cp1250 and in
+    Windows-1252, but `ř` becomes `ø`.
+    """
+    words: list[str] = []
+    seen: set[str] = set()
+    for word in _ACCENTED_WORD.findall(text):
+        if new := {character for character in word if not character.isascii()} - seen:
+            words.append(word)
+            seen |= new
+    return words[:_SHOWN_WORDS]
 
 
 def _preference(match: CharsetMatch) -> tuple[bool, bool, bool]:

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from openpyxl import Workbook
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -9,6 +10,8 @@ from evolve.cli import application
 from evolve.data.check import check_data
 from evolve.data.images.duplicates import shared_pictures
 from evolve.data.reader import read_items
+from evolve.data.source import DataSource
+from evolve.errors import InputError
 
 
 def write(folder, change=lambda n: {}):
@@ -71,3 +74,67 @@ def test_real_metadata_is_checked_without_text_or_images(real_data):
     result = check_data(real_data / "medframeqa/metadata.jsonl")
     assert result.items == 2851
     assert [problem.kind for problem in result.problems] == ["no_question", "skewed_answers", "huge_groups"]
+
+
+HEADER = "id,question,A,B,answer,images\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        ((HEADER + "1,Lésion?,x,y,A,\n").encode("cp1252"), "encoding"),
+        ((HEADER + "1,Which?,x,y,A,\n2,Which?,x,y,B\n").encode(), "short_rows"),
+        ((HEADER + '1,"Big" or not?,x,y,A,\n').replace(",", "\t").encode(), "stray_quotes"),
+        ((HEADER + '1,"Which?,x,y,A,\n2,Which?",x,y,A,\n').encode(), "stray_quotes"),
+    ],
+)
+def test_an_assumption_about_the_file_is_a_problem_and_is_said_once(tmp_path, caplog, content, kind):
+    (tmp_path / "d.csv").write_bytes(content)
+    (problem,) = check_data(tmp_path / "d.csv").problems
+    assert (problem.kind, caplog.messages) == (kind, [])
+    read_items(tmp_path / "d.csv")
+    assert caplog.messages == [problem.message]
+
+
+def test_a_number_format_that_is_not_applied_is_a_problem(tmp_path):
+    book = Workbook()
+    for row in (HEADER.strip().split(","), [1, "Size?", 5, 6, "A"]):
+        book.active.append(row)
+    book.active["C2"].number_format = '[>5]0" cm";0'
+    book.save(tmp_path / "d.xlsx")
+    source = DataSource(path=tmp_path / "d.xlsx", subset="Sheet")
+    assert [problem.kind for problem in check_data(source).problems] == ["number_formats"]
+
+
+def test_an_assumption_about_the_file_is_logged_before_an_error(tmp_path, caplog):
+    (tmp_path / "d.csv").write_bytes((HEADER + "1,Lésion?,x,y,Z,\n").encode("cp1252"))
+    with pytest.raises(InputError):
+        check_data(tmp_path / "d.csv")
+    assert "Windows-1252" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("row", "settings", "kind"),
+    [
+        ({"answer": ["A", "C"]}, {"skip_multiple": True}, "several_answers"),
+        ({"options": [], "answer": "liver"}, {"skip_open": True}, "open_questions"),
+        ({"options": ["A. niger", "B. cereus"], "answer": "B"}, {}, "option_labels"),
+    ],
+)
+def test_a_warning_about_rows_has_all_their_ids(tmp_path, row, settings, kind):
+    path = write(tmp_path, lambda n: row if n < 7 else {})
+    found = {problem.kind: problem.ids for problem in check_data(DataSource(path=path, **settings)).problems}
+    assert found[kind] == ("q0", "q1", "q2", "q3", "q4", "q5", "q6")
+
+
+@pytest.mark.parametrize("key", ["split", "subset", "revision"])
+def test_a_setting_that_chooses_nothing_in_the_file_is_a_problem(tmp_path, key):
+    (problem,) = check_data(DataSource(path=write(tmp_path), **{key: "test"})).problems
+    assert problem.kind == "unused_setting"
+    assert f"the whole file is read, in spite of --data-{key} " in problem.message
+
+
+def test_a_split_that_chooses_rows_is_no_problem(tmp_path):
+    path = write(tmp_path, lambda n: {"split": "test" if n < 30 else "train"})
+    result = check_data(DataSource(path=path, split="test"))
+    assert (result.items, result.problems) == (30, ())

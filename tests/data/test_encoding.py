@@ -49,3 +49,9 @@ def test_the_encoding_is_stored_only_where_it_is_set():
     assert "encoding" not in DataSource(path="d.csv").model_dump(mode="json")
     source = DataSource(path="d.csv", encoding="cp1250")
     assert DataSource.parse(source.model_dump(mode="json"), "data") == source
+
+
+def test_the_warning_shows_a_garbled_word_even_if_the_first_words_are_right(tmp_path, caplog):
+    (tmp_path / "d.csv").write_bytes((FILES["d.csv"] % "Který nový řez").encode("cp1250"))
+    read_items(tmp_path / "d.csv")
+    assert "which gives 'Který', 'øez'." in caplog.text

@@ -13,6 +13,7 @@ from evolve.data.images.refs import Spool
 from evolve.data.mapping.columns import known_names
 from evolve.data.source import DataSource
 from evolve.errors import InputError
+from evolve.files.notices import notice
 from evolve.files.text import TextFile
 from evolve.limits import MAX_ROW_CHARS
 from evolve.messages import abbreviate
@@ -50,7 +51,9 @@ def delimited_rows(text: TextFile, source: DataSource) -> list[Row]:
         lines = _lines(text, separator, quotes=False)
         if separator != "\t" or len({len(cells) for _, cells in lines if len(cells) > 1}) > 1:
             raise
-        log.warning('%s: its quotes do not enclose whole cells, so every `"` is read as text.', path)
+        notice(
+            "stray_quotes", f'{path}: its quotes do not enclose whole cells, so every `"` is read as text.'
+        )
         return grid_rows(_lines(text, separator, quotes=False), f"{path}, line", source)
 
 
@@ -74,7 +77,7 @@ def _lines(text: TextFile, separator: str, *, quotes: bool) -> Iterator[Numbered
                     )
                     if separator == "\t":
                         raise _BadQuote(f'{problem}. Write a `"` inside a cell as `""`, and quote that cell.')
-                    log.warning('%s, and they are read as one. Check for a stray `"`.', problem)
+                    notice("stray_quotes", f'{problem}, and they are read as one. Check for a stray `"`.')
                 yield start, cells
                 start = reader.line_num + 1
         except csv.Error as error:
@@ -125,10 +128,9 @@ def grid_rows(lines: Iterable[NumberedCells], where: str, source: DataSource) ->
         }
         rows.append(make_row(f"{where} {number}", record, spool))
     if short:
-        log.warning(
-            "%s %s: fewer cells than the header; the last columns are read as empty.",
-            where,
-            abbreviate(short),
+        notice(
+            "short_rows",
+            f"{where} {abbreviate(short)}: fewer cells than the header; the last columns are read as empty.",
         )
     return rows
 

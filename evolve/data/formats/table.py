@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from pathlib import Path
+from zipfile import is_zipfile
 
 from evolve.data.formats.csv import delimited_rows
 from evolve.data.formats.hub import hub_files
@@ -43,6 +44,22 @@ def read_rows(files: list[Path], source: DataSource) -> list[Row]:
     # In a folder, Parquet and Arrow files have been chosen by their split's name already.
     whole = files == [Path(source.path).expanduser()] or files[0].suffix.lower() in _TEXT_FILES
     return _of_split(rows, source) if whole and not source.on_hub() else rows
+
+
+def unused_settings(rows: list[Row], source: DataSource) -> str:
+    """Return a warning if settings that choose a part of the data have no effect on a single file, or ""."""
+    path = Path(source.path).expanduser()
+    if not path.is_file():
+        return ""
+    # A split can also choose a list in a JSON object, or rows of the answers file.
+    has_splits = path.suffix.lower() == ".json" or source.answers or "split" in column_names(rows)
+    unused = {
+        "--data-split (it has no column named split)": source.split and not has_splits,
+        "--data-subset (it is not a workbook)": source.subset and not is_zipfile(path),
+        "--data-revision (it is not on the hub)": source.revision,
+    }
+    flags = [flag for flag, ignored in unused.items() if ignored]
+    return f"the whole file is read, in spite of {' and '.join(flags)}." if flags else ""
 
 
 def _of_split(rows: list[Row], source: DataSource) -> list[Row]:

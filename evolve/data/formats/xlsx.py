@@ -1,6 +1,5 @@
 """Reading rows from an xlsx workbook, with each cell as the spreadsheet displays it."""
 
-import logging
 import re
 import warnings
 import zlib
@@ -20,9 +19,8 @@ from evolve.data.formats.rows import Row, SeveralSheets
 from evolve.data.formats.sizes import require_small_unpacked
 from evolve.data.source import DataSource
 from evolve.errors import InputError
+from evolve.files.notices import notice
 from evolve.messages import abbreviate
-
-log = logging.getLogger(__name__)
 
 _MAX_ROWS = 2**20
 
@@ -93,11 +91,11 @@ def _lines(values: Any, formulas: Any, where: str, version: int) -> Iterator[Num
             width = max(width, len(shown))
             yield number, shown + [None] * (width - len(shown))
     if unread:
-        log.warning(
-            "%s: numbers with the format %s are read without it. Retype them as text if it adds to their "
-            "meaning.",
-            where.removesuffix(", row"),
-            abbreviate(map(repr, sorted(unread))),
+        sheet, formats = where.removesuffix(", row"), abbreviate(map(repr, sorted(unread)))
+        notice(
+            "number_formats",
+            f"{sheet}: numbers with the format {formats} are read without it. "
+            "Retype them as text if it adds to their meaning.",
         )
 
 

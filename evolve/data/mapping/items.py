@@ -21,8 +21,9 @@ from evolve.data.mapping.gold import (
     read_gold,
     written_gold,
 )
-from evolve.data.mapping.labels import LABEL_ADVICE, Labelling, RowOptions, without_labels
+from evolve.data.mapping.labels import Labelling, RowOptions, without_labels
 from evolve.data.mapping.listed import has_irregular_list, has_rival_lists, listed_options, without_options
+from evolve.data.mapping.row_warnings import ROW_WARNINGS
 from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.messages import abbreviate
@@ -41,17 +42,6 @@ _OTHER_PAIRS = (
         ("vero", "falso"),
     ),
 )
-# What is said of the rows that have each kind of warning.
-_WARNINGS = {
-    "several_answers": "have several gold answers and are LEFT OUT: {ids}.",
-    "option_labels": "have options that start with letters which may or may not be labels: {ids}. "
-    + LABEL_ADVICE,
-    "irregular_list": "have a list whose labels repeat, are out of order or differ in style, or whose last "
-    "entry runs on, so an option may be merged, cut or lost: {ids}. Correct the list, or give the options "
-    'in a column, as ["one", "two"].',
-    "several_lists": "have several lettered lists in the question, and the longest is taken for the options: "
-    "{ids}. If that is wrong, write `Options:` before the right one, or use --column options=NAME.",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +50,7 @@ class _Draft:
 
     item: Item
     gold: Gold
-    # Keys of _WARNINGS.
+    # Keys of ROW_WARNINGS.
     doubts: tuple[str, ...]
 
 
@@ -72,10 +62,11 @@ def items_from(
     *,
     keep_open: bool,
     needs_gold: bool = True,
-) -> tuple[list[Item], dict[str, str]]:
-    """Return an item for each row and the warnings by kind, or raise one InputError that lists the bad rows.
+) -> tuple[list[Item], dict[str, tuple[str, ...]]]:
+    """Return an item for each row, and the ids of the rows that have each kind of warning.
 
-    With `keep_open`, a row without options is allowed in a set that has them.
+    One InputError lists all the bad rows. With `keep_open`, a row without options is allowed in a set that
+    has them.
     """
     errors: dict[int, BadCell] = {}
     lettered = _answers_are_letters(rows, columns)
@@ -108,15 +99,12 @@ def items_from(
             elif columns.answer:
                 item = _without_choices(item, draft.gold.written, letters_only, pairs)
             items.append(item)
-    concerned = {kind: [n for n, draft in drafts.items() if kind in draft.doubts] for kind in _WARNINGS}
+    concerned = {kind: [n for n, draft in drafts.items() if kind in draft.doubts] for kind in ROW_WARNINGS}
     if source.skip_multiple and items:
         concerned["several_answers"] = [n for n in sorted(errors) if isinstance(errors[n], SeveralAnswers)]
     _require_no_errors(rows, columns, errors, concerned["several_answers"], source)
     return items, {
-        kind: f"{len(found):,} of its {len(rows):,} rows "
-        + _WARNINGS[kind].format(ids=abbreviate(_id(rows[n], columns, n) for n in found))
-        for kind, found in concerned.items()
-        if found
+        kind: tuple(_id(rows[n], columns, n) for n in found) for kind, found in concerned.items() if found
     }
 
 
