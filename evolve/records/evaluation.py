@@ -98,6 +98,18 @@ def holds_predictions(path: Path) -> bool:
     return is_evaluation(path) and not (is_grid(path) or Folder(path).record_file.is_file())
 
 
+def require_results(path: Path) -> None:
+    """Raise InputError unless a folder holds a study, a grid, or a finished `eval` or `predict`."""
+    if not (is_grid(path) or Folder(path).record_file.is_file() or is_evaluation(path)):
+        stopped = (path / "calls.jsonl").is_file() and not (path / "audit.json").is_file()
+        raise InputError(
+            f"{path} holds no study and no finished evaluation. Give the folder that was `--out` of "
+            "`evolve run`, `evolve eval` or `evolve predict`."
+            + " If a command was stopped there, repeat it first."
+            * stopped
+        )
+
+
 def read_eval_record(folder: Path) -> EvalRecord:
     file = _record_file(folder)
     return read_record(file, file.stem, EvalRecord)

@@ -9,7 +9,7 @@ from typing import Any
 from evolve.errors import InputError
 from evolve.evaluation.outcomes import probabilities
 from evolve.messages import abbreviate, simulated_prefix
-from evolve.records.evaluation import holds_predictions, read_predicted
+from evolve.records.evaluation import holds_predictions, read_predicted, require_results
 from evolve.records.events import Candidate, Scoring
 from evolve.records.folder import ItemRecord, Study, open_study
 from evolve.records.grid import Grid, is_grid, open_grid
@@ -65,6 +65,7 @@ def export_outcomes(
     """
     path, file = Path(folder), Path(out)
     check_format(file)
+    require_results(path)
     if holds_predictions(path):
         return _export_predictions(path, file)
     grid = open_grid(path) if is_grid(path) else None

@@ -287,3 +287,18 @@ def test_a_file_of_rules_is_run_only_if_it_is_named(tmp_path, monkeypatch):
             look_up_item(folder, id_)
         assert len(look_up_item(folder, id_, rules=rule).calls) == 1
     assert all(row["probabilities"] for row in exported(out, tmp_path, rules=rule))
+
+
+@pytest.mark.parametrize(
+    ("files", "stopped"), [([], False), (["calls.jsonl"], True), (["calls.jsonl", "audit.json"], False)]
+)
+def test_a_folder_without_results_is_refused_with_the_commands_that_write_them(tmp_path, files, stopped):
+    for name in files:
+        (tmp_path / name).touch()
+    for command in (
+        lambda: export_outcomes(tmp_path, tmp_path / "o.csv"),
+        lambda: look_up_item(tmp_path, "q"),
+    ):
+        with pytest.raises(InputError, match="`evolve run`, `evolve eval` or `evolve predict`") as caught:
+            command()
+        assert ("repeat it first" in str(caught.value)) == stopped

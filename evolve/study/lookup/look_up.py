@@ -13,7 +13,7 @@ from evolve.evaluation.outcomes import probabilities, score_in_full
 from evolve.evaluation.results.source import ResultSource
 from evolve.models.cache import MissingReply
 from evolve.models.types import Call, Reply
-from evolve.records.evaluation import holds_predictions
+from evolve.records.evaluation import holds_predictions, require_results
 from evolve.records.events import Outcome, Positions
 from evolve.render.page import write_page
 from evolve.rules.registry import RulePaths
@@ -45,6 +45,7 @@ def look_up_item(
     """
     path, id_ = Path(folder), str(id)
     choices = {"strategy": strategy, "seed": seed, "budget": budget, "positions": positions, "cell": cell}
+    require_results(path)
     if holds_predictions(path):
         if given := [
             name for name, value in {**choices, "generation": generation}.items() if value is not None
