@@ -9,6 +9,7 @@ from typer import Argument, Option
 from evolve.cli.app import Output, command
 from evolve.cli.progress import duration, shown_progress
 from evolve.messages import simulated_prefix
+from evolve.render.text import counted
 
 if TYPE_CHECKING:
     from evolve.study.run import StudyResult
@@ -75,12 +76,13 @@ def _estimate(study: Path, out: Path, max_calls: int | None) -> Output:
 
     estimate = estimate_study(load_plan(study).capped(max_calls), out)
     text = simulated_prefix(estimate.simulated)
-    text += f"{estimate.runs} runs to do: about {estimate.calls:,} answerer calls"
+    text += f"{counted(estimate.runs, 'run')} to do: about {counted(estimate.calls, 'answerer call')}"
     text += f" and {estimate.proposer_calls:,} or more proposer calls." if estimate.proposer_calls else "."
     if estimate.seconds and estimate.calls_per_second:
         text += (
             f"\nAbout {duration(estimate.seconds)} of answering, at the "
-            f"{estimate.calls_per_second:.1f} calls/s measured on {estimate.sample_calls} sample calls. "
+            f"{estimate.calls_per_second:.1f} calls/s measured on "
+            f"{counted(estimate.sample_calls, 'sample call')}. "
             "A study usually runs faster, because it reuses images."
         )
     return estimate, text
@@ -105,11 +107,8 @@ def replay(
     checked = (
         "The data and split match." if result.data_checked else "The split matches; the data was not checked."
     )
-    label = simulated_prefix(result.simulated)
-    return (
-        result,
-        f"{label}Identical: {result.runs} runs, {result.waves} waves, {result.results} results. {checked}",
-    )
+    counts = counted(result.runs, "run"), counted(result.waves, "wave"), counted(result.results, "result")
+    return result, f"{simulated_prefix(result.simulated)}Identical: {', '.join(counts)}. {checked}"
 
 
 @command("status")

@@ -5,8 +5,11 @@ import sys
 import pytest
 
 import evolve
+from evolve.cli.study import replay, run
 from evolve.models.simulated.server import SimServer
 from evolve.models.types import Reply
+from evolve.study.run import search_study
+from evolve.study.settings import load_study
 
 
 def test_help_loads_no_heavy_library():
@@ -39,6 +42,13 @@ def test_init_run_and_the_other_commands_keep_the_contract(evolve_cli, tmp_path)
     )
     assert evolve_cli("audit", "fixed", "--out", tmp_path / "c", *scoring)[1]["published"] == b["accuracy"]
     assert evolve_cli("init", tmp_path)[0] == 2
+
+
+def test_one_run_is_counted_in_the_singular(study_file, tmp_path):
+    study, out = study_file(budgets=[1]), tmp_path / "out"
+    assert "1 run to do" in run(study, out, dry_run=True)[1]
+    search_study(load_study(study), out)
+    assert "Identical: 1 run, 1 wave, 1 result." in replay(out)[1]
 
 
 @pytest.mark.parametrize(
