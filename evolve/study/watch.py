@@ -34,7 +34,7 @@ class Watched:
     # The replies in all the call logs, and how fast they have grown lately.
     replies: int
     replies_per_second: float
-    # None until replies have been seen to arrive, and where the work cannot be estimated.
+    # None until replies have been seen to arrive, once nothing runs, and where the work cannot be estimated.
     seconds_left: float | None
 
 
@@ -49,12 +49,13 @@ def watch_study(folder: str | Path, queued: Callable[[], bool] = lambda: False) 
         logs.update(path)
         first = logs.total if first is None else first
         speed, seconds = max(0.0, rate.update(logs.total - first)), None
-        if speed and not status.done:
+        ended = status.done or not (status.hosts or waiting)
+        if speed and not ended:
             # A journal may be damaged, and a rule of the user's own is not loaded here.
             with suppress(EvolveError):
                 seconds = _calls_left(path, logs) / speed
         yield Watched(status, waiting, logs.total, speed, seconds)
-        if status.done or not (status.hosts or waiting):
+        if ended:
             return
         sleep(max(_POLL_SECONDS, _REST_PER_SECOND_OF_READING * (monotonic() - began)))
 

@@ -55,6 +55,16 @@ def test_a_grid_is_watched_to_its_end_and_the_time_left_covers_every_cell(study_
     assert (last.status.done, last.seconds_left) == (True, None)
 
 
+def test_no_time_left_is_given_once_nothing_works_on_the_study(study_file, tmp_path):
+    out, plan = tmp_path / "out", load_plan(study_file(data=["data/items.jsonl"], strategies=["fixed"]))
+    watched = watch_study(out, queued=iter([True, False]).__next__)
+    for calls in 20, 30:
+        with pytest.raises(RunError, match="cap"):
+            search_grid(plan.capped(calls), out)
+        now = next(watched)
+    assert (now.status.done, now.replies_per_second, now.seconds_left) == (False, SPEED, None)
+
+
 def test_watching_goes_on_while_a_grid_loads_a_model_and_ends_when_nothing_runs(study_file, tmp_path):
     with pytest.raises(RunError, match="cap"):
         search_grid(load_plan(study_file(folds=2, max_calls=5)), tmp_path / "out")
