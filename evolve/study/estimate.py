@@ -158,7 +158,7 @@ async def _time_sample(prepared: Prepared, calls: int) -> _Timing:
                     role, f"The {role} is not checked" if role == "proposer" else f"{role} is not checked"
                 )
         if settings.answerer.serve and not settings.answerer.url:
-            log.warning("No time is given: a dry run starts no server.")
+            log.warning("No time is given for %s: a dry run starts no server.", settings.answerer.model)
             return _Timing()
         models = await try_open("answerer", "No time is given")
         return await _time_calls(prepared, models, images, calls) if models else _Timing()

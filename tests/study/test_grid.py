@@ -233,6 +233,16 @@ def test_the_dry_run_counts_transfers_and_writes_nothing(grid, keys, tmp_path):
     assert made / 2 < alone.calls < estimate.calls < 2 * made
 
 
+def test_a_dry_runs_warnings_name_their_data_set_or_answerer(keys, tmp_path, caplog):
+    answerers = [{"model": f"org/{name}", "serve": True} for name in ("a", "b")]
+    estimate_study(keys | {"answerer": answerers}, tmp_path / "out")
+    narrow = [message.partition(":")[0] for message in caplog.messages if "The test part has only" in message]
+    assert narrow == ["ct/random-0", "mri/random-0"]
+    assert [message for message in caplog.messages if "No time" in message] == [
+        f"No time is given for org/{name}: a dry run starts no server." for name in "ab"
+    ]
+
+
 def test_entries_get_distinct_names_and_a_split_may_belong_to_one_data_set():
     cells = study_files(
         {

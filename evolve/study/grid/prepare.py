@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evolve.data.items import Item
+from evolve.data.split import balance, make
 from evolve.errors import InputError
 from evolve.evaluation.cases import check_metadata
 from evolve.messages import abbreviate
@@ -54,7 +55,7 @@ def prepare_grid(plan: GridFile, out: str | Path) -> PreparedGrid:
     plan, sets = plan.changed(lambda cell, study: pinned(study, firsts.get(cell.answerer))), QuestionSets()
     studies, items, records = {}, {}, {}
     for cell, study in plan.every.items():
-        with _naming(cell, study, plan):
+        with _naming(cell, study, plan), _naming_split_warnings(cell):
             if cell in plan.studies:
                 studies[cell] = _prepare_cell(study, cell.folder(path), sets)
                 items[cell], records[cell] = studies[cell].items, studies[cell].records
@@ -120,6 +121,21 @@ def _naming(cell: GridCell, study: StudyFile, plan: GridFile) -> Iterator[None]:
         shared = isinstance(split, str) and len(users) > 1 and Path(split).name in str(error)
         hint = f" If it belongs to one data set, write {{path: {split}, data: NAME}}." if shared else ""
         raise type(error)(f"{cell.name}: {error}{hint}") from None
+
+
+@contextmanager
+def _naming_split_warnings(cell: GridCell) -> Iterator[None]:
+    """Say which data set and split a warning is about, while that split is made."""
+
+    def name(record: logging.LogRecord) -> bool:
+        record.msg, record.args = f"{cell.data}/{cell.split}: {record.getMessage()}", None
+        return True
+
+    with ExitStack() as stack:
+        for log in make.log, balance.log:
+            log.addFilter(name)
+            stack.callback(log.removeFilter, name)
+        yield
 
 
 def _stored_record(plan: GridFile, path: Path) -> GridRecord:
