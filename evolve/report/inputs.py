@@ -81,12 +81,13 @@ def _open(path: Path) -> Study | Grid | StoredEvaluation:
 
 
 def _names(opened: Sequence[Study | Grid | StoredEvaluation], paths: Sequence[Path]) -> list[str]:
-    """Return the recorded names if they are distinct, or else the folders' names, or those with numbers."""
+    """Return the first distinct names: the recorded ones, the folders', with their parents', or numbered."""
     recorded = [
         path.name if isinstance(stored, StoredEvaluation) else stored.record.name
         for stored, path in zip(opened, paths, strict=True)
     ]
-    for names in recorded, [path.name for path in paths]:
+    # After `evolve init NAME`, every study is called `study` and its folder is NAME/out.
+    for names in recorded, [path.name for path in paths], ["/".join(path.parts[-2:]) for path in paths]:
         if len(set(names)) == len(names):
             return names
     return [f"{path.name} {number}" for number, path in enumerate(paths, start=1)]

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 from evolve.cli import application
 from evolve.errors import InputError
+from evolve.report.inputs import open_inputs
 from evolve.report.write import write_report
 
 MARKUP = "<script>document.title='ran'</script><b id=bold>"
@@ -200,3 +201,16 @@ def test_a_folder_without_a_study_is_bad_input(tmp_path):
     done = CliRunner().invoke(application(), ["report", str(tmp_path)])
     assert done.exit_code == 2
     assert "holds no study" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("folders", "names"),
+    [
+        (["x/small", "x/large"], ["small", "large"]),
+        (["small/out", "large/out"], ["small/out", "large/out"]),
+        (["a/x/out", "b/x/out"], ["out 1", "out 2"]),
+    ],
+)
+def test_studies_with_one_name_go_by_their_folders(build, store, tmp_path, folders, names):
+    paths = [store(build(tmp_path / folder, tests=12)) for folder in folders]
+    assert [study.name for study in open_inputs(paths, None).studies] == names
