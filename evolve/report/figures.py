@@ -44,8 +44,8 @@ def _from_zero(axes: Axes, largest: float) -> None:
 def comparisons(contrasts: Sequence[Tested], simulated: bool) -> Drawing:
     """Draw each paired difference with its interval."""
     keys = [
-        key("shown", colour(0), "o", "-"),
-        key("not shown", INK, "o", "-", hollow=True),
+        key("claimed", colour(0), "o", "-"),
+        key("not claimed", INK, "o", "-", hollow=True),
     ]
     labels = [shorten(contrast.label, 60) for contrast in contrasts]
     left = 0.4 + 0.075 * max(map(len, labels))

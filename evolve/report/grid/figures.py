@@ -22,7 +22,7 @@ def gain_figure(results: GridResults) -> Drawing | None:
     contrasts = results.scoped([c for c in results.contrasts if c.question == "evolution"])
     if not contrasts:
         return None
-    keys = [key("shown", colour(0), "o", "-"), key("not shown", INK, "o", "-", hollow=True)]
+    keys = [key("claimed", colour(0), "o", "-"), key("not claimed", INK, "o", "-", hollow=True)]
     keys += [key("one fold", colour(1), "|")] if results.record.folds else []
     # Names are wrapped and never cut, because those of two models often differ only at the end.
     wrapped = [
