@@ -27,7 +27,22 @@ from evolve.study.keys import ReportSettings, StrategyEntry, StudySettings
 from evolve.study.primary import PrimarySettings, SideSettings
 from evolve.study.slurm_settings import SlurmSettings
 
-INTERNAL_FIELDS = ("transform", "sources", "examples", "seconds")
+INTERNAL_FIELDS = ("transform", "sources", "examples", "seconds", "transform_mime")
+STUDY_FILE = (
+    "A further model under `models` has the keys of `answerer`. In a grid, the entries of `data`, "
+    "`answerer` and `split` take [a few more keys](studies.md#grids)."
+)
+STRATEGY_FILE = (
+    "A key that you leave out gets the value in the column Start, which is that of the rule's "
+    "starting strategy."
+)
+PYTHON = (
+    "These names of the `evolve` package are the whole public API.\n\n"
+    "A function that reads a question set takes a path, a hub id or a `DataSource`, which has "
+    "[the keys of a study file's `data`](#data). `progress` is a function that is called while the work "
+    "runs. It receives an object with `calls`, `calls_per_second`, `seconds_left` and `tasks`, and each "
+    "task has a `name`, `done` and `total`."
+)
 SECTIONS = {
     "Top level": StudySettings,
     "`data`": DataSource,
@@ -68,9 +83,20 @@ def shown(value):
         value = [entry.use for entry in value]
     if isinstance(value, tuple) and value and isinstance(value[0], BaseModel):
         value = [entry.model_dump(mode="json") for entry in value]
-    if isinstance(value, BaseModel) or value in (None, (), {}):
+    if isinstance(value, BaseModel) or value in (None, (), {}, ""):
         return ""
     return f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+def bounds(field):
+    """Return a sentence with a number's range, unless it only has to be positive."""
+    words = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
+    limits = {key: getattr(rule, key) for rule in field.metadata for key in words if hasattr(rule, key)}
+    if limits.keys() == {"ge", "le"}:
+        return f" From {limits['ge']:,} to {limits['le']:,}."
+    if not limits.keys() & {"le", "lt"} and max(limits.values(), default=0) <= 1:
+        return ""
+    return f" {' and '.join(f'{words[key]} {limit:,}' for key, limit in limits.items()).capitalize()}."
 
 
 def table(model, values, heading, skip=()):
@@ -83,7 +109,7 @@ def table(model, values, heading, skip=()):
         value = "required" if field.is_required() and key not in values else shown(default)
         if paper and getattr(paper, key) != default:
             value += f"; `paper`: {shown(getattr(paper, key)) or 'none'}"
-        meaning = " ".join((field.description or "").split())
+        meaning = " ".join((field.description or "").split()) + bounds(field)
         if get_origin(field.annotation) is Literal:
             meaning += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
         lines.append(f"| `{key}` | {value} | {meaning.replace('|', '&#124;')} |")
@@ -114,13 +140,14 @@ def results(function):
 
 
 def page():
-    parts = ["# Reference", "Generated from the code by `make reference`.", "## Study file"]
+    parts = ["# Reference", "Generated from the code by `make reference`.", "## Study file", STUDY_FILE]
     for title, model in SECTIONS.items():
         parts += [f"### {title}", table(model, {}, "Default")]
     parts += [
         "## Strategy file",
+        STRATEGY_FILE,
         "### Every rule",
-        table(Block, dict(load_strategy("fixed"), rule=None), "Start"),
+        table(Block, {key: value for key, value in load_strategy("fixed") if key != "rule"}, "Start"),
     ]
     for name, rule in RULES.items():
         parts += [f"### `{name}`", inspect.getdoc(rule)]
@@ -132,7 +159,7 @@ def page():
         parts.append(f"## {title}")
         for part, model in models.items():
             parts += [f"### {part}", table(model, {}, "Default")]
-    parts += ["## Python", "These names of the `evolve` package are the whole public API."]
+    parts += ["## Python", PYTHON]
     for name in evolve.__all__:
         found = getattr(evolve, name)
         if inspect.isfunction(found):
