@@ -1,11 +1,13 @@
 """Writes an HTML page, with its tables and figures as files beside it."""
 
+import re
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from evolve import __version__
 from evolve.messages import simulated_prefix
@@ -52,8 +54,14 @@ def render(package: str, template: str, **values: object) -> str:
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
     environment.filters["counted"] = counted
+    environment.filters["with_code"] = with_code
     environment.globals["simulated_prefix"] = simulated_prefix
     return environment.get_template(template).render(**values, version=__version__)
+
+
+def with_code(message: str) -> Markup:
+    """Return a message as HTML, with the parts between backticks shown as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(message))))
 
 
 def exports(prefix: str, tables: Iterable[Table], drawings: Iterable["Drawing"]) -> dict[str, str | bytes]:

@@ -1,7 +1,7 @@
 import pytest
 
 from evolve.errors import InputError
-from evolve.render.page import write_page
+from evolve.render.page import with_code, write_page
 from evolve.render.tables import Column, Table
 
 TABLE = Table("scores", "Scores", "", [Column("Accuracy", "percent")], [[0.5]], simulated=False)
@@ -28,3 +28,9 @@ def test_an_unlisted_page_is_replaced_only_on_request_and_other_files_never(tmp_
         write(tmp_path, files={"mine.txt": "new"}, overwrite_page=True)
     assert write(tmp_path, overwrite_page=True).read_text() != "old"
     assert (tmp_path / "mine.txt").read_text() == "old"
+
+
+def test_backticks_in_a_warning_become_code_and_its_markup_is_escaped():
+    assert with_code("<i> Raise `<b>` or `seeds`, not `") == (
+        "&lt;i&gt; Raise <code>&lt;b&gt;</code> or <code>seeds</code>, not `"
+    )
