@@ -21,6 +21,10 @@ _EXAMPLE = '{"messages": [{"role": "user", "content": "<image>..."}, ...], "imag
 _Role = Literal["system", "user", "assistant"]
 _Turn = tuple[_Role, str]
 _ROLES: tuple[_Role, ...] = get_args(_Role)
+# Keys with which ms-swift and LLaMA-Factory change what a row or a turn teaches.
+_UNSUPPORTED = ("videos", "audios", "tools", "objects", "rejected_response", "rejected_messages")
+_IS_GOOD_REPLY = ("label", "kto_tag")
+_TURN_WEIGHTS = ("loss", "loss_scale", "weight")
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ def _rows(path: Path) -> Iterator[tuple[str, Any]]:
 def _dialogue(place: str, row: Any, folder: Path) -> Dialogue:
     if not isinstance(row, dict) or not isinstance(row.get("messages"), list):
         raise BadCell(f"it has no list of `messages`. Write rows like {_EXAMPLE}.")
-    turns = tuple(_turn(number, message) for number, message in enumerate(row["messages"], start=1))
+    turns = _turns(row)
     roles = [role for role, _ in turns]
     if "assistant" not in roles:
         raise BadCell("it has no assistant turn, so there is nothing to learn from it.")
@@ -96,7 +100,7 @@ def _dialogue(place: str, row: Any, folder: Path) -> Dialogue:
             f"its turns are {abbreviate(roles, 8)}. After an optional system turn, alternate user and "
             "assistant, and end with the assistant."
         )
-    names = _image_names(row.get("images"))
+    names = _image_names(row.get("images") or row.get("image") or row.get("image_path"))
     if any(_MARK in text for role, text in turns if role != "user"):
         raise BadCell(f"only a user's turn may hold {_MARK}.")
     if (marks := sum(text.count(_MARK) for _, text in turns)) != len(names):
@@ -105,11 +109,31 @@ def _dialogue(place: str, row: Any, folder: Path) -> Dialogue:
     return Dialogue(place, turns, tuple(map(FileImage, paths)))
 
 
+def _turns(row: dict[str, Any]) -> tuple[_Turn, ...]:
+    if key := next((key for key in _UNSUPPORTED if row.get(key) not in (None, "", [], {})), None):
+        raise BadCell(f"it has `{key}`, and training reads only text and images. Remove the row or that key.")
+    if key := next((key for key in _IS_GOOD_REPLY if row.get(key) is False), None):
+        raise BadCell(f"`{key}` marks its reply as bad, and training would teach that reply. Remove the row.")
+    turns = tuple(_turn(number, message) for number, message in enumerate(row["messages"], start=1))
+    # As in LLaMA-Factory, a system turn takes precedence over the key.
+    if row.get("system") and "system" not in dict(turns):
+        return (_turn(0, {"role": "system", "content": row["system"]}), *turns)
+    return turns
+
+
 def _turn(number: int, message: Any) -> _Turn:
     role, text = (message.get(key) if isinstance(message, dict) else None for key in ("role", "content"))
     known = next((name for name in _ROLES if name == str(role).strip().lower()), None)
     if known is None:
         raise BadCell(f"the `role` of turn {number} is {role!r:.40}. Write system, user or assistant.")
+    if isinstance(text, list):
+        raise BadCell(f"the `content` of turn {number} is a list. Write one text, with {_MARK} marks.")
+    # The reader keeps numbers as text.
+    weights = [key for key in _TURN_WEIGHTS if message.get(key) not in (None, True, "1", "1.0")]
+    if weights and known == "assistant":
+        raise BadCell(
+            f"turn {number} sets `{weights[0]}`, but every assistant turn is trained on. Remove it."
+        )
     if not isinstance(text, str) or not text.strip():
         raise BadCell(f"the `content` of turn {number} is {text!r:.40}. Give it some text.")
     if len(text) > MAX_TEXT_CHARS:
