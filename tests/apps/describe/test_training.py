@@ -23,47 +23,17 @@ transformers = pytest.importorskip("transformers")
 pytest.importorskip("peft")
 
 from safetensors.torch import load_file  # noqa: E402
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers  # noqa: E402
 
-from evolve.apps.describe.training.examples import encode  # noqa: E402
-from evolve.models.local.chat import Chat  # noqa: E402
+from evolve.apps.describe.training.examples import TrainingChat, encode  # noqa: E402
 from evolve.models.local.load import load  # noqa: E402
+from tests.apps.describe.tiny_model import END, TEMPLATE, write_tiny_model  # noqa: E402
 
-END = "<end_of_utterance>"
-TEMPLATE = (
-    "{% for m in messages %}{{ m.role }}:{% for p in m.content %}{{ p.text or '<image>' }}{% endfor %}"
-    + END
-    + "\n{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}"
-)
 QUICK = {"epochs": 2, "batch_size": 2, "learning_rate": 0.01}
 
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
-    """A model with SmolVLM's architecture, in which each byte is a token and each image is four."""
-    core = Tokenizer(
-        models.BPE({c: i for i, c in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}, [])
-    )
-    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token=END, pad_token="<pad>")
-    tokenizer.add_tokens(["<image>", "<fake_token_around_image>", "<global-img>"], special_tokens=True)
-    size = {"longest_edge": 32}
-    images = transformers.Idefics3ImageProcessorPil(do_image_splitting=False, size=size, max_image_size=size)
-    processor = transformers.Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=TEMPLATE)
-    layers = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    layers["initializer_range"] = 0.2
-    text = {"vocab_size": len(tokenizer), "max_position_embeddings": 768, "eos_token_id": 256}
-    config = transformers.Idefics3Config(
-        vision_config=layers | {"image_size": 32, "patch_size": 8},
-        text_config=layers | text | {"model_type": "llama"},
-        image_token_id=tokenizer.convert_tokens_to_ids("<image>"),
-        pad_token_id=tokenizer.pad_token_id,
-    )
-    folder = tmp_path_factory.mktemp("tiny")
-    torch.manual_seed(0)
-    transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
-    processor.save_pretrained(folder)
-    return str(folder)
+    return write_tiny_model(tmp_path_factory.mktemp("tiny"))
 
 
 def row(*turns, images=()):
@@ -94,7 +64,7 @@ def tuned(tiny, dialogues, tmp_path_factory):
 
 
 def examples(model, path):
-    chat, store = Chat(load(ModelSettings(model=str(model)))), ImageStore(ImagePrep())
+    chat, store = TrainingChat(load(ModelSettings(model=str(model)))), ImageStore(ImagePrep())
     return chat, [encode(chat, one.messages(store)) for one in read_dialogues(path, store)[0]]
 
 
@@ -139,6 +109,16 @@ def test_the_loss_begins_where_the_models_prompt_ends(tiny, tmp_path):
     chat, [example] = examples(model, write_dialogues(tmp_path, one))
     learned = chat.weights.tokenizer.decode(example.inputs["input_ids"][0, example.targets])
     assert learned == f" 1. correct{END} Red.{END}"
+
+
+def test_a_reply_follows_the_empty_thought_that_the_model_gets_when_it_is_used(tmp_path):
+    thought = "<think>\n\n</think>\n\n"
+    model = write_tiny_model(tmp_path / "model", TEMPLATE.replace("assistant:", f"assistant:{thought}"))
+    chat, [example] = examples(model, write_dialogues(tmp_path, row("Hi", "Hello", "Well?", "Yes")))
+    ids, decode = example.inputs["input_ids"][0].tolist(), chat.weights.tokenizer.decode
+    first = f"user:Hi{END}\nassistant:{thought}Hello{END}\n"
+    assert decode(ids) == f"{first}user:Well?{END}\nassistant:{thought}Yes{END}"
+    assert decode([ids[at] for at in example.targets]) == f"Hello{END}Yes{END}"
 
 
 def test_a_steps_loss_is_the_mean_over_assistant_tokens_and_each_image_is_encoded_once(
@@ -273,6 +253,6 @@ def test_two_processes_under_torchrun_train_as_one_does(tiny, dialogues, tuned, 
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     done = subprocess.run([sys.executable, *launcher.split(), *train], capture_output=True, env=environment)
     assert done.returncode == 0, done.stderr.decode()
-    assert json.loads(done.stdout)["steps"] == 6
+    assert json.loads(done.stdout)["steps"] == 6 and b"[transformers]" not in done.stderr
     assert losses(tmp_path) == pytest.approx(losses(tuned), rel=1e-4)
     torch.testing.assert_close(weights(tmp_path), weights(tuned), atol=1e-3, rtol=0)

@@ -6,10 +6,39 @@ from typing import Any
 
 from evolve.errors import InputError
 from evolve.models.local.chat import Chat
+from evolve.models.local.load import Weights
+from evolve.models.templates import missing_thought
 from evolve.models.types import Call, Message
 
 # Stands in for a reply, to find where the chat template puts it. It is in a private-use area of Unicode.
 _STAND_IN = "\ue000\ue001"
+# Stands in for an empty thought, which a template would remove from an earlier turn.
+_THOUGHT = "\ue000\ue002"
+
+
+class TrainingChat(Chat):
+    """A Chat in which every reply follows the prompt that the model gets when it has to write that reply.
+
+    Templates such as Qwen3's and Gemma 4's switch thinking off with an empty thought at the start of a new
+    turn, and leave it out of finished turns.
+    """
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__(weights)
+        question = Message("user", ("Which?",))
+        finished = super().render(Call((question, Message("assistant", (_STAND_IN,)), question)))
+        opened = finished.partition(_STAND_IN)[0] + _STAND_IN
+        self._thought = missing_thought(super().render(Call((question,))), opened, _STAND_IN)
+
+    def render(self, call: Call) -> str:
+        """Return the prompt as text, with the template's empty thought, if any, before each reply."""
+        if not self._thought:
+            return super().render(call)
+        messages = tuple(
+            Message(m.role, (f"{_THOUGHT}{str(m.parts[0]).lstrip()}",)) if m.role == "assistant" else m
+            for m in call.messages
+        )
+        return super().render(replace(call, messages=messages)).replace(_THOUGHT, self._thought)
 
 
 @dataclass(frozen=True)
@@ -21,7 +50,7 @@ class TrainingExample:
     targets: list[int]
 
 
-def encode(chat: Chat, messages: tuple[Message, ...]) -> TrainingExample:
+def encode(chat: TrainingChat, messages: tuple[Message, ...]) -> TrainingExample:
     """Return a dialogue's inputs, which are built by the code that builds prompts when the model is used."""
     # A further user turn makes the template close the last reply. It is cut off again below.
     call = Call((*messages, Message("user", (".",))))

@@ -89,7 +89,8 @@ def train_on_dialogues(
     images = sorted({*digests.values(), *(earlier.images if earlier else ())})
     versions = {"vqa-evolve": __version__} | {name: version(name) for name in _LIBRARIES}
     record = _stored(folder, inputs) or TrainingRecord(inputs, images, versions, [])
-    if not record.losses:
+    # The model's files may have been deleted since, to free space.
+    if not (record.losses and (folder / "config.json").exists() and any(folder.glob("*.safetensors"))):
         from evolve.apps.describe.training.trainer import CHECKPOINTS, LoraTraining
 
         report = _Reporter(progress if first else None)

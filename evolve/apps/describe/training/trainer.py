@@ -1,8 +1,11 @@
 """Trains a LoRA adapter with transformers' Trainer, and merges it into the model."""
 
 import math
+import os
+import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +14,10 @@ import torch
 import transformers
 
 from evolve.apps.describe.training.dialogues import Dialogue, refuse_dialogues
-from evolve.apps.describe.training.examples import encode
+from evolve.apps.describe.training.examples import TrainingChat, encode
 from evolve.apps.describe.training.settings import TrainingSettings
 from evolve.data.images.prepare import ImageStore
 from evolve.errors import InputError, RunError
-from evolve.models.local.chat import Chat
 from evolve.models.local.load import load
 from evolve.models.local.memory import Caches, cache_capacity
 from evolve.models.local.sequential import cached_features
@@ -41,7 +43,7 @@ class LoraTraining:
         on_cpu = model.device == "cpu" or not torch.cuda.is_available()
         self._arguments = _arguments(settings, folder / CHECKPOINTS, processes, on_cpu)
         device = "cpu" if on_cpu else str(self._arguments.device)
-        self._chat = Chat(load(model.model_copy(update={"device": device})))
+        self._chat = TrainingChat(load(model.model_copy(update={"device": device})))
         self._examples: list[tuple[Dialogue, ImageStore]] = []
 
     def add(self, dialogues: Sequence[Dialogue], store: ImageStore, report: OnTask) -> None:
@@ -61,6 +63,11 @@ class LoraTraining:
         transformers.set_seed(self._settings.seed)
         model, rank = self._chat.weights.model, self._settings.rank
         config = peft.LoraConfig(r=rank, lora_alpha=4 * rank, target_modules=_language_layers(model))
+        if self._settings.epochs == 1 and len(self._examples) <= self._settings.batch_size:
+            # A warm-up begins with a step at a rate of zero, which would be the only step.
+            self._arguments.warmup_steps = 0
+        # The Trainer writes this to the model's config, which is saved with the tuned model.
+        self._arguments.use_cache = getattr(model.config, "use_cache", True)
         trainer = _CachingTrainer(
             peft.get_peft_model(model, config),
             self._arguments,
@@ -72,14 +79,16 @@ class LoraTraining:
         # It would print to stdout, which belongs to `--json`.
         trainer.remove_callback(transformers.PrinterCallback)
         try:
-            trainer.train(resume_from_checkpoint=_last_checkpoint(self._folder / CHECKPOINTS))
+            with _write_errors(self._folder):
+                trainer.train(resume_from_checkpoint=_last_checkpoint(self._folder / CHECKPOINTS))
         except torch.OutOfMemoryError:
             raise RunError(
                 f"Training {self._chat.weights.name} ran out of memory on one dialogue. Use smaller images "
                 "(--max-side) in a new --out, or run the same command on a GPU with more free memory."
             ) from None
         if trainer.is_world_process_zero():
-            self._save(trainer.model)
+            with _write_errors(self._folder):
+                self._save(trainer.model)
         return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
 
     def _batch(self, examples: list[tuple[Dialogue, ImageStore]]) -> dict[str, Any]:
@@ -104,6 +113,10 @@ class LoraTraining:
         tuned.save_pretrained(self._folder / "adapter", save_embedding_layers=False)
         tuned.merge_and_unload().save_pretrained(partial)
         (weights.processor or weights.tokenizer).save_pretrained(partial)
+        # safetensors makes files that only their owner can read, and a server may run as another user.
+        for path in (*partial.glob("*.safetensors"), *self._folder.glob("adapter/*.safetensors")):
+            with suppress(OSError):
+                shutil.copymode(partial / "config.json", path)
         for path in sorted(partial.iterdir(), key=lambda path: path.name == "config.json"):
             path.replace(self._folder / path.name)
         partial.rmdir()
@@ -130,6 +143,8 @@ def _arguments(settings: TrainingSettings, folder: Path, processes: int, on_cpu:
         save_total_limit=2,
         logging_steps=1,
         logging_nan_inf_filter=False,
+        # By default the further processes log warnings, of which a processor gives one for each dialogue.
+        log_level_replica="error",
         disable_tqdm=True,
         report_to="none",
         remove_unused_columns=False,
@@ -138,6 +153,23 @@ def _arguments(settings: TrainingSettings, folder: Path, processes: int, on_cpu:
     # Without torchrun, the Trainer would split each dialogue's tensors over all the GPUs that it sees.
     arguments._n_gpu = min(arguments.n_gpu, 1)
     return arguments
+
+
+@contextmanager
+def _write_errors(folder: Path) -> Iterator[None]:
+    """Turn the libraries' own errors for a failed write, as on a full disk, into the usual ones."""
+    try:
+        yield
+    # tokenizers raises a plain Exception.
+    except Exception as error:
+        if found := re.search(r"\(os error (\d+)\)", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1])), str(folder)) from error
+        if re.search("PytorchStreamWriter|inline_container.*unexpected pos", str(error)):
+            raise RunError(
+                f"{folder}: a checkpoint could not be written. Free some space or fix the disk; "
+                "the same command resumes."
+            ) from error
+        raise
 
 
 def _language_layers(model: Any) -> list[str]:
