@@ -13,6 +13,7 @@ from typer import Argument, Context, Exit, Option, Typer
 from evolve.cli.app import Output, app, command
 from evolve.cli.progress import shown_progress
 from evolve.errors import RunError
+from evolve.render.text import counted
 
 if TYPE_CHECKING:
     from evolve.study.serve import Served
@@ -91,9 +92,8 @@ def launch(
             filter(None, [result.task_script, result.transfer_script, result.report_script])
         ).rstrip()
     runs = sum(map(len, result.tasks.values()))
-    array = (
-        f"Job {result.array_job}: {runs} runs in {len(result.tasks)} tasks." if runs else "Every run is done."
-    )
+    work = f"{counted(runs, 'run')} in {counted(len(result.tasks), 'task')}"
+    array = f"Job {result.array_job}: {work}." if runs else "Every run is done."
     array += f" Job {result.transfer_job}: the transfers." if result.transfer_job else ""
     return result, (
         f"{array} Job {result.report_job}: the report.\nLogs: {result.logs}\n"

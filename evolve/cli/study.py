@@ -119,12 +119,15 @@ def status(
     ] = False,
 ) -> Output:
     """Show each run's progress and any failure."""
+    from evolve.slurm.logs import log_hint
     from evolve.study.status import study_status
 
-    if not watch:
-        result = study_status(folder)
-        return result, str(result)
-    from evolve.cli.watch import follow
+    if watch:
+        from evolve.cli.watch import follow
 
-    result = follow(folder)
-    return result, str(result) if result.done or result.hosts else f"{result}\nNothing is running."
+        result = follow(folder)
+    else:
+        result = study_status(folder)
+    if result.done or result.hosts:
+        return result, str(result)
+    return result, "\n".join([str(result), *["Nothing is running."] * watch, *log_hint(folder)])

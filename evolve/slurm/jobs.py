@@ -6,6 +6,7 @@ from evolve.config.yaml import read_yaml
 from evolve.errors import InputError, RunError
 from evolve.progress import Watcher
 from evolve.records.grid import is_grid, read_grid
+from evolve.slurm.logs import logs_folder
 from evolve.slurm.snapshot import snapshot_file
 from evolve.study.grid.prepare import PreparedGrid, prepare_grid
 from evolve.study.grid.run import GridRun, GridRunner, grid_runs
@@ -75,6 +76,6 @@ def run_report(out: Path) -> StudyResult:
     if any(run.budgets for run in status.runs):
         written = f"{finish_study(out).report} covers what is finished."
     raise RunError(
-        f"The study is unfinished.\n{status}\n{written} The tasks' logs are in {out / 'slurm' / 'logs'}. "
+        f"The study is unfinished.\n{status}\n{written} The tasks' logs are in {logs_folder(out)}. "
         "The same `evolve launch` resumes."
     )

@@ -11,6 +11,7 @@ from evolve.records.grid import is_grid, open_grid
 from evolve.render.text import listing
 from evolve.slurm import commands as slurm
 from evolve.slurm.jobs import grid_shares
+from evolve.slurm.logs import logs_folder
 from evolve.slurm.scripts import job_names, report_script, task_script, transfer_script
 from evolve.slurm.snapshot import snapshot, snapshot_file
 from evolve.study.fetch import fetch_study
@@ -131,7 +132,7 @@ def _plan(prepared: Prepared) -> Launch:
             if (strategy, seed) not in finished:
                 tasks.setdefault(index, []).append(f"{strategy}/seed-{seed}")
     array = task_script([study], folder.path, list(tasks), count) if tasks else None
-    return Launch(tasks, array, report_script(study, folder.path), folder.path / "slurm" / "logs")
+    return Launch(tasks, array, report_script(study, folder.path), logs_folder(folder.path))
 
 
 def _plan_grid(grid: PreparedGrid) -> tuple[Launch, list[StudyFile]]:
@@ -149,7 +150,7 @@ def _plan_grid(grid: PreparedGrid) -> tuple[Launch, list[StudyFile]]:
     tasks = {i: [f"{cell.name}/{name}/seed-{seed}" for cell, name, seed in own] for i, own in shares if own}
     searching, transferring = {cell.answerer for cell, _, _ in left}, _transferring(grid, bool(left))
     studies = {cell.answerer: study for cell, study in plan.studies.items()}
-    launch = Launch(tasks, None, report_script(plan.first, out), out / "slurm" / "logs")
+    launch = Launch(tasks, None, report_script(plan.first, out), logs_folder(out))
     if tasks:
         script = task_script([studies[name] for name in searching], out, list(tasks), count)
         launch = replace(launch, task_script=script)

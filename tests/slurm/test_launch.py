@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -160,6 +161,20 @@ def test_a_failing_set_up_line_ends_the_job(home, write_study):
     launch = launch_study(write_study(slurm={"setup": ["(exit 7)", "touch on"]}), home / "out", dry_run=True)
     assert subprocess.run(["bash", "-c", launch.task_script], env=environment()).returncode == 7
     assert not (home / "on").exists()
+
+
+def test_the_status_after_a_failed_job_names_its_logs(home, write_study, queue):
+    def printed(*words):
+        command = [sys.executable, "-m", "evolve", *map(str, words)]
+        return subprocess.run(command, cwd=home, capture_output=True, text=True, check=True).stdout
+
+    assert printed("launch", write_study(), "--out", "out").startswith("Job 101: 1 run in 1 task. Job 102")
+    assert printed("status", "out").endswith("0 of 1 runs are done.\n")
+    (home / "out/slurm/logs/task-101-0.log").write_text("module: command not found")
+    (queue / "waiting").write_text("")
+    hint = "The output of the Slurm jobs is in out/slurm/logs.\n"
+    assert printed("status", "out").endswith(f"runs are done.\n{hint}")
+    assert printed("status", "out", "--watch").endswith(f"Nothing is running.\n{hint}")
 
 
 @pytest.mark.parametrize(
