@@ -15,6 +15,7 @@ HYBRID_SEQUENCES = 32
 # Beyond weights and cache, a server needs memory for activations and CUDA graphs. With less than the
 # first amount it is refused, and with less than the second there is a warning. Neither is measured.
 _LEAST_WORKING, _AMPLE_WORKING = 1 * GIB, 4 * GIB
+_WITHOUT_CACHE = "and room to work; the size of its cache is unknown, and is not counted"
 # With any of these, the files' sizes no longer say how much memory a GPU needs.
 _UNKNOWN_FLAGS = (
     "--config",
@@ -139,9 +140,10 @@ def check_memory(placement: Placement, files: ModelFiles | None, gpus: Sequence[
         return Check.skipped(name, f"with {flags[0]}, the size of the files does not give the memory needed.")
     sharded = files.has_experts and not runs_as_replicas(placement, files, gpus)
     need, fraction = memory_need(placement, files, shard_experts=sharded), placement.memory or DEFAULT_MEMORY
+    cache = f"{gib(need.cache)} of cache, and room to work" if need.cache else _WITHOUT_CACHE
     needs = (
         f"{placement.model.model} needs at least {gib(need.least)} on each GPU "
-        f"({gib(need.weights)} of weights, {gib(need.cache)} of cache, and room to work)"
+        f"({gib(need.weights)} of weights, {cache})"
     )
     if (budget := _budget(placement, gpus)) is None:
         return Check.skipped(

@@ -88,6 +88,7 @@ def test_the_recommended_study_is_judged_without_the_hub(home, installed_vllm, n
     node(card)
     check = checked(replace(load_study(ROOT / "runs/medframeqa.yaml"), base=home))["memory: answerer"]
     assert (check.ok, "22.8 GiB of weights" in check.message) == (fits, True)
+    assert "cache is unknown, and is not counted" in check.message
 
 
 def test_the_paper_on_one_large_card_is_called_tight(shipped, node):
