@@ -24,7 +24,7 @@ def task_options(
         Path, Option(metavar="PATH", help="A table of concept by region, or a folder of images and masks.")
     ],
     task: Annotated[
-        str | None, Option(metavar="NAME", help="A task's YAML file. Default: macular-edema.")
+        str | None, Option(metavar="FILE", help="A task's YAML file. Default: macular-edema.")
     ] = None,
     criteria: Annotated[
         str | None,

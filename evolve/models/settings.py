@@ -46,7 +46,7 @@ class ModelSettings(Settings):
     url: tuple[str, ...] = Field((), repr=False)
     """An OpenAI-compatible server, or a list of replicas. Left out, the model runs in process."""
     revision: str | None = None
-    """The weights' revision. It is part of every call's key."""
+    """The weights' revision, part of every call's key. A folder from `describe train` sets its own."""
     concurrency: int | None = Field(None, ge=1)
     """Most requests in flight (in process: the batch size). Left out, it adapts."""
     api_key_env: str = "EVOLVE_API_KEY"
@@ -62,15 +62,15 @@ class ModelSettings(Settings):
     device: str = "auto"
     """In process: `auto`, `cpu`, `cuda`, `cuda:1`."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """In process: `auto` is float32 on a CPU and the weights' own type on a GPU."""
+    """In process or with `serve`. In process, `auto` is float32 on a CPU and the weights' type on a GPU."""
     processor: dict[str, Any] = Field(default_factory=dict)
-    """In process: settings for the model's image processor."""
+    """In process or with `serve`: settings for the model's image processor."""
     price: float = Field(1, gt=0)
     """For `pipeline`: what one of this model's tokens costs, relative to the other models' tokens."""
     serve: Serving | None = None
     """Start vLLM for this model, with these settings."""
     landscape: Landscape | None = None
-    """The simulator's ground truth, with `model: simulated`."""
+    """The simulator's ground truth, with `model: simulated` and no `url`."""
 
     @field_validator("url", mode="before")
     @classmethod
