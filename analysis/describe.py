@@ -2,9 +2,9 @@
 
     python analysis/describe.py DIR [STEP...]
 
-The steps are data, train, compare, judge and swap, and the default is all of these. Each resumes. A further
-step, served, needs `vllm serve DIR/corrector --served-model-name corrector-served` at $EVOLVE_VLLM_URL.
-docs/benchmarks.md has the method and the figures.
+The steps are data, train, dev, compare, judge, novel and swap. The default is all of these, and each resumes.
+A further step, served, needs `vllm serve DIR/corrector --served-model-name corrector-served` at
+$EVOLVE_VLLM_URL. docs/benchmarks.md has the method and the figures.
 """
 
 import json
@@ -43,6 +43,7 @@ TOPICS = {
     "word": ("Which word is written?", ["cat", "dog", "sun", "fish", "tree"], "{} is the word."),
 }
 SYSTEMS = ("corrected", "draft", "no_draft", "untuned", "writer", "writer_with_draft")
+SCORING = ("--checklist", "shapes.yaml", "--train", "train/answers.json")
 Facts = dict[str, str]
 
 
@@ -167,17 +168,15 @@ def train(folder: Path) -> None:
     evolve(folder, "train", "dialogues/plain.jsonl", *base, *writer, "--out", "writer")
 
 
-def correct(folder: Path, out: str, *options: str) -> None:
-    files = [
-        "--references",
-        "test/answers.json",
-        "--drafts",
-        "test/drafts.json",
-        "--checklist",
-        "shapes.yaml",
-    ]
-    models = ["--model", "corrector", "--judge", JUDGE, "--train", "train/answers.json"]
-    evolve(folder, "correct", *files, *models, *options, "--out", out)
+def correct(folder: Path, out: str, *options: str, part: str = "test") -> None:
+    files = ["--references", f"{part}/answers.json", "--drafts", f"{part}/drafts.json"]
+    models = ["--model", "corrector", "--judge", JUDGE]
+    evolve(folder, "correct", *files, *SCORING, *models, *options, "--out", out)
+
+
+def dev(folder: Path) -> None:
+    """Try the corrector on the development pictures. Change the training by these results alone."""
+    correct(folder, "tried", part="dev")
 
 
 def compare(folder: Path) -> None:
@@ -192,18 +191,13 @@ def judge(folder: Path) -> None:
     """Measure the judge on the drafts, whose content is known, and score every system without a judge."""
     known = ["--references", "test/stated.json", "--checklist", "shapes.yaml"]
     evolve(folder, "score", "compared/categories/draft.jsonl", *known)
+    true = ["--references", "test/answers.json", *SCORING]
+    # Scored alone, these two keep the answers on which the judge failed only for another system.
+    evolve(folder, "score", *(f"compared/categories/{name}.jsonl" for name in ("corrected", "draft")), *true)
     (folder / "keywords").mkdir(exist_ok=True)
     for name in SYSTEMS:
         texts = {row["image"]: row["description"] for row in rows(folder / f"compared/{name}.jsonl")}
         write_json(folder / f"keywords/{name}.json", {image: keywords(text) for image, text in texts.items()})
-    true = [
-        "--references",
-        "test/answers.json",
-        "--checklist",
-        "shapes.yaml",
-        "--train",
-        "train/answers.json",
-    ]
     evolve(folder, "score", *(f"keywords/{name}.json" for name in SYSTEMS), *true)
 
 
@@ -214,6 +208,20 @@ def keywords(text: str) -> list[dict[str, object]]:
         {"question": topic, "categories": [word for word in words if word in TOPICS[topic][1]][:1]}
         for topic in TOPICS
     ]
+
+
+def novel(folder: Path) -> None:
+    """Score the corrector on the test pictures whose three facts no training picture has together."""
+    seen, test, drafts = (
+        json.loads((folder / f"{name}.json").read_text())
+        for name in ("train/answers", "test/answers", "test/drafts")
+    )
+    names = [name for name, facts in test.items() if facts not in seen.values()]
+    (folder / "novel").mkdir(exist_ok=True)
+    write_json(folder / "novel/answers.json", {name: test[name] for name in names})
+    write_json(folder / "novel/drafts.json", {name: drafts[name] for name in names})
+    start_from_log(folder, "novel/out")
+    correct(folder, "novel/out", "--images", "test/images", part="novel")
 
 
 def swap(folder: Path) -> None:
@@ -243,7 +251,7 @@ def served(folder: Path) -> None:
         print(f"{name}: {sum(a == b for a, b in zip(own, other, strict=True))} of {len(own)} rows are equal")
 
 
-STEPS = {step.__name__: step for step in (data, train, compare, judge, swap, served)}
+STEPS = {step.__name__: step for step in (data, train, dev, compare, judge, novel, swap, served)}
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or list(STEPS)[:-1]:
