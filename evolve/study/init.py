@@ -1,6 +1,7 @@
 """`init_study`: a first study file, which runs as it is."""
 
 import json
+import os
 from pathlib import Path
 
 from evolve.data.source import as_source
@@ -52,6 +53,9 @@ def init_study(
     answerer = _SMALL_MODEL
     if model:
         ModelSettings.parse({"model": model, "url": url}, "the model")
+        if not url and os.path.isdir(model) and not Path(model).is_absolute():  # noqa: PTH112
+            # A study's paths are relative to its file. A served name must stay as it is.
+            model = os.path.relpath(model, folder)
         answerer = f"  model: {_text(model)}\n" + (f"  url: {_text(url)}\n" if url else "")
     if data:
         source = as_source(data)

@@ -44,6 +44,14 @@ def test_init_run_and_the_other_commands_keep_the_contract(evolve_cli, tmp_path)
     assert evolve_cli("init", tmp_path)[0] == 2
 
 
+def test_init_writes_a_models_folder_relative_to_the_study_but_a_served_name_as_it_is(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "corrector").mkdir()
+    assert 'model: "../corrector"' in evolve.init_study("a", model="corrector").read_text()
+    served = evolve.init_study("b", model="corrector", url="http://127.0.0.1:8000/v1")
+    assert 'model: "corrector"' in served.read_text()
+
+
 def test_one_run_is_counted_in_the_singular(study_file, tmp_path):
     study, out = study_file(budgets=[1]), tmp_path / "out"
     assert "1 run to do" in run(study, out, dry_run=True)[1]
