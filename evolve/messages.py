@@ -1,4 +1,4 @@
-"""Formatting lists of names for error messages and warnings."""
+"""Formatting counts and lists of names for messages and warnings."""
 
 import re
 from collections.abc import Iterable
@@ -10,6 +10,11 @@ SIMULATED = "[simulated]"
 def simulated_prefix(simulated: bool) -> str:
     """Return the label that starts any text about a simulated result, or "" for a real result."""
     return f"{SIMULATED} " if simulated else ""
+
+
+def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 item" or "1,200 items"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def abbreviate(names: Iterable[object], most: int = 5, separator: str = ", ") -> str:

@@ -13,7 +13,7 @@ from typer import Argument, Context, Exit, Option, Typer
 from evolve.cli.app import Output, app, command
 from evolve.cli.progress import shown_progress
 from evolve.errors import RunError
-from evolve.render.text import counted
+from evolve.messages import counted
 
 if TYPE_CHECKING:
     from evolve.study.serve import Served

@@ -26,7 +26,10 @@ def model_options(
     ],
     url: Annotated[
         list[str] | None,
-        Option(help="The model's server; repeat for replicas. Default: run the model in this process."),
+        Option(
+            metavar="URL",
+            help="The model's server; repeat for replicas. Default: run the model in this process.",
+        ),
     ] = None,
     concurrency: Annotated[
         int | None, Option(metavar="N", help="The most requests to send at once. Default: adaptive.")

@@ -8,8 +8,7 @@ from typer import Argument, Option
 
 from evolve.cli.app import Output, command
 from evolve.cli.progress import duration, shown_progress
-from evolve.messages import simulated_prefix
-from evolve.render.text import counted
+from evolve.messages import counted, simulated_prefix
 
 if TYPE_CHECKING:
     from evolve.study.run import StudyResult

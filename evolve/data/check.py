@@ -14,7 +14,7 @@ from evolve.data.mapping.listed import listed_options
 from evolve.data.options import longest_score
 from evolve.data.reader import read_set
 from evolve.data.source import ROLES, DataSource, as_source
-from evolve.messages import abbreviate, spelled_alike
+from evolve.messages import abbreviate, counted, spelled_alike
 
 # A shortcut is reported when it beats guessing by this much accuracy, and by this many standard errors.
 _MIN_GAIN, _MIN_STANDARD_ERRORS = 0.03, 3
@@ -46,7 +46,10 @@ class DataCheck:
     columns: dict[str, tuple[str, ...]]
 
     def __str__(self) -> str:
-        lines = [f"{self.items:,} items in {self.groups:,} groups ({self.effective_groups:,.1f} effective)"]
+        lines = [
+            f"{counted(self.items, 'item')} in {counted(self.groups, 'group')} "
+            f"({self.effective_groups:,.1f} effective)"
+        ]
         tallies: dict[str, Mapping[Any, int]] = {
             "gold": self.answers,
             "options": self.options,
@@ -139,7 +142,7 @@ def _huge_groups(sizes: Counter[str]) -> Iterator[Problem]:
     total = sizes.total()
     typical = sorted(sizes.values())[(len(sizes) - 1) // 2]
     huge = [
-        f"{group} ({size:,} items, {size / total:.0%})"
+        f"{group} ({counted(size, 'item')}, {size / total:.0%})"
         for group, size in sizes.most_common()
         if size >= 10 and (size > total / 4 or (size > total / 50 and size >= 5 * typical))
     ]

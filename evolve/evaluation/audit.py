@@ -18,7 +18,7 @@ from evolve.evaluation.overlap import warn_of_overlap
 from evolve.evaluation.refusals import refusal_notes
 from evolve.evaluation.task import Condition, EvalResult, Given, load_task, run_task, source_for
 from evolve.files.atomic import write_rows
-from evolve.messages import follow_up_lines, simulated_prefix
+from evolve.messages import counted, follow_up_lines, simulated_prefix
 from evolve.models.settings import ModelSettings
 from evolve.progress import Watcher
 from evolve.records.events import accuracy
@@ -96,7 +96,9 @@ class Audit:
         }
         lines = [f"{name:30}{value:7.1%}" for name, value in figures.items() if value is not None]
         picks = (f"{x} {self.letter_shares[x]:.0%} ({share:.0%})" for x, share in self.gold_shares.items())
-        title = f"{simulated_prefix(self.simulated)}{self.items:,} items, {self.calls:,} calls"
+        title = (
+            f"{simulated_prefix(self.simulated)}{counted(self.items, 'item')}, {counted(self.calls, 'call')}"
+        )
         lines = [*follow_up_lines(self.follow_ups, self.calls), *lines]
         return "\n".join([title, *lines, f"Picks (gold), balanced: {', '.join(picks)}", "", *self.sentences])
 

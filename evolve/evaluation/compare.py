@@ -12,7 +12,7 @@ from evolve.evaluation.results.folders import is_study, open_studies, read_predi
 from evolve.evaluation.results.pairing import pair, shared_seeds
 from evolve.evaluation.results.scoring import score
 from evolve.evaluation.results.source import Predictions, ResultSource
-from evolve.messages import simulated_prefix
+from evolve.messages import counted, simulated_prefix
 from evolve.records.events import Positions
 from evolve.stats.estimate import Effect
 from evolve.stats.paired import paired
@@ -43,13 +43,13 @@ class Comparison(Effect):
     def __str__(self) -> str:
         low, high = self.ci
         verdict = "A is better" if low > 0 else "B is better" if high < 0 else "Neither is shown to be better"
-        basis = f"{self.groups:,} groups ({self.effective_groups:.0f} effective), by {self.method}"
+        basis = f"{counted(self.groups, 'group')} ({self.effective_groups:.0f} effective), by {self.method}"
         if self.method == "item-bootstrap":
             basis = "an item-level bootstrap, which ignores groups and so is too narrow where they matter"
         seeds = f" and {self.seeds} seeds" if self.seeds > 1 else ""
         return (
             f"{simulated_prefix(self.simulated)}A {self.a:.1%}, B {self.b:.1%}, "
-            f"on {self.items:,} items{seeds}; {basis}.\n"
+            f"on {counted(self.items, 'item')}{seeds}; {basis}.\n"
             f"{verdict}: A - B = {100 * self.delta:+.2f} points, "
             f"95% interval {100 * low:+.2f} to {100 * high:+.2f}, p = {self.p:.2g}."
         )

@@ -12,7 +12,7 @@ from evolve.evaluation.output import forecasts_of, note_test_use, prediction_row
 from evolve.evaluation.overlap import warn_of_overlap
 from evolve.evaluation.refusals import refusal_notes
 from evolve.evaluation.task import Condition, Given, load_task, run_task, source_for
-from evolve.messages import follow_up_lines, simulated_prefix
+from evolve.messages import counted, follow_up_lines, simulated_prefix
 from evolve.models.settings import ModelSettings
 from evolve.progress import Watcher
 from evolve.records.events import Positions
@@ -59,9 +59,9 @@ class Evaluation:
         cached = "" if self.cached_rate is None else f", {self.cached_rate:.0%} of prompt tokens cached"
         return (
             f"{simulated_prefix(self.simulated)}Accuracy {self.accuracy:.1%} "
-            f"(95% interval {self.ci[0]:.1%} to {self.ci[1]:.1%}) on {self.items:,} items, "
+            f"(95% interval {self.ci[0]:.1%} to {self.ci[1]:.1%}) on {counted(self.items, 'item')}, "
             f"{self.positions} positions; {self.unanswered} unanswered.{refusals}\n"
-            f"{self.calls:,} calls ({self.new_calls:,} new), {self.tokens:,} tokens{cached}.\n"
+            f"{counted(self.calls, 'call')} ({self.new_calls:,} new), {self.tokens:,} tokens{cached}.\n"
             + "".join(f"{line}\n" for line in follow_up_lines(self.follow_ups, self.calls))
             + f"Predictions: {self.predictions}"
         )

@@ -19,7 +19,7 @@ from evolve.evaluation.output import (
 )
 from evolve.evaluation.overlap import studies_behind, warn_of_overlap
 from evolve.evaluation.task import Condition, EvalTask, Given, load_task, run_task, source_for
-from evolve.messages import abbreviate, follow_up_lines, simulated_prefix
+from evolve.messages import abbreviate, counted, follow_up_lines, simulated_prefix
 from evolve.models.settings import ModelSettings
 from evolve.progress import Watcher
 from evolve.records.setup import settings_differences
@@ -64,7 +64,7 @@ class Labelled:
             "" if self.threshold is None else f", {self.abstained:,} abstained below {self.threshold:g}"
         )
         lines = [
-            f"{simulated_prefix(self.simulated)}Answered {answered:,} of {self.items:,} items; "
+            f"{simulated_prefix(self.simulated)}Answered {answered:,} of {counted(self.items, 'item')}; "
             f"{self.unanswered:,} unanswered{withheld}."
         ]
         if self.accuracy is not None:
@@ -74,7 +74,7 @@ class Labelled:
             if self.calibration_error is not None:
                 figures += f"; calibration error {100 * self.calibration_error:.1f} points"
             lines.append(f"{figures}.")
-        lines.append(f"{self.calls:,} calls ({self.new_calls:,} new), {self.tokens:,} tokens.")
+        lines.append(f"{counted(self.calls, 'call')} ({self.new_calls:,} new), {self.tokens:,} tokens.")
         lines += follow_up_lines(self.follow_ups, self.calls)
         return "\n".join([*lines, f"Predictions: {self.predictions}"])
 

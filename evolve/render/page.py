@@ -10,10 +10,9 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from evolve import __version__
-from evolve.messages import simulated_prefix
+from evolve.messages import counted, simulated_prefix
 from evolve.render.publish import publish
 from evolve.render.tables import Table, as_csv, as_latex
-from evolve.render.text import counted
 
 if TYPE_CHECKING:
     # A page without figures should not have to import matplotlib.

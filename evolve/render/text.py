@@ -19,11 +19,6 @@ def listing(names: Sequence[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
-def counted(number: int, noun: str) -> str:
-    """Return a number with its noun, as in "1 item" or "1,200 items"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def file_names(texts: Iterable[str]) -> list[str]:
     """Return a safe file name for each text. They are distinct even on a case-insensitive disk."""
     names: list[str] = []

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
+from evolve.messages import counted
 from evolve.render.tables import show
-from evolve.render.text import counted, listing, one_line
+from evolve.render.text import listing, one_line
 from evolve.report.contrasts import ALPHA, Contrast, pairing_obstacle
 from evolve.report.results import Results
 from evolve.report.sight import BlindCheck, blind_check

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from evolve.errors import InputError
+from evolve.messages import counted
 from evolve.records.folder import ItemRecord
 from evolve.render.tables import Cell, Column, MeanAndSd, Table
-from evolve.render.text import counted, file_names
+from evolve.render.text import file_names
 from evolve.report.budgets import stage_accuracies
 from evolve.report.contrasts import OTHER_POSITIONS, Contrast, accuracy_estimate, difference
 from evolve.report.results import Results

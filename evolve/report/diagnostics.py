@@ -5,11 +5,11 @@ from dataclasses import replace
 from statistics import fmean
 
 from evolve.diagnostics import answer_warnings, gold_skew, positional_tie_share
-from evolve.messages import abbreviate
+from evolve.messages import abbreviate, counted
 from evolve.records.call_count import read_count
 from evolve.records.events import Outcome
 from evolve.records.folder import outside_uses
-from evolve.render.text import counted, listing, one_line
+from evolve.render.text import listing, one_line
 from evolve.report.blocks import readings_of
 from evolve.report.results import Results, RunResult
 from evolve.report.sight import blindness_warnings

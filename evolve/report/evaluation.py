@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from evolve.config.yaml import dump_yaml
+from evolve.messages import counted
 from evolve.records.evaluation import StoredEvaluation
 from evolve.render.plots import Drawing
 from evolve.render.tables import Cell, Column, Table
-from evolve.render.text import counted, one_line
+from evolve.render.text import one_line
 from evolve.report.calibration import ForecastSeries, calibration_parts
 from evolve.report.conclusions import Conclusion, describe_groups
 from evolve.report.contrasts import SeedScores, accuracy_estimate

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from evolve.messages import counted
 from evolve.records.events import Candidate, ReadingValue
 from evolve.render.tables import Cell, Column, Table
-from evolve.render.text import counted, listing
+from evolve.render.text import listing
 from evolve.report.blocks import StoredKeys, fitted_state, readings_of, role_of
 from evolve.report.results import Results, RunResult
 

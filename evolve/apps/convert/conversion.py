@@ -18,7 +18,7 @@ from evolve.data.reader import read_items
 from evolve.data.source import DataSource, as_source
 from evolve.errors import InputError
 from evolve.evaluation.task import Given
-from evolve.messages import simulated_prefix
+from evolve.messages import counted, simulated_prefix
 from evolve.models.calllog import log_version
 from evolve.models.client import ModelClient
 from evolve.models.open import Models, image_store_for, open_logged_models
@@ -59,7 +59,7 @@ class Conversion:
             f"{simulated_prefix(self.simulated)}{self.converted:,} converted ({self.method}; "
             f"{self.refined:,} refined), {self.passed_through:,} passed through, "
             f"{self.set_aside:,} set aside.",
-            f"{self.calls:,} calls ({self.new_calls:,} new), {self.tokens:,} tokens.",
+            f"{counted(self.calls, 'call')} ({self.new_calls:,} new), {self.tokens:,} tokens.",
             f"Items, with model-written distractors: {self.out}",
         ]
         return "\n".join(lines + [f"Set aside ({stages}): {self.set_aside_file}"] * bool(self.set_aside))

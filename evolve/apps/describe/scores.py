@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evolve.apps.describe.metrics import Figure, Gap, System, SystemDifference, Tagging
-from evolve.messages import simulated_prefix
+from evolve.messages import counted, simulated_prefix
 from evolve.render.text import one_line, shorten
 
 _NONE = "-"
@@ -46,10 +46,10 @@ class Scores:
 
     def __str__(self) -> str:
         source = "the training set" if self.commonest_from == "train" else "these same references"
-        units = "images" if self.groups is None else f"{self.groups:,} groups"
+        units = "images" if self.groups is None else counted(self.groups, "group")
         lines = [
             f"{simulated_prefix(self.simulated)}{self.answers:,} reference answers "
-            f"on {self.images:,} images; "
+            f"on {counted(self.images, 'image')}; "
             f"left out: {self.empty_references:,} empty, {self.unjudged_references:,} unjudged.",
             f"The floor gives each question's commonest answer in {source}. Intervals are 95%, over {units}.",
             *self._sample_notes(),
@@ -69,7 +69,7 @@ class Scores:
         if untuned := self.untuned_tagging:
             lines += [f"Untuned, %: {_precision_and_recall(untuned)}; {untuned.untagged:,} untagged."]
         if self.calls:
-            lines += ["", f"{self.calls:,} calls ({self.new_calls:,} new), {self.tokens:,} tokens."]
+            lines += ["", f"{counted(self.calls, 'call')} ({self.new_calls:,} new), {self.tokens:,} tokens."]
         return "\n".join(lines + [f"Files: {self.out}"] * bool(self.out))
 
     def _sample_notes(self) -> Iterator[str]:

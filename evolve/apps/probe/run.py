@@ -37,7 +37,7 @@ from evolve.evaluation.task import (
     standalone_image_settings,
 )
 from evolve.files.atomic import write_rows
-from evolve.messages import simulated_prefix
+from evolve.messages import counted, simulated_prefix
 from evolve.models.settings import ModelSettings, model_settings
 from evolve.progress import Watcher
 from evolve.records.events import Positions
@@ -70,7 +70,7 @@ class ProbeResult:
     report: Path
 
     def __str__(self) -> str:
-        calls = f"{self.calls:,} calls ({self.new_calls:,} new)."
+        calls = f"{counted(self.calls, 'call')} ({self.new_calls:,} new)."
         return "\n".join([*self.summary, calls, f"Report: {self.report}"])
 
 

@@ -9,10 +9,11 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from evolve.messages import counted
 from evolve.records.events import Positions
 from evolve.records.folder import ItemRecord
 from evolve.render.tables import Cell, Column, Table
-from evolve.render.text import counted, listing
+from evolve.render.text import listing
 from evolve.report.conclusions import Conclusion, in_points, tested_sentence
 from evolve.report.contrasts import ALPHA, NO_CHANGE, OTHER_POSITIONS, SeedScores, Side
 from evolve.report.results import Results

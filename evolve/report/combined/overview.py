@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from itertools import combinations
 
+from evolve.messages import counted
 from evolve.records.setup import evaluation_setup, setup_differences, study_setup
 from evolve.render.plots import Drawing
 from evolve.render.tables import Table
-from evolve.render.text import counted, listing, one_line
+from evolve.render.text import listing, one_line
 from evolve.report.combined.evaluations import EvalContrast, evaluation_contrast_table, evaluation_contrasts
 from evolve.report.combined.headline import PooledGain, conclude_pooled, pool_gains, pooled_table
 from evolve.report.conclusions import Conclusion, conclude_across, few_unpaired, tested_sentence

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from evolve.messages import abbreviate
+from evolve.messages import abbreviate, counted
 from evolve.records.call_count import read_count
 from evolve.records.grid import GridCell
 from evolve.records.overlap import searched_overlap
 from evolve.render.tables import show
-from evolve.render.text import counted, listing, one_line
+from evolve.render.text import listing, one_line
 from evolve.report.combined.headline import conclude_pooled
 from evolve.report.conclusions import Conclusion, conclude, conclude_across, in_points
 from evolve.report.contrasts import ALPHA

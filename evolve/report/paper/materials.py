@@ -7,9 +7,10 @@ from pathlib import PurePath
 from typing import Any
 
 from evolve import __version__
+from evolve.messages import counted
 from evolve.records.folder import ItemRecord, Study
 from evolve.records.jsonl import read_json
-from evolve.render.text import counted, listing
+from evolve.render.text import listing
 from evolve.report.results import Results
 
 _LIBRARIES = {"python": "Python", "numpy": "NumPy", "scipy": "SciPy", "pillow": "Pillow"}

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from evolve.messages import counted
 from evolve.records.events import Positions
-from evolve.render.text import counted, listing
+from evolve.render.text import listing
 from evolve.report.blocks import is_pipeline
 from evolve.report.contrasts import OTHER_POSITIONS
 from evolve.report.folds import by_fold

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from evolve.messages import counted
 from evolve.render.tables import Cell, Column, MeanAndSd, Table
-from evolve.render.text import counted
 from evolve.report.combined.headline import PooledGain, pooled_table
 from evolve.report.contrasts import Contrast, Tested
 from evolve.report.evaluation import EvalResults

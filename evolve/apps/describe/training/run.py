@@ -19,6 +19,7 @@ from evolve.apps.describe.training.dialogues import read_dialogues
 from evolve.apps.describe.training.settings import TrainingRecord, TrainingSettings, read_training
 from evolve.data.images.prepare import ImagePrep, ImageStore
 from evolve.errors import InputError
+from evolve.messages import counted
 from evolve.models.settings import SIMULATED, ModelSettings, model_settings
 from evolve.models.tuned import TRAINING_RECORD
 from evolve.progress import Progress, Rate, Task, Watcher
@@ -43,7 +44,8 @@ class TunedModel:
 
     def __str__(self) -> str:
         return (
-            f"Trained for {self.steps:,} steps on {self.dialogues:,} dialogues with {self.images:,} images. "
+            f"Trained for {counted(self.steps, 'step')} on {counted(self.dialogues, 'dialogue')} "
+            f"with {counted(self.images, 'image')}. "
             f"The loss went from {self.first_loss:.3g} to {self.last_loss:.3g}.\nModel: {self.out}"
         )
 

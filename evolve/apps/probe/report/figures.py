@@ -11,8 +11,9 @@ from scipy.stats import beta
 from evolve.apps.probe.game import Game
 from evolve.apps.probe.play import Episode
 from evolve.apps.probe.report.comparison import ModelComparison
+from evolve.messages import counted
 from evolve.render.plots import GREY, INK, Drawing, colour, finish, key, panels
-from evolve.render.text import counted, shorten
+from evolve.render.text import shorten
 
 _MAX_PATHS = 24
 # In inches.

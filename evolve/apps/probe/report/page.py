@@ -12,9 +12,9 @@ from evolve.apps.probe.report.figures import beta_curves, policy_tree
 from evolve.apps.probe.report.tables import concepts_table, grades_table, label, models_table, policies_table
 from evolve.data.images.picture import Picture
 from evolve.data.images.prepare import ImagePrep, ImageStore
+from evolve.messages import counted
 from evolve.render.page import write_page
 from evolve.render.plots import house_style
-from evolve.render.text import counted
 
 _MAX_CARDS, _SIDE = 12, 320
 
