@@ -16,6 +16,8 @@ from evolve.errors import InputError
 from evolve.models.settings import ModelSettings
 
 log = logging.getLogger(__name__)
+# The architectures that cut an image into square tiles of `max_image_size`.
+TILED_MODELS = ("idefics3", "smolvlm")
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def _processor(settings: ModelSettings, config: Any, source: dict[str, Any]) -> 
         return processor
     _check_keys(settings, processor)
     processor = transformers.AutoProcessor.from_pretrained(settings.model, **source, **settings.processor)
-    if "image_seq_len" not in settings.processor and config.model_type in ("idefics3", "smolvlm"):
+    if "image_seq_len" not in settings.processor and config.model_type in TILED_MODELS:
         # These processors do not adjust an image's number of tokens to its size themselves.
         try:
             patches = (

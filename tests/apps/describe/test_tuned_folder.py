@@ -6,11 +6,14 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 import pytest
+from PIL import Image
 
 from evolve import train_on_dialogues
+from evolve.models.settings import ModelSettings
 
 pytest.importorskip("peft")
 
+from evolve.models.local.load import load
 from tests.apps.describe.tiny_model import write_tiny_model
 
 ROW = {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}
@@ -48,6 +51,24 @@ def test_the_tuned_model_keeps_its_attention_cache_and_is_as_readable_as_its_con
     assert json.loads((folder / "config.json").read_text())["use_cache"] is True
     files = ("config.json", "model.safetensors", "adapter/adapter_model.safetensors")
     assert len({(folder / name).stat().st_mode for name in files}) == 1
+
+
+@pytest.mark.parametrize("side", [16, 64])
+def test_the_config_has_the_processors_tile_size_and_the_model_sees_what_it_saw(side, tmp_path, write):
+    # vLLM stops at a tile whose size is not the config's.
+    size = {"longest_edge": side}
+    base = ModelSettings(
+        model=write_tiny_model(tmp_path / "tiny"), processor={"size": size, "max_image_size": size}
+    )
+    out = train_on_dialogues(write("dialogues.jsonl", ROW), tmp_path / "out", base, learning_rate=1e-12).out
+    assert json.loads((out / "config.json").read_text())["vision_config"]["image_size"] == side
+
+    def logits(settings):
+        loaded, image = load(settings), Image.linear_gradient("L").convert("RGB")
+        inputs = loaded.processor(text="<image>Hi", images=[image], return_tensors="pt")
+        return loaded.model(**inputs).logits[0, -1].tolist()
+
+    assert logits(ModelSettings(model=str(out))) == pytest.approx(logits(base), abs=1e-5)
 
 
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors"])

@@ -16,6 +16,7 @@ import transformers
 from evolve.apps.describe.training.dialogues import Dialogue, refuse_dialogues
 from evolve.apps.describe.training.examples import TrainingChat, encode
 from evolve.apps.describe.training.settings import TrainingSettings
+from evolve.apps.describe.training.tiles import fit_tile_size
 from evolve.data.images.prepare import ImageStore
 from evolve.errors import InputError, RunError
 from evolve.models.local.load import load
@@ -44,6 +45,7 @@ class LoraTraining:
         self._arguments = _arguments(settings, folder / CHECKPOINTS, processes, on_cpu)
         device = "cpu" if on_cpu else str(self._arguments.device)
         self._chat = TrainingChat(load(model.model_copy(update={"device": device})))
+        fit_tile_size(self._chat.weights)
         self._examples: list[tuple[Dialogue, ImageStore]] = []
 
     def add(self, dialogues: Sequence[Dialogue], store: ImageStore, report: OnTask) -> None:
