@@ -21,19 +21,18 @@ import evolve as package
 from tests.stored.release import COMMANDS, COMPARISONS, HOME, STORED, STUDIES, evolve, run_study, summary
 from tests.stored.scripted_server import COLOURS, SHAPES, gold_of, scripted_server
 
-COMMIT = "188535f"
 # Locks name their host. Pages, figures and LaTeX tables are large, and hold the same numbers as the rest.
 LEFT_OUT = ("*.lock", "lock", "*.html", "figures", "*.tex")
 
 
-def require_release():
+def require_release(commit):
     checkout = Path(package.__file__).parent.parent
     head, changes = (
         subprocess.check_output(["git", "-C", checkout, *words], text=True)
         for words in (["rev-parse", "HEAD"], ["status", "--porcelain", "evolve", "strategies"])
     )
-    if not head.startswith(COMMIT) or changes:
-        raise SystemExit(f"`evolve` was imported from {checkout}, which is not a clean checkout of {COMMIT}.")
+    if not head.startswith(commit) or changes:
+        raise SystemExit(f"`evolve` was imported from {checkout}, which is not a clean checkout of {commit}.")
 
 
 def write_rows(path, rows):
@@ -153,7 +152,7 @@ def make(home, url):
 
 
 if __name__ == "__main__":
-    require_release()
+    require_release("188535f")
     with TemporaryDirectory() as temporary, scripted_server() as address:
         os.environ["EVOLVE_CACHE"] = f"{temporary}/cache"
         made = Path(temporary).resolve() / "home"

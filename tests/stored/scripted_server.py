@@ -60,6 +60,9 @@ def propose(prompt, prefix, rng):
 def answer(prompt, rng):
     """Returns the text of a reply, and the log-probabilities of the likeliest first tokens."""
     options = re.findall(r"^([A-Z])\. (.*)", prompt, re.MULTILINE)
+    if not options:
+        yes = rng.uniform(0.1, 0.9)
+        return " Yes" if yes > 0.5 else " No", {" Yes": math.log(yes), " No": math.log(1 - yes)}
     case = re.search(r"case (\d+), of (\d+) options", prompt)
     gold = case and f"finding {case[1]}{'abcd'[gold_of(int(case[1]), int(case[2]))]}"
     ability = 0.8 + 0.9 * ("image" in prompt.rpartition("\n")[2])

@@ -4,19 +4,15 @@
 and may reword its sentences. It may not change a number, a selection, a call or a data file.
 """
 
-import csv
 import json
-import re
 import shutil
 
 import pytest
-import yaml
-from matplotlib.figure import Figure
 
+from tests.stored.comparing import changed_files, differences, files, logs, parsed
 from tests.stored.release import (
     COMMANDS,
     COMPARISONS,
-    HOME,
     STORED,
     STUDIES,
     call_keys,
@@ -25,18 +21,9 @@ from tests.stored.release import (
     run_study,
     summary,
 )
-from tests.stored.scripted_server import scripted_server
 
-NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?")
-# Keys whose values say when, or by which code, a result was made, or give advice.
-UNCOMPARED = {"warnings", "cautions", "versions", "version", "time", "new_calls"}
+pytestmark = pytest.mark.usefixtures("unrendered_figures")
 each_study = pytest.mark.parametrize("name", STUDIES)
-
-
-@pytest.fixture(scope="module")
-def url():
-    with scripted_server() as address:
-        yield address
 
 
 @pytest.fixture
@@ -51,67 +38,8 @@ def copy(tmp_path):
     return copied
 
 
-@pytest.fixture(autouse=True)
-def _unrendered_figures(monkeypatch):
-    """Rendering would take most of these tests' time. `test_stored.py` renders a stored study's figures."""
-    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
-
-
 def expected(name):
     return json.loads((STORED / f"expected/{name}.json").read_text())
-
-
-def differences(old, new, path="", *, reworded=True):
-    """Lists where `new` lacks or changes something in `old`. Of a reworded sentence, only numbers count."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        keys = [key for key in old if key not in UNCOMPARED or key not in new]
-        pairs = [(key, old[key], new.get(key, "<missing>")) for key in keys]
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        pairs = list(zip(range(len(old)), old, new, strict=True))
-    else:
-        if isinstance(old, float):
-            same = new == pytest.approx(old, rel=1e-6, abs=1e-9)
-        elif reworded and isinstance(old, str) and isinstance(new, str) and len(old.split()) > 3:
-            same = NUMBER.findall(old) == NUMBER.findall(new)
-        else:
-            same = old == new
-        return [] if same else [f"{path}: {old!r} became {new!r}"]
-    return [found for key, a, b in pairs for found in differences(a, b, f"{path}/{key}", reworded=reworded)]
-
-
-def parsed(path, home):
-    text = path.read_text().replace(str(home), HOME)
-    if path.suffix == ".csv":
-        table = csv.DictReader(text.splitlines())
-        return [
-            {key: float(c) if re.fullmatch(r"-?\d+\.\d+(e-\d+)?", c) else c for key, c in r.items()}
-            for r in table
-        ]
-    if path.suffix == ".jsonl":
-        return [json.loads(line) for line in text.splitlines()]
-    return yaml.safe_load(text) if path.suffix == ".yaml" else json.loads(text)
-
-
-def files(folder):
-    return [path for path in folder.rglob("*") if path.is_file()]
-
-
-def changed_files(home, folder):
-    """Compares each stored file of a folder with its copy. JSON Lines files hold data, so text counts too."""
-    found = []
-    for stored in files(STORED / folder):
-        name = stored.relative_to(STORED)
-        old, new = parsed(stored, home), parsed(home / name, home)
-        if stored.name == "report-files.json":
-            found += [f"{name}: {file} is gone" for file in old["files"] if file not in new["files"]]
-        else:
-            found += differences(old, new, str(name), reworded=stored.suffix != ".jsonl")
-    return found
-
-
-def logs(folder):
-    names = ("journal.jsonl", "calls.jsonl")
-    return {path: path.read_bytes() for path in folder.rglob("*.jsonl") if path.name in names}
 
 
 def without_seconds(result):
@@ -133,7 +61,7 @@ def test_a_study_gives_the_same_report(copy, name):
     home = copy(name)
     shutil.rmtree(home / name / "report")
     assert differences(expected(name)["report"], evolve(home, f"report {name}")) == []
-    assert changed_files(home, f"{name}/report") == []
+    assert changed_files(STORED, home, f"{name}/report") == []
 
 
 @pytest.mark.parametrize("name", ["fast", "proposer-paper"])
@@ -187,7 +115,7 @@ def test_the_same_command_makes_no_call_and_writes_the_same_files(copy, url, nam
     assert logs(home / name) == before
     assert result.get("new_calls", 0) == 0
     assert differences(expected(name), result) == []
-    assert changed_files(home, name) == []
+    assert changed_files(STORED, home, name) == []
 
 
 @pytest.mark.parametrize("name", ["eval-text", "audit", "convert", "probe", "describe-correct"])

@@ -19,7 +19,7 @@ from evolve.study.settings import load_study
 RUN = "runs/order_vote/seed-0"
 
 
-@pytest.fixture(params=sorted(path.name for path in Path(__file__).parent.glob("v[0-9]*")))
+@pytest.fixture(params=sorted(path.name for path in Path(__file__).parent.glob("v[0-9]")))
 def home(request, tmp_path):
     return shutil.copytree(Path(__file__).parent / request.param, tmp_path / "moved")
 

@@ -1,0 +1,3 @@
+rule: prob_vote
+prior_removal: 1
+views: 1

@@ -1,0 +1,15 @@
+# Selected on the holdout by the study grid: data/answerer/split-0: order_vote/seed-0, budget 4, generation 0.
+# It needs answerer as `answerer`. To score it on a data set:
+#   evolve eval order_vote-seed-0-budget-4.yaml --data DATA --out DIR --positions balanced --model answerer --max-side 768 --jpeg-quality 90
+# For a served model, add --url.
+rule: order_vote
+metadata: []
+system: You answer multiple-choice questions about images.
+caption: 'Image {n}:'
+instructions: Reply with the letter of the best option.
+prefix: 'Answer:'
+views: 2
+tie_break: earlier
+fallback: none
+# Hashes of the searched images, for the warning on overlap. They may be deleted.
+# searched-images/1: CBdLqkYM/i6A2BqehhXOG3oJIzUhSri44yXbTDVlK5P1MGxCAjUmZlEevcaBfpbFiQKhQN5Z56ylGFaqt1tuWOfWUSjQbBoFKeXg

@@ -1,0 +1,26 @@
+# The best on the holdout for 154 priced tokens per item, in a SIMULATED study proposer: pipeline/seed-0, generation 3.
+# It needs simulated as `answerer`. To score it on a data set:
+#   evolve eval 03-154-tokens.yaml --data DATA --out DIR --positions balanced --model simulated --model-settings '{"landscape": {"ability": 0.7, "position_bias": [1.0, 0.3, 0.0, -0.5], "effects": {"every image": 1.2, "Compare the images": 1.2, "Check sides": 1.0, "Frame": 1.0, "You n": 1.0}, "confidence": {"single letter": 2.0}}}'
+# For a served model, add --url.
+rule: pipeline
+metadata: []
+system: You answer multiple-choice questions about images.
+caption: 'Image {n}:'
+instructions: Look at every image before you choose. Take 50 seconds.
+prefix: 'Answer:'
+text_instructions: Reply in a few words.
+verify_instructions: Is the proposed answer correct? Reply Yes or No.
+think_instructions: Describe what each image shows, and reason step by step.
+readings:
+- score: letters
+combine: mean
+stop_at: null
+fitted:
+  structure: e52a566dc96e
+  images:
+    max_side: 768
+    format: jpeg
+    quality: 90
+    background: white
+# Hashes of the searched images, for the warning on overlap. They may be deleted.
+# searched-images/1: CBdLqkYM/i6A2BqehhXOG3oJIzUhSri44yXbTDVlK5P1MGxCAjUmZlEevcaBfpbFiQKhQN5Z56ylGFaqt1tuWOfWUSjQbBoFKeXg

@@ -1,0 +1,28 @@
+# Selected on the holdout by a SIMULATED study readings: frames/seed-0, budget 4, generation 2.
+# It needs simulated as `answerer`. To score it on a data set:
+#   evolve eval frames-seed-0-budget-4.yaml --data DATA --out DIR --positions balanced --model simulated --model-settings '{"landscape": {"ability": 0.7, "position_bias": [1.0, 0.3, 0.0, -0.5], "effects": {"every image": 1.2, "Compare the images": 1.2, "Check sides": 1.0, "Frame": 1.0, "You n": 1.0}, "confidence": {"single letter": 2.0}}}'
+# For a served model, add --url.
+rule: pipeline
+metadata: []
+system: You answer multiple-choice questions about images.
+caption: 'Image {n}:'
+instructions: Reply with the letter of the best option.
+prefix: 'Answer:'
+text_instructions: Reply in a few words.
+verify_instructions: Is the proposed answer correct? Reply Yes or No.
+think_instructions: Describe what each image shows, and reason step by step.
+readings:
+- score: option_text
+  frames: each
+  pool: max
+combine: mean
+stop_at: null
+fitted:
+  structure: be0a722ffb10
+  images:
+    max_side: 768
+    format: jpeg
+    quality: 90
+    background: white
+# Hashes of the searched images, for the warning on overlap. They may be deleted.
+# searched-images/1: CBdLqkYM/i6A2BqehhXOG3oJIzUhSri44yXbTDVlK5P1MGxCAjUmZlEevcaBfpbFiQKhQN5Z56ylGFaqt1tuWOfWUSjQbBoFKeXg
