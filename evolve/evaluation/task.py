@@ -26,8 +26,8 @@ from evolve.models.settings import ModelSettings
 from evolve.progress import TaskCounter, Watcher, with_progress
 from evolve.records.events import Positions, Usage
 from evolve.records.folder import Folder, StudyRecord
-from evolve.records.grid import enclosing_studies, enclosing_study
 from evolve.records.image_digests import update_digests
+from evolve.records.plan import enclosing_studies, enclosing_study
 from evolve.rules.base import Block
 from evolve.rules.files import RuleFile
 from evolve.rules.pipeline import Pipeline

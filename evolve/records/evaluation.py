@@ -12,7 +12,7 @@ from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.records.events import Positions
 from evolve.records.folder import Folder, read_record
-from evolve.records.grid import is_grid
+from evolve.records.plan import is_grid
 
 
 @dataclass(frozen=True)

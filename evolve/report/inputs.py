@@ -8,7 +8,7 @@ from pathlib import Path
 from evolve.errors import InputError
 from evolve.records.evaluation import StoredEvaluation, is_evaluation, open_evaluation
 from evolve.records.folder import Folder, Study, open_study
-from evolve.records.grid import Grid, is_grid, open_grid
+from evolve.records.plan import StoredPlan, is_grid, open_plan
 from evolve.report.evaluation import EvalResults
 from evolve.report.grid.results import GridResults
 from evolve.report.results import Results
@@ -66,9 +66,9 @@ def open_inputs(paths: Sequence[Path], budget: int | None) -> ReportInputs:
     return inputs
 
 
-def _open(path: Path) -> Study | Grid | StoredEvaluation:
+def _open(path: Path) -> Study | StoredPlan | StoredEvaluation:
     if is_grid(path):
-        return open_grid(path)
+        return open_plan(path)
     if Folder(path).record_file.is_file():
         return open_study(path)
     if is_evaluation(path):
@@ -80,7 +80,7 @@ def _open(path: Path) -> Study | Grid | StoredEvaluation:
     )
 
 
-def _names(opened: Sequence[Study | Grid | StoredEvaluation], paths: Sequence[Path]) -> list[str]:
+def _names(opened: Sequence[Study | StoredPlan | StoredEvaluation], paths: Sequence[Path]) -> list[str]:
     """Return the first distinct names: the recorded ones, the folders', with their parents', or numbered."""
     recorded = [
         path.name if isinstance(stored, StoredEvaluation) else stored.record.name

@@ -5,7 +5,7 @@ from pathlib import Path
 from evolve.config.yaml import read_yaml
 from evolve.errors import InputError, RunError
 from evolve.progress import Watcher
-from evolve.records.grid import is_grid, read_grid
+from evolve.records.plan import is_grid, read_plan
 from evolve.slurm.logs import logs_folder
 from evolve.slurm.snapshot import snapshot_file
 from evolve.study.grid.prepare import PreparedGrid, prepare_grid
@@ -56,7 +56,7 @@ def _launched_is_done(out: Path, status: Status) -> bool:
         set(map(int, keys.get(key) or StudySettings.model_fields[key].default))
         for key in ("seeds", "budgets")
     )
-    dropped = read_grid(out).dropped if is_grid(out) else ()
+    dropped = read_plan(out).dropped if is_grid(out) else ()
     return status.transfers_left == 0 and all(
         budgets <= set(run.budgets)
         for run in status.runs

@@ -7,7 +7,7 @@ from pathlib import Path
 from evolve.errors import EvolveError, InputError, RunError
 from evolve.files.atomic import write_atomic
 from evolve.records.folder import Folder
-from evolve.records.grid import is_grid, open_grid
+from evolve.records.plan import is_grid, open_plan
 from evolve.render.text import listing
 from evolve.slurm import commands as slurm
 from evolve.slurm.jobs import grid_shares
@@ -165,7 +165,7 @@ def _transferring(grid: PreparedGrid, searching: bool) -> set[str]:
     """Return the answerers that may have strategies from other cells to score."""
     targets = [cell for cell in grid.plan.every if grid.record.sources(cell)]
     if not searching and is_grid(grid.path):
-        stored = open_grid(grid.path)
+        stored = open_plan(grid.path)
         # A change of the grid or of its budgets is not yet in the records, and may ask for any transfer.
         if stored.record == grid.record and all(
             stored.studies[cell].record.budgets == study.record.budgets

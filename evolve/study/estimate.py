@@ -18,7 +18,7 @@ from evolve.models.calllog import CallLog
 from evolve.models.http.capabilities import NoServer
 from evolve.models.open import Models, Oracle, open_models
 from evolve.models.types import Call, Reply
-from evolve.records.grid import TransferFolder
+from evolve.records.plan import TransferFolder
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
 from evolve.rules.pipeline.reading import Reading

@@ -12,8 +12,8 @@ from evolve.messages import abbreviate, simulated_prefix
 from evolve.records.evaluation import holds_predictions, read_predicted, require_results
 from evolve.records.events import Candidate, Scoring
 from evolve.records.folder import ItemRecord, Study, open_study
-from evolve.records.grid import Grid, is_grid, open_grid
 from evolve.records.journal import Run
+from evolve.records.plan import StoredPlan, is_grid, open_plan
 from evolve.render.rows import RowSchema, check_format, write_table
 from evolve.report.results import Results, RunResult
 from evolve.rules.registry import RulePaths
@@ -68,7 +68,7 @@ def export_outcomes(
     require_results(path)
     if holds_predictions(path):
         return _export_predictions(path, file)
-    grid = open_grid(path) if is_grid(path) else None
+    grid = open_plan(path) if is_grid(path) else None
     studies = {None: open_study(path)} if grid is None else grid.studies
     if transfers and not grid:
         raise InputError(f"{path} holds one study, and only a grid has transfers. Leave out --transfers.")
@@ -145,7 +145,7 @@ def _run_cells(study: Study, run: Run, budget: int | None) -> ExportRow:
     return cells | {"simulated": study.record.simulated}
 
 
-def _transfer_rows(grid: Grid, problems: dict[str, None]) -> Iterator[ExportRow]:
+def _transfer_rows(grid: StoredPlan, problems: dict[str, None]) -> Iterator[ExportRow]:
     for target in grid.targets:
         scorings = grid.transfer_folder(target).scorings()
         items = {item.id: item for item in grid.test_items(target)} if scorings else {}

@@ -18,8 +18,8 @@ from evolve.models.settings import ModelSettings
 from evolve.models.types import Ask
 from evolve.records.events import Candidate, Part, Positions, Scoring
 from evolve.records.folder import Study, StudyRecord
-from evolve.records.grid import Grid, GridCell
 from evolve.records.journal import Run
+from evolve.records.plan import GridCell, StoredPlan
 from evolve.study.cases import SplitCases
 from evolve.study.run_config import StoredSettings
 from evolve.study.steps import block_of
@@ -97,7 +97,9 @@ def study_log(study: Study, run: Run, problems: dict[str, None]) -> LoggedScorin
     return LoggedScorings(study.record, log, items, cases.part, problems)
 
 
-def transfer_log(grid: Grid, source: GridCell, target: GridCell, problems: dict[str, None]) -> LoggedScorings:
+def transfer_log(
+    grid: StoredPlan, source: GridCell, target: GridCell, problems: dict[str, None]
+) -> LoggedScorings:
     """Return the logged scorings of one cell's strategies on another's test items."""
     test = list(stored_items(grid.test_items(target), grid.data_source(target)).values())
     return LoggedScorings(

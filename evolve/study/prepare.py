@@ -19,9 +19,9 @@ from evolve.models.open import Models
 from evolve.models.settings import SIMULATED
 from evolve.records.events import Part
 from evolve.records.folder import Folder, ItemRecord, StudyRecord
-from evolve.records.grid import is_grid
 from evolve.records.jsonl import NewerFormat, read_lines, refuse_newer
 from evolve.records.lease import live_owners, read_heartbeat, study_lock
+from evolve.records.plan import is_grid
 from evolve.study.cases import SplitCases
 from evolve.study.compatibility import chosen_keys, differences
 from evolve.study.inputs import QuestionSet, QuestionSets

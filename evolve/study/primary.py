@@ -12,7 +12,7 @@ from evolve.config.schema import Settings
 from evolve.errors import InputError
 from evolve.messages import abbreviate
 from evolve.records.folder import now
-from evolve.records.grid import GridCell
+from evolve.records.plan import GridCell
 from evolve.records.primary import (
     Declaration,
     DeclaredSide,

@@ -20,9 +20,9 @@ from evolve.models.calllog import CallLog
 from evolve.models.open import open_models
 from evolve.records.events import Ablation, Event, Scoring, Wave
 from evolve.records.folder import Study, open_study
-from evolve.records.grid import is_grid, open_grid
 from evolve.records.journal import Run
 from evolve.records.jsonl import refuse_newer
+from evolve.records.plan import is_grid, open_plan
 from evolve.rules.registry import RulePaths
 from evolve.study.cases import SplitCases
 from evolve.study.context import RunContext, StudyContext
@@ -79,7 +79,7 @@ def replay_study(
         study = open_study(folder)
         use_stored_rules([study], rules)
         return _replay(study, data, sets)
-    grid, replays = open_grid(folder), []
+    grid, replays = open_plan(folder), []
     use_stored_rules(grid.studies.values(), rules)
     moved = moved_data(grid.record, data)
     for cell, study in grid.studies.items():

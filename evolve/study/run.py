@@ -8,8 +8,8 @@ from evolve.concurrency import run_blocking
 from evolve.errors import InputError, RunError
 from evolve.progress import Watcher
 from evolve.records.folder import Folder, open_study
-from evolve.records.grid import is_grid, open_grid, study_folders
 from evolve.records.lease import leased, study_lock
+from evolve.records.plan import is_grid, open_plan, study_folders
 from evolve.report.grid.results import GridResults
 from evolve.report.grid.tables import grid_summary
 from evolve.report.table import summary_text
@@ -88,7 +88,7 @@ def raise_failures(failures: Sequence[str], out: str | Path) -> None:
     others = f" {len(failures) - 1} more runs ended the same way." if len(failures) > 1 else ""
     if any(run.selections for folder in study_folders(out).values() for run in open_study(folder.path).runs):
         if is_grid(out):
-            write_grid_results(GridResults(open_grid(out)))
+            write_grid_results(GridResults(open_plan(out)))
         else:
             write_results(open_study(out))
         others += " What did finish is in results.json, and `evolve report` reports on it."
@@ -133,7 +133,7 @@ def finish_study(out: str | Path) -> StudyResult:
     from evolve.report.write import write_grid_report, write_report
 
     if is_grid(out):
-        results = GridResults(open_grid(out))
+        results = GridResults(open_plan(out))
         with study_lock(Folder(Path(out))):
             write_grid_results(results)
             report = write_grid_report(results)

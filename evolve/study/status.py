@@ -8,9 +8,9 @@ from evolve.errors import RunError
 from evolve.messages import SIMULATED
 from evolve.records.events import Candidate, accuracy
 from evolve.records.folder import Folder, StudyRecord
-from evolve.records.grid import GridCell, is_grid, open_grid, study_folders
 from evolve.records.journal import Run
 from evolve.records.lease import HEARTBEAT_SECONDS, live_owners, read_heartbeat
+from evolve.records.plan import GridCell, open_plan, read_plan, study_folders
 from evolve.render.text import one_line, shorten
 from evolve.report.blocks import evolved_keys, is_pipeline
 from evolve.report.changes import describe_changes
@@ -105,18 +105,24 @@ def study_status(folder: str | Path) -> Status:
     places = [*(place.run_dir(name, seed) for _, place, _, name, seed in names), *others]
     live = live_owners(places, _WATCH_SECONDS)
     runs = [
-        replace(_status(place, record, name, seed, place.run_dir(name, seed) in live), cell=cell)
+        replace(
+            _status(place, record, name, seed, place.run_dir(name, seed) in live),
+            cell=cell if cell.name else None,
+        )
         for cell, place, record, name, seed in names
     ]
-    left = _transfers_left(Path(folder)) if is_grid(folder) else 0
+    left = _transfers_left(Path(folder))
     done = all(run.state == "done" for run in runs) and left == 0
     hosts = tuple(sorted({beat.host for beat in live.values()}))
     return Status(runs, done, any(record.simulated for *_, record in studies), left, hosts)
 
 
 def _transfers_left(path: Path) -> int | None:
+    record = read_plan(path)
+    if not any(map(record.sources, (*record.cells, *record.test_only))):
+        return 0
     try:
-        grid = open_grid(path)
+        grid = open_plan(path)
         return sum(len(grid.transfers_left(target)) for target in grid.targets)
     except RunError:
         return None

@@ -10,7 +10,7 @@ from evolve.errors import EvolveError
 from evolve.models.calllog import CallLog
 from evolve.progress import Rate
 from evolve.records.folder import Study, open_study
-from evolve.records.grid import Grid, GridCell, is_grid, open_grid
+from evolve.records.plan import GridCell, StoredPlan, is_grid, open_plan
 from evolve.study.cases import SplitCases
 from evolve.study.context import RunContext
 from evolve.study.run_config import run_config
@@ -91,7 +91,7 @@ def _calls_left(path: Path, logs: _LogLengths) -> float:
     """Return about how many calls the runs, and a grid's transfers, still need."""
     if not is_grid(path):
         return _search_calls(open_study(path), logs)
-    grid = open_grid(path)
+    grid = open_plan(path)
     searches = sum(_search_calls(study, logs) for study in grid.studies.values())
     unfinished = {cell: _unfinished(study) for cell, study in grid.studies.items()}
     return searches + sum(_transfer_calls(grid, target, unfinished, logs) for target in grid.targets)
@@ -120,7 +120,7 @@ def _search_calls(study: Study, logs: _LogLengths) -> int:
 
 
 def _transfer_calls(
-    grid: Grid, target: GridCell, unfinished: dict[GridCell, list[RunContext]], logs: _LogLengths
+    grid: StoredPlan, target: GridCell, unfinished: dict[GridCell, list[RunContext]], logs: _LogLengths
 ) -> float:
     test = list(stored_items(grid.test_items(target), grid.data_source(target)).values())
     calls = sum(

@@ -8,8 +8,8 @@ from evolve import compare, evaluate
 from evolve.errors import InputError
 from evolve.records.events import Candidate, Outcome, Scoring, Selection, Usage, Wave
 from evolve.records.folder import Folder, ItemRecord, StudyRecord, write_record
-from evolve.records.grid import GridCell, GridRecord, write_grid
 from evolve.records.journal import Journal
+from evolve.records.plan import GridCell, GridRecord, write_grid
 from evolve.study.run import search_study
 from evolve.study.settings import load_study
 

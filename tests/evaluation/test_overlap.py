@@ -11,8 +11,8 @@ from evolve import audit, compare, evaluate, predict, run_study
 from evolve.models.simulated.items import write_items
 from evolve.records.evaluation import open_evaluation
 from evolve.records.folder import open_study
-from evolve.records.grid import open_grid
 from evolve.records.overlap import SearchedImages
+from evolve.records.plan import open_plan
 from evolve.report.evaluation import EvalResults
 from evolve.report.exports import strategy_files
 from evolve.report.grid.conclusions import grid_warnings
@@ -90,10 +90,10 @@ def test_the_winner_of_folds_is_checked_against_its_own_fold(home, tmp_path):
     result = evaluate(tmp_path / "folds/report/winner.yaml", settings["data"], tmp_path / "out", "simulated")
     rows = map(json.loads, result.predictions.read_text().splitlines())
     found = {row["id"] for row in rows if row.get("searched") == "item"}
-    folds = open_grid(tmp_path / "folds").studies.values()
+    folds = open_plan(tmp_path / "folds").studies.values()
     assert found in [{item.id for item in fold.items.values() if item.part != "test"} for fold in folds]
     assert not any("this copy" in warning for warning in result.warnings)
-    results = GridResults(open_grid(tmp_path / "folds"))
+    results = GridResults(open_plan(tmp_path / "folds"))
     assert "scored 1 time outside these runs" in grid_methods(results)
     assert any("scored 1 time outside" in warning for warning in grid_warnings(results))
 

@@ -5,7 +5,7 @@ import pytest
 
 from evolve.errors import InputError, RunError
 from evolve.models.simulated.items import write_items
-from evolve.records.grid import open_grid
+from evolve.records.plan import open_plan
 from evolve.report.grid.results import GridResults
 from evolve.slurm.jobs import run_report, run_task, run_transfers
 from evolve.slurm.launch import launch_study
@@ -29,7 +29,7 @@ class _Finished:
     report = "The report"
 
     def __init__(self, out):
-        self.results = grid_results_of(GridResults(open_grid(out)))
+        self.results = grid_results_of(GridResults(open_plan(out)))
 
 
 @pytest.mark.parametrize("folds", [None, 2])

@@ -11,7 +11,7 @@ from evolve.data.split.make import SplitSettings
 from evolve.errors import InputError
 from evolve.models.simulated.items import make_items, write_items
 from evolve.models.simulated.model import Simulator
-from evolve.records.grid import open_grid
+from evolve.records.plan import open_plan
 from evolve.report.folds import strategy_to_keep
 from evolve.report.grid.results import GridResults
 from evolve.stats.paired import paired
@@ -46,7 +46,7 @@ def keys(tmp_path):
 def folds(keys, tmp_path):
     def run(out="out", **changes):
         search_grid(load_plan(keys | changes), tmp_path / out)
-        return GridResults(open_grid(tmp_path / out))
+        return GridResults(open_plan(tmp_path / out))
 
     return run
 

@@ -8,7 +8,7 @@ from evolve.errors import ContextOverflow, InputError, RunError
 from evolve.models.simulated.items import write_items
 from evolve.models.simulated.landscape import Landscape
 from evolve.models.simulated.model import Simulator
-from evolve.records.grid import GridCell, open_grid, study_folders
+from evolve.records.plan import GridCell, open_plan, study_folders
 from evolve.report.grid.results import GridResults
 from evolve.study.estimate import estimate_study
 from evolve.study.grid.results import grid_results_of, grid_rows, write_grid_results
@@ -45,7 +45,7 @@ def grid(keys, tmp_path):
 
     def run(out="out", **changes):
         search_grid(load_plan(keys | changes), tmp_path / out)
-        results = GridResults(open_grid(tmp_path / out))
+        results = GridResults(open_plan(tmp_path / out))
         write_grid_results(results)
         return results
 

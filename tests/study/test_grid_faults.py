@@ -8,7 +8,7 @@ from evolve.errors import InputError, RunError
 from evolve.models.simulated.items import write_items
 from evolve.models.simulated.landscape import Landscape
 from evolve.models.simulated.model import Simulator
-from evolve.records.grid import open_grid
+from evolve.records.plan import open_plan
 from evolve.report.grid.conclusions import grid_warnings
 from evolve.report.grid.results import GridResults
 from evolve.study.grid.results import grid_results_of, write_grid_results
@@ -49,7 +49,7 @@ def grid(items, serve, tmp_path):
             "tolerance": 1,
         }
         search_grid(load_plan(keys | changes), tmp_path / out)
-        results = GridResults(open_grid(tmp_path / out))
+        results = GridResults(open_plan(tmp_path / out))
         write_grid_results(results)
         return results
 

@@ -6,7 +6,7 @@ import pytest
 
 from evolve.errors import InputError
 from evolve.records.folder import open_study
-from evolve.records.grid import open_grid
+from evolve.records.plan import open_plan
 from evolve.records.primary import DeclaredSide, read_declarations
 from evolve.report.combined.overview import compare_inputs
 from evolve.report.grid.conclusions import conclude_grid
@@ -118,7 +118,7 @@ def test_in_a_grid_of_folds_it_may_compare_two_cells(study_file, tmp_path):
     primary = {"strategy": "fixed", "cell": "a", "against": {"cell": "b"}}
     file = study_file(**KEYS | {"answerer": MODELS, "budgets": [0]}, folds=2, transfer=False, primary=primary)
     search_grid(load_plan(file), tmp_path / "out")
-    results = GridResults(open_grid(tmp_path / "out"))
+    results = GridResults(open_plan(tmp_path / "out"))
     first = conclude_grid(results)[0]
     assert first.headline == "The start of fixed in a did worse than the start of fixed in b."
     assert [c.primary for c in results.contrasts] == [True]
@@ -134,7 +134,7 @@ def test_a_grid_at_a_smaller_budget_has_no_transfer_from_only_some_seeds(study_f
     search_grid(
         load_plan(study_file(**KEYS | keys | {"budgets": [2, 10], "seeds": [0, 1]})), tmp_path / "out"
     )
-    whole, early = (GridResults(open_grid(tmp_path / "out"), budget) for budget in (None, 2))
+    whole, early = (GridResults(open_plan(tmp_path / "out"), budget) for budget in (None, 2))
     assert [(t.budget, t.seeds) for t in whole.transfers] == [(10, 2)] * 2
     assert [(t.budget, t.gain) for t in early.transfers] == [(2, None)] * 2
     assert "only at the largest budget" in early.transfers[0].obstacle

@@ -7,8 +7,8 @@ from evolve.errors import RunError
 from evolve.models.simulated.items import write_items
 from evolve.progress import Rate
 from evolve.records.events import accuracy
-from evolve.records.grid import GridCell
 from evolve.records.lease import leased
+from evolve.records.plan import GridCell
 from evolve.study.grid.settings import load_plan
 from evolve.study.run import search_grid
 from evolve.study.status import RunStatus, Status, study_status

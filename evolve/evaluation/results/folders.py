@@ -14,8 +14,8 @@ from evolve.messages import abbreviate
 from evolve.records.evaluation import is_evaluation, read_eval_record, read_predicted
 from evolve.records.events import Positions
 from evolve.records.folder import Folder, Study, open_study
-from evolve.records.grid import is_grid, read_grid
 from evolve.records.journal import Run
+from evolve.records.plan import is_grid, read_plan
 from evolve.records.setup import evaluation_setup, study_setup
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ def open_studies(source: ResultSource) -> list[Study]:
     path = Path(source.path).expanduser()
     if not is_grid(path):
         return [open_study(path)]
-    cells = read_grid(path).cells
+    cells = read_plan(path).cells
     matching = [cell for cell in cells if cell.matches(source.cell or "")]
     if len({cell.whole for cell in matching}) != 1:
         names = abbreviate(dict.fromkeys(cell.whole.name for cell in matching or cells), 20)

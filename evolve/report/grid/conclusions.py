@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from evolve.messages import abbreviate, counted
 from evolve.records.call_count import read_count
-from evolve.records.grid import GridCell
 from evolve.records.overlap import searched_overlap
+from evolve.records.plan import GridCell
 from evolve.render.tables import show
 from evolve.render.text import listing, one_line
 from evolve.report.combined.headline import conclude_pooled

@@ -6,7 +6,7 @@ from matplotlib import colormaps
 from matplotlib.colors import CenteredNorm
 from matplotlib.patches import Rectangle
 
-from evolve.records.grid import GridCell
+from evolve.records.plan import GridCell
 from evolve.render.plots import GREY, INK, Drawing, canvas, colour, finish, key, panels
 from evolve.render.text import one_line, shorten
 from evolve.report.folds import FoldResults, by_fold

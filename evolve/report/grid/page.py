@@ -5,7 +5,7 @@ from itertools import compress
 from pathlib import Path
 from urllib.parse import quote
 
-from evolve.records.grid import GridCell
+from evolve.records.plan import GridCell
 from evolve.render.page import write_page
 from evolve.render.plots import house_style
 from evolve.render.tables import Table

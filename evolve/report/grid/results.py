@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from evolve.records.grid import Grid, GridCell
+from evolve.records.plan import GridCell, StoredPlan
 from evolve.report.combined.headline import pool_gains
 from evolve.report.contrasts import (
     NO_CHANGE,
@@ -27,7 +27,7 @@ class GridResults:
     The p-values of `contrasts`, `transfers` and `pooled` are Holm-corrected as one family.
     """
 
-    def __init__(self, grid: Grid, budget: int | None = None) -> None:
+    def __init__(self, grid: StoredPlan, budget: int | None = None) -> None:
         self.grid, self.record, self.simulated = grid, grid.record, grid.simulated
         self.labels = _labels(grid)
         self.cells: dict[GridCell, Results] = {}
@@ -89,7 +89,7 @@ def gain_of(study: Results, results: Sequence[RunResult]) -> Gain:
     return Gain(len(results), selected.shape[1], float(selected.mean()), float(start.mean()), gain)
 
 
-def _labels(grid: Grid) -> dict[GridCell, str]:
+def _labels(grid: StoredPlan) -> dict[GridCell, str]:
     """Return a short name for each cell, without the names that tell no cells apart."""
     searched = list(dict.fromkeys(cell.whole for cell in grid.record.cells))
     cells = [*searched, *grid.record.test_only]

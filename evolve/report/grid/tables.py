@@ -3,8 +3,8 @@
 from statistics import fmean
 
 from evolve.messages import counted
-from evolve.records.grid import GridCell
 from evolve.records.overlap import Overlap
+from evolve.records.plan import GridCell
 from evolve.render.tables import Cell, Column, MeanAndSd, Table, as_text
 from evolve.report.folds import FoldResults, by_fold
 from evolve.report.grid.results import GridResults, gain_of

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from evolve.records.events import Positions, Scoring
 from evolve.records.folder import ItemRecord
-from evolve.records.grid import Grid, GridCell
 from evolve.records.overlap import Overlap, searched_overlap
+from evolve.records.plan import GridCell, StoredPlan
 from evolve.report.contrasts import ALPHA, NO_CHANGE, SeedScores, difference
 from evolve.report.folds import by_fold
 from evolve.report.results import Results, RunResult
@@ -63,7 +63,7 @@ class TransferResult:
 class _Target:
     """The test items of a cell, or of its folds in order, and the scorings made on them."""
 
-    grid: Grid
+    grid: StoredPlan
     parts: list[GridCell]
     own: Results | None
     scorings: list[dict[tuple[str, Positions], Scoring]] = field(init=False)
@@ -115,7 +115,7 @@ class _Target:
         return None if None in rows else [row for row in rows if row]
 
 
-def transfer_results(grid: Grid, cells: Mapping[GridCell, Results]) -> list[TransferResult]:
+def transfer_results(grid: StoredPlan, cells: Mapping[GridCell, Results]) -> list[TransferResult]:
     """Return a result for each source, target and start, at the largest budget. `holm` is not yet set."""
     results = []
     for whole in dict.fromkeys(target.whole for target in grid.targets):

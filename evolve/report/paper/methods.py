@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from evolve.messages import counted
 from evolve.records.folder import outside_uses
-from evolve.records.grid import GridCell
+from evolve.records.plan import GridCell
 from evolve.render.text import listing, one_line
 from evolve.report.blocks import ANSWERER
 from evolve.report.combined.headline import PooledGain

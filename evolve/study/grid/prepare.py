@@ -12,9 +12,9 @@ from evolve.errors import InputError
 from evolve.evaluation.cases import check_metadata
 from evolve.messages import abbreviate
 from evolve.records.folder import Folder, ItemRecord
-from evolve.records.grid import GridCell, GridRecord, TransferFolder, is_grid, read_grid, write_grid
 from evolve.records.jsonl import refuse_newer
 from evolve.records.lease import study_lock
+from evolve.records.plan import GridCell, GridRecord, TransferFolder, is_grid, read_plan, write_grid
 from evolve.study import preflight
 from evolve.study.compatibility import differences
 from evolve.study.grid.settings import GridFile
@@ -141,7 +141,7 @@ def _naming_split_warnings(cell: GridCell) -> Iterator[None]:
 def _stored_record(plan: GridFile, path: Path) -> GridRecord:
     if is_grid(path):
         refuse_newer(path / "results.json", "results")
-        return read_grid(path)
+        return read_plan(path)
     if Folder(path).record_file.exists():
         cell = next(iter(plan.studies))
         reuse = f" To keep its work, move it to cells/{cell.name} in that folder." * (cell.fold is None)

@@ -12,8 +12,8 @@ from evolve.evaluation.refusals import RefusedItems
 from evolve.models.cache import MissingReply
 from evolve.models.calllog import CallLog
 from evolve.models.open import open_models
-from evolve.records.grid import Grid, GridCell, GridRecord
 from evolve.records.jsonl import read_json, refuse_newer
+from evolve.records.plan import GridCell, GridRecord, StoredPlan
 from evolve.report.grid.results import GridResults
 from evolve.study.grid.results import grid_results_of
 from evolve.study.grid.transfer import score_transfers
@@ -49,7 +49,7 @@ def moved_data(record: GridRecord, data: DataSource | str | Path | None) -> dict
     return {names[0]: as_source(data)}
 
 
-def replay_grid(grid: Grid, moved: dict[str, DataSource], sets: QuestionSets) -> bool:
+def replay_grid(grid: StoredPlan, moved: dict[str, DataSource], sets: QuestionSets) -> bool:
     """Raise at the first difference outside the studies. Return whether all test-only data was at hand."""
     checked = [_check_test_only(grid, cell, moved.get(cell.data), sets) for cell in grid.record.test_only]
     for target in (*grid.record.cells, *grid.record.test_only):
@@ -60,7 +60,7 @@ def replay_grid(grid: Grid, moved: dict[str, DataSource], sets: QuestionSets) ->
     return all(checked)
 
 
-def _check_test_only(grid: Grid, cell: GridCell, given: DataSource | None, sets: QuestionSets) -> bool:
+def _check_test_only(grid: StoredPlan, cell: GridCell, given: DataSource | None, sets: QuestionSets) -> bool:
     folder = cell.folder(grid.path)
     source = grid.data_source(cell).resolved(folder.path.resolve())
     if given:
@@ -76,7 +76,7 @@ def _check_test_only(grid: Grid, cell: GridCell, given: DataSource | None, sets:
     return True
 
 
-async def _replay_transfers(grid: Grid, target: GridCell) -> None:
+async def _replay_transfers(grid: StoredPlan, target: GridCell) -> None:
     folder, record = grid.transfer_folder(target), grid.answering_study(target).record
     stored, where = folder.scorings(), f"The transfers to {target.name} diverge"
     known = {transfer.key: transfer for transfer in grid.possible_transfers(target)}
@@ -108,7 +108,7 @@ async def _replay_transfers(grid: Grid, target: GridCell) -> None:
             ) from None
 
 
-def _check_results(grid: Grid) -> None:
+def _check_results(grid: StoredPlan) -> None:
     path = grid.path / "results.json"
     if not path.exists():
         return

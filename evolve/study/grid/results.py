@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from evolve.records.folder import write_record
-from evolve.records.grid import Grid
 from evolve.records.jsonl import refuse_newer
+from evolve.records.plan import StoredPlan
 from evolve.report.grid.results import GridResults, gain_of
 from evolve.report.grid.transfers import TransferResult
 from evolve.stats.estimate import Estimate
@@ -22,7 +22,7 @@ class GridRow(ResultRow):
     fold: int | None
 
 
-def grid_rows(grid: Grid) -> list[GridRow]:
+def grid_rows(grid: StoredPlan) -> list[GridRow]:
     return [
         GridRow(**asdict(row), **asdict(cell))
         for cell, study in grid.studies.items()

@@ -12,8 +12,8 @@ from evolve.models.cache import CapReached
 from evolve.models.calllog import CallLog
 from evolve.models.open import Models, Oracle, open_models
 from evolve.progress import Progress, Watcher, polling, with_progress
-from evolve.records.grid import Grid, GridCell, Transfer, TransferFolder, open_grid
 from evolve.records.lease import live_owners, read_heartbeat
+from evolve.records.plan import GridCell, StoredPlan, Transfer, TransferFolder, open_plan
 from evolve.serving.placement import required_servers
 from evolve.study.context import open_runs
 from evolve.study.execute import check_same_models, finish_runs
@@ -87,7 +87,7 @@ class GridRunner:
         work = {
             cell: own for cell in self.grid.of_answerer(answerer) if (own := self._left(cell, runs, logs))
         }
-        if not work and not (transfers and self._targets(open_grid(self.grid.path), answerer, logs)):
+        if not work and not (transfers and self._targets(open_plan(self.grid.path), answerer, logs)):
             return
         first = self.grid.of_answerer(answerer)[next(iter(work or self.grid.of_answerer(answerer)))]
         self._require_machine(answerer)
@@ -144,7 +144,7 @@ class GridRunner:
         # The finished ones are opened too, because an item that is refused outdates their scorings.
         return list(own) if any(not run.finished or run.log.damaged for run in own.values()) else []
 
-    def _targets(self, stored: Grid, answerer: str, logs: _Logs) -> list[GridCell]:
+    def _targets(self, stored: StoredPlan, answerer: str, logs: _Logs) -> list[GridCell]:
         return [
             cell
             for cell in stored.targets
@@ -152,7 +152,7 @@ class GridRunner:
             if logs[cell].damaged or self._transfers_left(stored, cell)
         ]
 
-    def _transfers_left(self, stored: Grid, cell: GridCell) -> list[Transfer]:
+    def _transfers_left(self, stored: StoredPlan, cell: GridCell) -> list[Transfer]:
         return [t for t in stored.transfers_left(cell, retry=True) if (cell, t.key[0]) not in self._given_up]
 
     async def _work(
@@ -199,7 +199,7 @@ class GridRunner:
             for cell, own in work.items():
                 await search(cell, own)
             if transfers:
-                stored = open_grid(self.grid.path)
+                stored = open_plan(self.grid.path)
                 for cell in self._targets(stored, answerer, logs):
                     scoring = self._transfer(stored, cell, models, images, logs[cell].loss)
                     await polling(images.reader.watching(scoring), served.check)
@@ -210,7 +210,7 @@ class GridRunner:
             self._answered += models.answered
 
     async def _transfer(
-        self, stored: Grid, cell: GridCell, models: Models, images: ImageStore, loss: str | None
+        self, stored: StoredPlan, cell: GridCell, models: Models, images: ImageStore, loss: str | None
     ) -> None:
         """Score in one cell the strategies from other cells that it lacks."""
         given_up = {key for target, key in self._given_up if target == cell}

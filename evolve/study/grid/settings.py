@@ -13,7 +13,7 @@ from evolve.data.split.make import SplitSettings
 from evolve.errors import InputError
 from evolve.limits import MAX_RUNS, MAX_STUDY_LIST
 from evolve.models.settings import ModelSettings, model_settings
-from evolve.records.grid import ALL_ITEMS, GridCell
+from evolve.records.plan import ALL_ITEMS, GridCell
 from evolve.study.primary import Choices
 from evolve.study.settings import (
     FOLDER_NAME,

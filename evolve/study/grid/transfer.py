@@ -13,7 +13,7 @@ from evolve.models.calllog import CallLog
 from evolve.models.open import Models
 from evolve.records.events import Positions, Scoring
 from evolve.records.folder import now
-from evolve.records.grid import GridCell, Transfer
+from evolve.records.plan import GridCell, Transfer
 from evolve.study.steps import block_of
 
 

@@ -12,9 +12,9 @@ from evolve.models.calllog import CallLog
 from evolve.models.open import Models
 from evolve.progress import Task, TaskCounter
 from evolve.records.events import Scoring
-from evolve.records.grid import Grid, GridCell, Transfer, TransferFolder
 from evolve.records.journal import Journal
 from evolve.records.lease import leased
+from evolve.records.plan import GridCell, StoredPlan, Transfer, TransferFolder
 from evolve.study.grid.transfer import lacking_feature, score_transfers
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def transfer_log(folder: TransferFolder) -> CallLog:
 class TransferScorer:
     """Scores the strategies of a grid's other cells in `cell`, apart from the hashes in `given_up`."""
 
-    grid: Grid
+    grid: StoredPlan
     cell: GridCell
     items: Mapping[GridCell, Mapping[str, Item]]
     models: Models

@@ -1,4 +1,8 @@
-"""A grid's folder. Each of its cells, or each fold of a cell, is an ordinary study in a folder of its own."""
+"""The layout of a folder that `run` wrote. It holds a plan of cells, each of which is an ordinary study.
+
+A grid has a folder for each cell, or for each fold of a cell. A single study is a plan of the one cell
+`SINGLE`, whose folder is the top folder.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -7,7 +11,6 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from evolve.data.source import DataSource
-from evolve.errors import InputError
 from evolve.records.events import Candidate, Positions, Scoring
 from evolve.records.folder import Folder, ItemRecord, Study, open_study, read_record, write_record
 from evolve.records.journal import Run, read_run
@@ -29,9 +32,13 @@ class GridCell:
 
     @property
     def name(self) -> str:
-        """The cell's path under `cells` in the grid's folder."""
-        fold = "" if self.fold is None else f"/fold-{self.fold}"
-        return f"{self.data}/{self.answerer}/{self.split}{fold}"
+        """The cell's path under `cells` in the grid's folder. Empty for a single study."""
+        fold = "" if self.fold is None else f"fold-{self.fold}"
+        return "/".join(filter(None, (self.data, self.answerer, self.split, fold)))
+
+    def label(self, text: str, separator: str = "/") -> str:
+        """Return a run's name or a message, after the cell's name if it has one."""
+        return f"{self.name}{separator}{text}" if self.name else text
 
     @property
     def whole(self) -> "GridCell":
@@ -42,13 +49,17 @@ class GridCell:
         """Whether the cell has all of these names, which are separated by slashes."""
         return Counter(filter(None, names.split("/"))) <= Counter((self.data, self.answerer, self.split))
 
-    def folder(self, grid: Path) -> Folder:
-        return Folder(grid / "cells" / self.name)
+    def folder(self, top: Path) -> Folder:
+        return Folder(top / "cells" / self.name if self.name else top)
+
+
+# The only cell of a study without lists or folds.
+SINGLE = GridCell("", "", "")
 
 
 @dataclass(frozen=True)
 class GridRecord:
-    """What a grid holds, as stored in `grid.json`."""
+    """The cells of a plan. A grid stores this in `grid.json`."""
 
     name: str
     folds: int | None
@@ -72,7 +83,10 @@ def is_grid(path: str | Path) -> bool:
     return (Path(path) / "grid.json").is_file()
 
 
-def read_grid(path: str | Path) -> GridRecord:
+def read_plan(path: str | Path) -> GridRecord:
+    """Return the cells of a folder, without opening any."""
+    if not is_grid(path):
+        return GridRecord("", None, False, (SINGLE,), ())
     return read_record(Path(path) / "grid.json", "grid", GridRecord)
 
 
@@ -80,11 +94,9 @@ def write_grid(path: Path, record: GridRecord) -> None:
     write_record(path / "grid.json", "grid", asdict(record))
 
 
-def study_folders(path: str | Path) -> dict[GridCell | None, Folder]:
-    """Return the studies in a folder that `run` wrote: a grid's by cell and fold, or the one under None."""
-    if not is_grid(path):
-        return {None: Folder(Path(path))}
-    return {cell: cell.folder(Path(path)) for cell in read_grid(path).cells}
+def study_folders(path: str | Path) -> dict[GridCell, Folder]:
+    """Return the folder of each cell that is searched."""
+    return {cell: cell.folder(Path(path)) for cell in read_plan(path).cells}
 
 
 def enclosing_study(file: str | Path) -> Folder | None:
@@ -177,13 +189,18 @@ class Transfer:
 
 
 @dataclass(frozen=True)
-class Grid:
-    """A stored grid, finished or not. Opening one runs no search code."""
+class StoredPlan:
+    """A stored study or grid, finished or not. Opening one runs no search code."""
 
     path: Path
     record: GridRecord
     studies: dict[GridCell, Study]
     _test_items: dict[GridCell, list[ItemRecord]] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether it is a grid or a cross-validation, whose results and page have another shape."""
+        return SINGLE not in self.studies
 
     @property
     def simulated(self) -> bool:
@@ -258,8 +275,8 @@ def _start_and_selected(run: Run, budget: int) -> list[Candidate]:
     return [candidates[0], candidates[run.selections[budget].generation]]
 
 
-def open_grid(path: str | Path) -> Grid:
-    if not is_grid(path):
-        raise InputError(f"{path} holds no grid. Give the folder that was `--out` of `evolve run`.")
-    record = read_grid(path)
-    return Grid(Path(path), record, {cell: open_study(cell.folder(Path(path)).path) for cell in record.cells})
+def open_plan(path: str | Path) -> StoredPlan:
+    record = read_plan(path)
+    return StoredPlan(
+        Path(path), record, {cell: open_study(cell.folder(Path(path)).path) for cell in record.cells}
+    )
