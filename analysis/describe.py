@@ -4,7 +4,7 @@
 
 The steps are data, train, dev, compare, judge, novel and swap. The default is all of these, and each resumes.
 A further step, served, needs `vllm serve DIR/corrector --served-model-name corrector-served` at
-$EVOLVE_VLLM_URL. docs/benchmarks.md has the method and the figures.
+$EVOLVE_VLLM_URL. analysis/apps.md has the method and the figures.
 """
 
 import json

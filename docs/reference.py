@@ -116,6 +116,24 @@ def table(model, values, heading, skip=()):
     return "\n".join(lines)
 
 
+def rule_keys(name):
+    """Yield the paragraphs on a rule's keys, without the rows that `order_vote` or every rule has."""
+    start, vote = load_strategy(name), load_strategy("order_vote")
+    own = [key for key in type(start).model_fields if key not in Block.model_fields]
+    shared = [
+        key
+        for key in own
+        if name != "order_vote"
+        and key in type(vote).model_fields
+        and type(start).model_fields[key].description == type(vote).model_fields[key].description
+        and getattr(start, key) == getattr(vote, key)
+    ]
+    if shared:
+        yield f"It has these keys of `order_vote` too: {', '.join(f'`{key}`' for key in shared)}."
+    if own:
+        yield table(type(start), dict(start), "Start", skip=[*Block.model_fields, *shared])
+
+
 def members(rule):
     """Return a table of the methods and properties that a rule may override or use."""
     lines = ["Its keys are those of [every rule](#every-rule).", "", "| Member | Meaning |", "|---|---|"]
@@ -150,9 +168,7 @@ def page():
         table(Block, {key: value for key, value in load_strategy("fixed") if key != "rule"}, "Start"),
     ]
     for name, rule in RULES.items():
-        parts += [f"### `{name}`", inspect.getdoc(rule)]
-        if rule.model_fields.keys() != Block.model_fields.keys():
-            parts.append(table(rule, dict(load_strategy(name)), "Start", skip=Block.model_fields))
+        parts += [f"### `{name}`", inspect.getdoc(rule), *rule_keys(name)]
     for title, model in PIPELINE_PARTS.items():
         parts += [f"### {title}", table(model, {}, "Default")]
     for title, models in OTHER_FILES.items():

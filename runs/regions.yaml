@@ -1,5 +1,5 @@
 # A real study that fits on a CPU: SmolVLM-500M on 160 templated questions about two or three radiology images.
-# docs/benchmarks.md describes the questions, which are not distributed here. With them at runs/regions/items.jsonl, then:
+# analysis/real-models.md describes the questions, which are not distributed here. With them at runs/regions/items.jsonl, then:
 #
 #   evolve run runs/regions.yaml --out runs/regions/out
 
