@@ -1,10 +1,13 @@
 """The command line of `python -m evolve.models.simserver`."""
 
-import argparse
 import asyncio
 import signal
 import sys
 from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
 
 from evolve.config.yaml import read_yaml
 from evolve.data.reader import read_items
@@ -13,41 +16,48 @@ from evolve.models.simulated.landscape import Landscape
 from evolve.models.simulated.model import Simulator
 from evolve.models.simulated.server import FAULTS, SimServer
 
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
-def main() -> None:
-    """Serve the simulator until SIGINT or SIGTERM."""
-    parser = argparse.ArgumentParser(
-        prog="python -m evolve.models.simserver",
-        description="Serve the simulator on loopback as the model `simulated`, and print its URL.",
-    )
-    parser.add_argument("data", type=Path, help="the items that it will be asked about")
-    parser.add_argument("--port", type=int, default=0, help="the port to listen on; left out, a free one")
-    parser.add_argument("--slots", type=int, default=SimServer.slots, help="calls answered at once")
-    parser.add_argument("--latency", type=float, default=0.0, help="seconds for each call")
-    parser.add_argument(
-        "--image-cache", type=int, default=SimServer.image_cache, help="images cached by uuid; 0 for no uuids"
-    )
-    parser.add_argument("--error-rate", type=float, default=0.0, help="the share of requests that fail")
-    parser.add_argument("--faults", nargs="+", choices=FAULTS, default=SimServer.faults, help="how they fail")
-    parser.add_argument("--seed", type=int, default=0, help="decides which requests fail")
-    parser.add_argument("--landscape", type=Path, help="a YAML file with the ground truth")
-    options = vars(parser.parse_args())
-    if options["slots"] < 1 or options["latency"] < 0 or not 0 <= options["error_rate"] <= 1:
-        parser.error("--slots must be 1 or more, --latency 0 or more, and --error-rate from 0 to 1")
-    if options["image_cache"] < 0:
-        parser.error("--image-cache must be 0 or more")
-    data, file = options.pop("data"), options.pop("landscape")
+
+@app.command()
+def main(
+    data: Annotated[Path, Argument(help="The items that it will be asked about.")],
+    # An option takes one value, so the later words of `--faults 500 429` arrive as arguments.
+    more_faults: Annotated[list[str] | None, Argument(hidden=True, metavar="FAULT")] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="The port to listen on; 0 is a free one.")] = 0,
+    slots: Annotated[int, Option(min=1, help="Calls answered at once.")] = SimServer.slots,
+    latency: Annotated[float, Option(min=0, help="Seconds for each call.")] = 0,
+    image_cache: Annotated[
+        int, Option(min=0, help="Images cached by uuid; 0 for no uuids.")
+    ] = SimServer.image_cache,
+    error_rate: Annotated[float, Option(min=0, max=1, help="The share of requests that fail.")] = 0,
+    faults: Annotated[str, Option(help=f"How they fail: one or more of {', '.join(FAULTS)}.")] = "500",
+    seed: Annotated[int, Option(help="Decides which requests fail.")] = 0,
+    landscape: Annotated[Path | None, Option(help="A YAML file with the ground truth.")] = None,
+) -> None:
+    """Serve the simulator on loopback as the model `simulated`, and print its URL."""
     try:
-        landscape = Landscape.parse(read_yaml(file), str(file)) if file else Landscape()
+        truth = Landscape.parse(read_yaml(landscape), str(landscape)) if landscape else Landscape()
         items = read_items(data)
-        texts = {option for item in items for option in item.options}
-        asyncio.run(_serve(SimServer(Simulator(items, landscape).answer, options=texts, **options)))
-    except (InputError, OSError, OverflowError) as error:
+        server = SimServer(
+            Simulator(items, truth).answer,
+            port=port,
+            slots=slots,
+            latency=latency,
+            image_cache=image_cache,
+            options={option for item in items for option in item.options},
+            error_rate=error_rate,
+            faults=(faults, *(more_faults or ())),
+            seed=seed,
+        )
+        asyncio.run(_serve(server))
+    except (InputError, OSError) as error:
         print(error, file=sys.stderr)
-        sys.exit(2)
+        raise typer.Exit(2) from None
 
 
 async def _serve(server: SimServer) -> None:
+    """Serve until SIGINT or SIGTERM."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -57,4 +67,4 @@ async def _serve(server: SimServer) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    app(prog_name="python -m evolve.models.simserver")

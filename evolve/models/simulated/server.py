@@ -17,7 +17,7 @@ from aiohttp import web
 from cachetools import LRUCache
 
 from evolve.data.images.picture import Picture
-from evolve.errors import EvolveError
+from evolve.errors import EvolveError, InputError
 from evolve.models.http.capabilities import QUESTION, SIMULATOR_OWNER
 from evolve.models.settings import SIMULATED
 from evolve.models.simulated import wire
@@ -104,7 +104,7 @@ class SimServer:
 
     def __post_init__(self) -> None:
         if unknown := set(self.faults) - set(FAULTS):
-            raise ValueError(f"unknown faults {sorted(unknown)}; the faults are {', '.join(FAULTS)}")
+            raise InputError(f"There is no fault {min(unknown)!r}. Choose from {', '.join(FAULTS)}.")
         self.stats = ServerStats()
         self._attempts: Counter[bytes] = Counter()
         self._accepted: set[bytes] = set()

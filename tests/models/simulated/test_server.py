@@ -5,7 +5,9 @@ import sys
 from urllib.request import urlopen
 
 import aiohttp
+from typer.testing import CliRunner
 
+from evolve.models import simserver
 from evolve.models.simulated.server import SimServer
 from evolve.models.types import Reply
 
@@ -67,3 +69,18 @@ def test_the_command_prints_its_url_and_stops_cleanly(tmp_path):
         finally:
             process.terminate()
     assert (stats["answered"], stats["slots"], process.returncode) == (1, 3, 0)
+
+
+def test_the_command_takes_several_faults_and_refuses_an_unknown_one(tmp_path, monkeypatch):
+    async def serve(server):
+        served.append(server.faults)
+
+    item = {"id": "q", "question": "Which?", "options": ["x", "y"], "answer": "B", "images": []}
+    (data := tmp_path / "items.jsonl").write_text(json.dumps(item))
+    served = []
+    monkeypatch.setattr(simserver, "_serve", serve)
+    for flags in ("", "--faults 429", "--faults 429 drop --slots 2"):
+        assert CliRunner().invoke(simserver.app, [str(data), *flags.split()]).exit_code == 0
+    assert served == [("500",), ("429",), ("429", "drop")]
+    refused = CliRunner().invoke(simserver.app, [str(data), "--faults", "429", "slow"])
+    assert (refused.exit_code, "no fault 'slow'" in refused.output) == (2, True)
