@@ -63,7 +63,7 @@ class Serving(Settings):
     weights: float | None = Field(None, gt=0, le=10**5)
     """The GiB that the weights take. The memory check uses it if the model's files cannot be found."""
     check: bool = True
-    """Refuse to start if the program, the driver, the GPUs' memory or the disk fails its check."""
+    """Refuse to start if the program, the GPUs, the driver or the disk fails its check."""
 
     @model_validator(mode="wrap")
     @classmethod

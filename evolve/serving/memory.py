@@ -1,4 +1,7 @@
-"""Whether a model fits its GPUs, estimated from its metadata."""
+"""Whether a model fits its GPUs, estimated from its metadata.
+
+The estimate has not been compared with a GPU, so it only warns.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +16,7 @@ DEFAULT_MEMORY = 0.92
 # The requests that a hybrid model runs at once. vLLM's default of 256 or 1,024 needs as many Mamba blocks.
 HYBRID_SEQUENCES = 32
 # Beyond weights and cache, a server needs memory for activations and CUDA graphs. With less than the
-# first amount it is refused, and with less than the second there is a warning. Neither is measured.
+# first amount it probably does not start, and with less than the second it is called tight.
 _LEAST_WORKING, _AMPLE_WORKING = 1 * GIB, 4 * GIB
 _WITHOUT_CACHE = "and room to work; the size of its cache is unknown, and is not counted"
 # With any of these, the files' sizes no longer say how much memory a GPU needs.
@@ -127,7 +130,7 @@ def runs_as_replicas(placement: Placement, files: ModelFiles | None, gpus: Seque
 
 
 def check_memory(placement: Placement, files: ModelFiles | None, gpus: Sequence[Gpu]) -> Check:
-    """Check that a server fits its GPUs. `gpus` is empty if they are unknown."""
+    """Warn if a server may not fit its GPUs. `gpus` is empty if they are unknown."""
     name, serving = f"memory: {placement.name}", placement.serving
     if files is None:
         return Check.skipped(
@@ -154,13 +157,11 @@ def check_memory(placement: Placement, files: ModelFiles | None, gpus: Sequence[
     smallest = min(gpus, key=lambda gpu: gpu.total or 0)
     facts = f"{needs}, and may take {gib(budget)}: {fraction:.0%} of the {smallest.name}."
     if need.least > budget:
-        return Check.failed(name, f"{facts} {_advice(placement, need, budget)}")
+        return Check.warning(name, f"{facts} It probably does not fit. {_advice(placement, need, budget)}")
     free = min((gpu.free for gpu in gpus if gpu.free is not None), default=budget)
-    busy = f"Only {gib(free)} are free. Stop what else uses the GPU, or choose another with `serve.gpus`."
-    if need.least > free:
-        return Check.failed(name, f"{facts} {busy}")
     if free < budget:
-        return Check.warning(name, f"{facts} vLLM may refuse to start. {busy}")
+        fix = "Stop what else uses the GPU, or choose another with `serve.gpus`."
+        return Check.warning(name, f"{facts} Only {gib(free)} are free, so vLLM may refuse to start. {fix}")
     if need.ample > budget:
         return Check.warning(name, f"{facts} That is tight. {_advice(placement, need, budget)}")
     return Check.passed(name, facts)

@@ -31,7 +31,7 @@ from evolve.study.settings import StudyFile
 
 log = logging.getLogger(__name__)
 # The checks whose failure stops `run`, `serve` and `launch`. Other failures are not certain to be fatal.
-_FATAL = ("gpus", "program", "driver", "memory", "disk")
+_FATAL = ("gpus", "program", "driver", "disk")
 
 
 def require_machine(plan: StudyFile | GridFile, *, every: bool = False, queued: bool = False) -> None:
@@ -222,9 +222,8 @@ def _check_local_memory(role: str, model: ModelSettings, files: ModelFiles, gpu:
     facts = f"{model.model} has {gib(size)} of weights, and the {gpu.name} has {gib(gpu.total)}."
     if size > gpu.total:
         fix = f"Choose a smaller model or `dtype`, or set `{setting_path(role)}.serve.tensor_parallel`."
-        return Check.failed(name, f"{facts} {fix}")
+        return Check.warning(name, f"{facts} {fix}")
     if size > gpu.free:
-        # Not a failure, since the memory may be this process's own, kept by torch after an earlier study.
         return Check.warning(name, f"{facts} Only {gib(gpu.free)} are free. Stop what else uses the GPU.")
     return Check.passed(name, facts)
 

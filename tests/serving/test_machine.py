@@ -37,6 +37,10 @@ def failures(study):
     return {name: check.message for name, check in checked(study).items() if not check.ok}
 
 
+def warnings(study):
+    return {name: check.message for name, check in checked(study).items() if check.status == "warning"}
+
+
 @pytest.fixture
 def shipped(home, weights, installed_vllm):
     """Loads a study of runs/, with its models' descriptions in place."""
@@ -65,7 +69,7 @@ def test_the_recommended_study_fits_one_card_with_room_for_scoring(shipped, node
 
 
 @pytest.mark.parametrize(
-    ("name", "cards", "failed", "fix"),
+    ("name", "cards", "too_large", "fix"),
     [
         ("medframeqa", [24], ["answerer"], "`answerer.serve.tensor_parallel: 2`"),
         ("paper", [40], ["answerer", "proposer"], "a GPU of its own"),
@@ -75,10 +79,11 @@ def test_the_recommended_study_fits_one_card_with_room_for_scoring(shipped, node
         ("paper", [80, 80], [], ""),
     ],
 )
-def test_a_study_that_cannot_fit_says_what_to_do(shipped, node, name, cards, failed, fix):
+def test_a_study_that_cannot_fit_says_what_to_do(shipped, node, name, cards, too_large, fix):
     node(*cards)
-    found = failures(shipped(name))
-    assert list(found) == [f"memory: {role}" for role in failed]
+    study = shipped(name)
+    found = {name: message for name, message in warnings(study).items() if "does not fit" in message}
+    assert (list(found), failures(study)) == ([f"memory: {role}" for role in too_large], {})
     assert fix in " ".join(found.values())
 
 
@@ -87,7 +92,7 @@ def test_the_recommended_study_is_judged_without_the_hub(home, installed_vllm, n
     installed_vllm()
     node(card)
     check = checked(replace(load_study(ROOT / "runs/medframeqa.yaml"), base=home))["memory: answerer"]
-    assert (check.ok, "22.8 GiB of weights" in check.message) == (fits, True)
+    assert (check.status == "ok", "22.8 GiB of weights" in check.message) == (fits, True)
     assert "cache is unknown, and is not counted" in check.message
 
 
@@ -99,9 +104,15 @@ def test_the_paper_on_one_large_card_is_called_tight(shipped, node):
     assert re.search(r"22\.8 GiB of weights.*may take 27\.1 GiB.*tight", check.message)
 
 
-def test_run_refuses_before_it_reads_the_data_or_starts_a_server(shipped, node, home):
+def test_a_model_that_seems_too_large_is_warned_of_and_tried(shipped, node, caplog):
     node(24)
-    with pytest.raises(InputError, match=r"(?s)memory: answerer: .*serve\.check: false"):
+    require_machine(shipped("medframeqa"))
+    assert re.search(r"memory: answerer: .*does not fit.*tensor_parallel: 2", caplog.text)
+
+
+def test_run_refuses_before_it_reads_the_data_or_starts_a_server(shipped, node, home):
+    node(40, driver="535.129.03")
+    with pytest.raises(InputError, match=r"(?s)driver: answerer: .*serve\.check: false"):
         run_study(shipped("medframeqa"), home / "out")
     assert not (home / "out").exists()
     assert not (home / "starts.jsonl").exists()
@@ -179,7 +190,7 @@ def test_a_context_given_as_a_flag_sets_the_cache(dense, node, installed_vllm):
     installed_vllm()
     node(24)
     # 32 layers of 8 heads of 128 numbers, twice, at two bytes: 128 KiB for each token.
-    assert "8.0 GiB of cache" in failures(dense(context=65536))["memory: answerer"]
+    assert "8.0 GiB of cache" in warnings(dense(context=65536))["memory: answerer"]
     assert (
         "0.5 GiB of cache"
         in checked(dense(context=65536, args="--max-model-len 4096"))["memory: answerer"].message
@@ -246,7 +257,7 @@ def test_a_qwen_model_in_process_needs_torchvision(tmp_path):
 def test_memory_that_others_use_and_memory_that_is_unknown(dense, node, installed_vllm):
     installed_vllm()
     node(40, used=30_000)
-    assert "Only 10.7 GiB are free" in failures(dense())["memory: answerer"]
+    assert "Only 10.7 GiB are free" in warnings(dense())["memory: answerer"]
     assert checked(dense(args="--cpu_offload_gb=8"))["memory: answerer"].status == "skipped"
     node("unified")
     assert checked(dense())["memory: answerer"].status == "skipped"
@@ -255,8 +266,8 @@ def test_memory_that_others_use_and_memory_that_is_unknown(dense, node, installe
 def test_a_long_context_can_be_what_does_not_fit(dense, node, installed_vllm):
     installed_vllm()
     node(24)
-    assert failures(dense()) == {}
-    assert "lower `answerer.serve.context`" in failures(dense(context=65536))["memory: answerer"]
+    assert warnings(dense()) == {}
+    assert "lower `answerer.serve.context`" in warnings(dense(context=65536))["memory: answerer"]
 
 
 def test_shares_that_leave_a_pipeline_no_room_are_warned_of(write_study, node, installed_vllm):
@@ -379,8 +390,9 @@ def test_a_grid_is_refused_for_its_last_answerer_before_its_first_starts(
     installed_vllm()
     node(24)
     answerers = [{"model": weights(home, name), "serve": True} for name in ("dense", "mixture")]
-    with pytest.raises(InputError, match=r"^memory: answerer \(mixture\): "):
+    answerers[1]["serve"] = {"command": "no-such-vllm"}
+    with pytest.raises(InputError, match=r"^program: answerer \(mixture\): "):
         run_study(write_study(answerer=answerers), home / "out")
     assert not (home / "starts.jsonl").exists()
-    answerers[1]["serve"] = {"check": False}
+    answerers[1]["serve"]["check"] = False
     require_machine(load_plan(write_study(answerer=answerers)))

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -218,16 +219,14 @@ def test_the_report_job_does_not_wait_for_seeds_that_were_dropped(home, write_st
     assert [row.seed for row in run_report(home / "out")] == [0]
 
 
-def test_a_model_that_cannot_fit_the_gpus_asked_for_is_not_queued(home, write_study, queue, program):
+def test_a_model_that_may_not_fit_the_gpus_asked_for_is_warned_of(home, write_study, queue, program, caplog):
     program("vllm", "")
     (home / "big").mkdir()
     with (home / "big" / "model.safetensors").open("wb") as file:
         file.truncate(30 * 2**30)
     answerer = {"model": "big", "serve": True}
-    with pytest.raises(InputError, match=r"31\.0 GiB.*may take 22\.1 GiB.*tensor_parallel: 2"):
-        launch_study(write_study(answerer=answerer, slurm={"gpu_memory": 24}), home / "out")
-    assert not any(call.startswith("sbatch") for call in calls(queue))
-    assert launch_study(write_study(answerer=answerer, slurm={"gpu_memory": 40}), home / "out").array_job
+    assert launch_study(write_study(answerer=answerer, slurm={"gpu_memory": 24}), home / "out").array_job
+    assert re.search(r"31\.0 GiB.*may take 22\.1 GiB.*tensor_parallel: 2", caplog.text)
 
 
 def test_a_login_node_needs_no_gpu_and_a_program_that_it_lacks_is_warned_of(
