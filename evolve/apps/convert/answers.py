@@ -8,7 +8,6 @@ from pathlib import Path
 
 import orjson
 
-from evolve import __version__
 from evolve.apps.convert import prompts
 from evolve.concurrency import gather, map_bounded
 from evolve.data.images.prepare import ImageStore
@@ -29,6 +28,8 @@ from evolve.rules.base import Block
 log = logging.getLogger(__name__)
 _OPEN = "Question: {}\nAnswer with a word or a short phrase."
 _OPEN_ITEMS = 1024
+# Part of the names under which answers are stored, so a new value would have every model started again.
+_KEY_SALT = "0.1.0"
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class ValidationSet:
             self.store.prep.model_dump(),
             _OPEN,
             self.open_tokens,
-            __version__,
+            _KEY_SALT,
         ]
         return sha256(
             orjson.dumps([questions, self.digests, settings], option=orjson.OPT_SORT_KEYS)
