@@ -17,8 +17,7 @@ from evolve.evaluation.outcomes import Outcomes, Prediction, check_decision, sco
 from evolve.evaluation.refusals import RefusedItems, refused_outcome
 from evolve.models.types import Ask, Call, Reply
 from evolve.records.events import Outcome
-from evolve.rules.base import Block, Example, Question, TrainingSet
-from evolve.rules.letter_prior import learn_letter_prior
+from evolve.rules.base import Block, Example, Question, refuse_removed_hooks
 from evolve.rules.pipeline.fitted import with_examples
 
 T = TypeVar("T")
@@ -62,10 +61,10 @@ class Evaluator:
 
     async def fit(self, block: Block, cases: Sequence[Case], ask: Ask, start: Block | None = None) -> Block:
         """Return the strategy with what it learns from the cases. `start` is the search's first strategy."""
-        training: TrainingSet = CaseTrainingSet(self, cases, start or block)
-        if block.needs_letter_prior:
-            block = block.with_letter_prior(await learn_letter_prior(training, ask))
-        return await block.fit(training, ask) if block.needs_fit else block
+        refuse_removed_hooks(block)
+        return (
+            await block.fit(CaseTrainingSet(self, cases, start or block), ask) if block.needs_fit else block
+        )
 
     async def predict(self, block: Block, question: Question, ask: Ask) -> Prediction:
         """Return the strategy's decision on one question. It needs no gold answer."""
@@ -150,7 +149,6 @@ class Evaluator:
             self.refused.add(case.item.id, f"{block.rule} {block.hash()}", refusal)
             return refused_outcome(case.item.id)
         except InputError as error:
-            # Journals store this text for a candidate that overflows, so a replay depends on it.
             raise type(error)(f"Item {case.item.id!r}, under {block.rule} {block.hash()}: {error}") from None
         except Exception as error:
             # A mistake in a user's own rule keeps its traceback, which then also names the item.

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, StringConstraints
 
 from evolve.config.schema import Settings
 from evolve.data.images.picture import Picture
+from evolve.errors import InputError
 from evolve.models.types import Ask
 
 T = TypeVar("T")
@@ -97,8 +98,7 @@ class TrainingSet(Protocol):
 class Block(Settings):
     """A strategy. To add a rule, subclass it, give `rule` a one-value Literal type, and write `decide`.
 
-    Once studies of a rule are stored, give any new key a default and list it in `frozen_keys`. A new key
-    that evolves would change the proposals, and those studies would no longer replay.
+    Once studies of a rule are stored, give any new key a default, so that their strategies keep their hashes.
     """
 
     # Keys that no proposer may change.
@@ -133,7 +133,8 @@ class Block(Settings):
     @property
     def needs_fit(self) -> bool:
         """Whether the strategy has something to learn from the pool before it can answer."""
-        return self.needs_letter_prior
+        refuse_removed_hooks(self)
+        return False
 
     async def fit(self, training: TrainingSet, ask: Ask) -> Self:
         """Return the strategy with what it learns from pool items. It is called only if `needs_fit`."""
@@ -141,14 +142,6 @@ class Block(Settings):
 
     def unfitted(self) -> Self:
         """Return the strategy without what `fit` added. Proposals count as new if they differ in this."""
-        return self
-
-    @property
-    def needs_letter_prior(self) -> bool:
-        """Whether `with_letter_prior` should be called before the strategy answers. New rules use `fit`."""
-        return False
-
-    def with_letter_prior(self, prior: tuple[float, ...]) -> Self:
         return self
 
     def plain(self) -> dict[str, Any]:
@@ -162,3 +155,12 @@ class Block(Settings):
 
 
 Strategy = Block
+
+
+def refuse_removed_hooks(block: Block) -> None:
+    """Raise an InputError for a strategy that waits for `with_letter_prior`, which nothing calls."""
+    if getattr(block, "needs_letter_prior", False):
+        raise InputError(
+            f"The rule {block.rule!r} has `needs_letter_prior`, which was removed, so it would not be "
+            "fitted. Write `needs_fit` and `fit` instead. CHANGELOG.md has an example."
+        )

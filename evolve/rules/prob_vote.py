@@ -1,15 +1,16 @@
 """The rule `prob_vote`: probabilities averaged over rotations of the options."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from math import exp, log
+from statistics import fmean
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
 from evolve.models.types import Ask
-from evolve.rules.base import Block, Decision, Question, TrainingSet, View
-from evolve.rules.letter_prior import learn_letter_prior
+from evolve.rules.base import Block, Decision, Example, Question, TrainingSet, View
 from evolve.rules.views import as_given, mean_logprobs, rotations, show
 
 
@@ -76,7 +77,7 @@ class ProbVote(Block):
         return self.prior_removal > 0 and not self.letter_prior
 
     async def fit(self, training: TrainingSet, ask: Ask) -> Self:
-        return self.model_copy(update={"letter_prior": await learn_letter_prior(training, ask)})
+        return self.model_copy(update={"letter_prior": await _learn_letter_prior(training, ask)})
 
     def unfitted(self) -> Self:
         return self.model_copy(update={"letter_prior": ()})
@@ -87,3 +88,23 @@ def _probabilities(view: View) -> list[float]:
     if view.logprobs is None:
         return [float(option == view.choice) for option in range(len(view.order))]
     return [exp(logprob) for _, logprob in sorted(zip(view.order, view.logprobs, strict=True))]
+
+
+async def _learn_letter_prior(training: TrainingSet, ask: Ask) -> tuple[float, ...]:
+    """Return how far each letter's log-probability lies above the others' when it holds a wrong option.
+
+    Gold is left out, so that skewed answers are not mistaken for bias. The calls are the start's first
+    views, which a study has already paid for.
+    """
+    start = training.start
+
+    async def wrong_options(example: Example) -> dict[int, float]:
+        view = await show(start, example.question, ask, as_given(example.question), start.instructions)
+        return {place: p for place, p in enumerate(view.logprobs or ()) if place != example.gold}
+
+    by_place = defaultdict(list)
+    for wrong in await training.map(wrong_options):
+        for place, logprob in wrong.items():
+            by_place[place].append(logprob - (fmean(wrong.values()) if len(wrong) > 1 else 0))
+    prior = [fmean(by_place[place] or [0]) for place in range(max(by_place, default=0) + 1)]
+    return tuple(round(bias - fmean(prior), 3) for bias in prior)

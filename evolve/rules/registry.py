@@ -19,7 +19,6 @@ _ENTRY_POINTS = "vqa_evolve.rules"
 STARTS = Path(__file__).parent.parent / "strategies"
 # The order of tables and messages. Any other rule follows, by name.
 _FIRST = ("fixed", "reasoning", "order_vote", "order_rerank", "order_vote_plus", "prob_vote")
-_RELEASED = (*_FIRST, "draft_check")
 
 
 def _built_in(name: str) -> type[Block]:
@@ -93,9 +92,8 @@ def parse_block(given: object, where: str) -> Block:
     values = _keys(given, where)
     rule = _rule(values["rule"]) or _FROM_FILES.get(values["rule"])
     if rule is None:
-        # A proposer may be shown this message, so it lists the first release's rules on every machine.
         raise InputError(
-            f"{where}: rule: there is no rule {values['rule']!r}. Use one of {', '.join(_RELEASED)}, "
+            f"{where}: rule: there is no rule {values['rule']!r}. Use one of {', '.join(RULES)}, "
             "or install the package that adds it."
         )
     return rule.parse(values, where)
@@ -155,5 +153,5 @@ def _keys(given: object, where: str) -> dict[str, Any]:
     if not isinstance(values.get("rule"), str):
         near = get_close_matches("rule", values, n=1)
         found = f" (found {near[0]!r})" if near and near != ["rule"] else ""
-        raise InputError(f"{where}: the key 'rule' is missing{found}. Add one of {', '.join(_RELEASED)}.")
+        raise InputError(f"{where}: the key 'rule' is missing{found}. Add one of {', '.join(RULES)}.")
     return values | {"rule": values["rule"].strip().lower()}

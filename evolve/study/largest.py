@@ -124,7 +124,7 @@ async def _calls(block: Block, question: Question) -> list[Call]:
         for reading in block.worded_readings:
             with suppress(_Enough):
                 await read(reading, question, record)
-    elif block.needs_fit or block.needs_letter_prior:
+    elif block.needs_fit:
         # It cannot decide before it has learnt, so a plain question stands in for its own.
         await load_strategy("fixed").decide(question, record)
     else:

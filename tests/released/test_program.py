@@ -86,10 +86,8 @@ def test_a_block_made_in_python_is_evaluated():
     assert (block.hash(), block.plain()["reminder"]) == ("d386787720af", "Take your time.")
 
 
-def test_a_rule_is_given_the_letter_prior_that_it_asks_for():
-    from evolve.data.split import make_split
-
-    make_split("data/items.jsonl", "split.json", sizes=[16, 8, 16])
+def test_a_rule_learns_from_the_pool():
+    evolve.make_split("data/items.jsonl", "split.json", sizes=[16, 8, 16])
     plain = evolve.evaluate("fixed", "data/items.jsonl", "plain", BIASED, split="split.json")
     debiased = evolve.evaluate("debiased.yaml", "data/items.jsonl", "debiased", BIASED, split="split.json")
     gold = [json.loads(line)["gold"] for line in plain.predictions.read_text().splitlines()]

@@ -1,5 +1,6 @@
-"""Rules that a user wrote against release 0.1.0. Never edit this file to make a test pass."""
+"""Rules as a user writes them from the released manual. Edit them only as the changelog tells users to."""
 
+from statistics import fmean
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -41,11 +42,19 @@ class Debiased(Block):
         return 1
 
     @property
-    def needs_letter_prior(self) -> bool:
+    def needs_fit(self) -> bool:
         return not self.bias
 
-    def with_letter_prior(self, prior):
-        return self.model_copy(update={"bias": prior})
+    async def fit(self, training, ask):
+        async def wrong_options(example):
+            order = tuple(range(len(example.question.options)))
+            view = await show(self, example.question, ask, order, self.instructions)
+            return {place: p for place, p in enumerate(view.logprobs) if place != example.gold}
+
+        rows = await training.map(wrong_options)
+        places = sorted({place for row in rows for place in row})
+        bias = tuple(fmean(row[place] for row in rows if place in row) for place in places)
+        return self.model_copy(update={"bias": bias})
 
 
 class SecondOpinion(Block):

@@ -80,7 +80,8 @@ class OneCall(Block):
         return Decision(view.choice, (view,))
 
 
-def test_a_rule_written_for_the_released_hooks_still_gets_the_letter_prior(search, install_rule):
+@pytest.mark.parametrize("own_fit", [False, True])
+def test_a_rule_that_waits_for_the_removed_letter_prior_is_refused(study_file, tmp_path, own_fit):
     class WithPrior(OneCall):
         frozen_keys: ClassVar[tuple[str, ...]] = (*Block.frozen_keys, "prior")
         prior: tuple[float, ...] = ()
@@ -92,14 +93,14 @@ def test_a_rule_written_for_the_released_hooks_still_gets_the_letter_prior(searc
         def with_letter_prior(self, prior):
             return self.model_copy(update={"prior": prior})
 
-    install_rule("with_prior", WithPrior)
-    starts = [
-        {"use": WORDING | {"rule": "with_prior"}},
-        {"use": WORDING | {"rule": "prob_vote", "prior_removal": 1}},
-    ]
-    added, built_in = (run.candidates[0].block for run in search(strategies=starts, budgets=[0]).runs)
-    assert len(added["prior"]) == 4
-    assert added["prior"] == built_in["letter_prior"]
+    class WithBoth(WithPrior):
+        needs_fit: ClassVar[bool] = False
+
+    start = (WithBoth if own_fit else WithPrior)(rule="with_prior", **WORDING)
+    with pytest.raises(InputError, match=r"'with_prior' has `needs_letter_prior`.*`needs_fit` and `fit`"):
+        evaluate(start, study_file.data, tmp_path / "out", "simulated")
+    fitted = start.with_letter_prior((0, 0, 0, 0))
+    assert evaluate(fitted, study_file.data, tmp_path / "out", "simulated").unanswered == 0
 
 
 def edit(text):

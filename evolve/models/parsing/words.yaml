@@ -1,5 +1,5 @@
 # The small words that the reader of replies knows, by what they do in a sentence. Case is ignored. A final *
-# stands for any ending, and _ for a space. Studies replay by these lists, so a change needs a format version.
+# stands for any ending, and _ for a space. Stored replies are read by these lists, so they are frozen.
 #
 # A word that means something else in another language is left out, or is given with its neighbour.
 

@@ -202,7 +202,7 @@ class Simulator:
                 redraws.append((f"{way}{frames}", sqrt(1 - share)))
         overlap = land.blind_overlap
         if overlap is None:
-            # Stored studies and audits hold replies to plain calls without images, which must not change.
+            # Unless the landscape says otherwise, a plain call has the same noise with and without images.
             overlap = _BLIND_OVERLAP if call.words or call.continuations or call.thought else 1
         return [*redraws, ("blind", overlap)] if blind and overlap < 1 else redraws
 
