@@ -1,178 +1,204 @@
-"""Describes the installed package's public interface as plain data, with no internal class or module name."""
+"""The documented interface, as lists of facts about each function, result, key, command and output.
+
+After a release, with a clean checkout of it in RELEASE, this writes `interface.json` again:
+
+    PYTHONPATH=RELEASE python -P tests/released/interface.py
+"""
 
 import dataclasses
 import inspect
 import json
+import os
 import re
 import shutil
 import sys
 import typing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import FunctionType
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 from typer.main import get_command
 
 import evolve as package
+from evolve.apps.describe.checklist import Checklist
+from evolve.apps.probe.task import ProbeTask
 from evolve.cli import application
-from tests.stored.release import COMMANDS, STORED, STUDIES, evolve, rows
+from evolve.rules.registry import RULES
+from evolve.study.keys import StudySettings
+from tests.stored.release import COMMANDS, STORED, evolve, rows
+from tests.stored.scripted_server import scripted_server
 
-# What these hold is not documented: a study to pass on to `run_study`, and tables for the report's page.
-OPAQUE = {"serve_study().study", "validate_conversion().tables"}
-# The keys of these mappings depend on the data, the replies or the installed libraries.
-VARYING = {"versions", "stopped_at", "categories", "answers"}
-STUDY = STUDIES["tiny-holdout"] | {"seeds": [0], "budgets": [2], "strategies": ["fixed", "order_vote"]}
-# Each runs in a new folder, after those above it.
-FRESH_COMMANDS = {
+RELEASED = Path(__file__).with_name("interface.json")
+# The reference leaves these fields of the public classes out.
+INTERNAL_FIELDS = {"transform", "sources", "seconds", "transform_mime", "reader"}
+# The keys of these mappings depend on the data, the replies, the search or the installed libraries.
+VARYING = {"versions", "stopped_at", "categories", "answers", "block", "probabilities"}
+STUDY = {
+    "data": "data/items.jsonl",
+    "split": {"sizes": [16, 8, 16]},
+    "answerer": {"model": "simulated"},
+    "strategies": ["fixed", "order_vote"],
+    "seeds": [0],
+    "budgets": [2],
+    "search": {"islands": 2, "mini": 8},
+}
+GRID = STUDY | {"answerer": [{"model": "simulated", "name": n, "landscape": {"seed": ord(n)}} for n in "ab"]}
+# Each runs after those above it. The key is the command's name, unless it has several forms.
+RUNS = {
     "check": "check data/items.jsonl",
     "split": "split data/items.jsonl --sizes 16,8,16 --out split.json",
     "init": "init new --data data/items.jsonl --model simulated",
-    "fetch": "fetch study.yaml",
-    "launch": "launch study.yaml --out launched --dry-run",
-    "run --dry-run": "run study.yaml --out study --dry-run",
-    "run": "run study.yaml --out study",
-    "status": "status study",
-    "replay": "replay study",
-    "report": "report study",
-    "eval": COMMANDS["eval"],
-    "audit": COMMANDS["audit"],
+    **{
+        name.format(kind): command.format(kind)
+        for kind in ("study", "grid")
+        for name, command in {
+            "fetch {}": "fetch {}.yaml",
+            "doctor {}": "doctor {}.yaml",
+            "launch {}": "launch {}.yaml --out launched --dry-run",
+            "run {} --dry-run": "run {0}.yaml --out {0} --dry-run",
+            "run {}": "run {0}.yaml --out {0}",
+            "status {}": "status {}",
+            "replay {}": "replay {}",
+            "report {}": "report {}",
+            "export {}": "export {0} --costs --out {0}.jsonl",
+        }.items()
+    },
+    "item": "item study q1",
+    "predict": "predict fixed --data data/items.jsonl --model simulated --threshold 0.5 --out predict",
+    **{
+        name: COMMANDS[name]
+        for name in ("eval", "audit", "convert", "convert-naive", "convert-report", "probe")
+    },
+    **{name: COMMANDS[name] for name in ("describe-score", "describe-correct", "describe-export")},
     "compare": "compare eval audit/predictions-balanced.jsonl",
-    "convert": COMMANDS["convert"],
-    "convert --method naive": COMMANDS["convert-naive"],
-    "convert-report": COMMANDS["convert-report"],
     "probe synth": "probe synth --out fundus --count 2",
     "probe train": "probe train --cases data/cases.csv --policy textbook --out policy.json",
-    "probe run": COMMANDS["probe"],
-    "describe score": COMMANDS["describe-score"],
-    "describe correct": COMMANDS["describe-correct"],
-    "describe export": COMMANDS["describe-export"],
 }
 FILES = (
-    "split.json",
-    "study/results.json",
-    "eval/eval.json",
-    "eval/predictions.jsonl",
-    "audit/audit.json",
-    "convert/items.jsonl",
-    "convert-report/validation.json",
-    "probe/probe.json",
-    "probe/streams.jsonl",
-    "describe-score/scores.json",
-    "describe-export/plain.jsonl",
+    *("split.json", "study/results.json", "grid/results.json", "study.jsonl", "grid.jsonl"),
+    *("eval/eval.json", "eval/predictions.jsonl", "predict/predict.json", "predict/predictions.jsonl"),
+    *("audit/audit.json", "convert/items.jsonl", "convert-report/validation.json"),
+    *("probe/probe.json", "probe/streams.jsonl", "describe-score/scores.json", "describe-export/plain.jsonl"),
 )
 
 
-def python_api():
-    """Maps each name, and each attribute that a program can reach from it, to its parameters or to None.
-
-    `run_study().runs.seed` is an attribute of an element of `runs`. `evaluate(progress).calls` is one of the
-    value that the callback `progress` receives.
-    """
-    found = {}
+def python():
+    """The public names, with each one's parameters, members and the attributes of its result."""
+    found = {"evolve": package.__all__}
     for name in package.__all__:
         value = getattr(package, name)
         if inspect.isfunction(value):
             found[name] = _parameters(value)
-            hints = _hints(value)
-            found |= _attributes(f"{name}()", hints.get("return"))
-            found |= _attributes(f"{name}(progress)", hints.get("progress"))
-        else:
-            found[name] = _parameters(value) if dataclasses.is_dataclass(value) else None
-            found |= _attributes(name, value)
+            if dataclasses.is_dataclass(result := inspect.signature(value).return_annotation):
+                found[f"{name}()"] = [f.name for f in dataclasses.fields(result) if f.name[0] != "_"]
+        elif dataclasses.is_dataclass(value):
+            found[name] = _parameters(value)
+    for name, member in vars(package.Block).items():
+        if not name.startswith(("_", "model_")) and isinstance(member, property | FunctionType):
+            found[f"Block.{name}"] = ["property"] if isinstance(member, property) else _parameters(member)
     return found
-
-
-def _attributes(path, annotation, ancestors=()):
-    if path in OPAQUE or annotation in ancestors:
-        return {}
-    found = {}
-    for part in annotation if isinstance(annotation, list) else typing.get_args(annotation):
-        found |= _attributes(path, part, ancestors)
-    if not _is_ours(annotation):
-        return found
-    members = _hints(annotation)
-    methods = {}
-    for base in filter(_is_ours, reversed(annotation.__mro__)):
-        for name in [name for name in vars(base) if not name.startswith(("_", "model_"))]:
-            member = getattr(annotation, name, None)
-            if inspect.isroutine(member):
-                methods[name], members[name] = _parameters(member), None
-            elif getter := getattr(member, "fget", None) or getattr(member, "func", None):
-                members[name] = _hints(getter).get("return")
-    for name, hint in members.items():
-        if not name.startswith("_"):
-            found[f"{path}.{name}"] = methods.get(name)
-            found |= _attributes(f"{path}.{name}", hint, (*ancestors, annotation))
-    return found
-
-
-def _is_ours(value):
-    return inspect.isclass(value) and value.__module__.partition(".")[0] == "evolve"
-
-
-def _hints(value):
-    if inspect.isclass(value) and issubclass(value, BaseModel):
-        return dict.fromkeys(value.__class_vars__) | {n: f.annotation for n, f in value.model_fields.items()}
-    try:
-        return typing.get_type_hints(value)
-    except NameError:
-        # The annotation names something that its module imports only for type checking.
-        modules = [module for name, module in sys.modules.items() if name.startswith("evolve.")]
-        return typing.get_type_hints(value, localns={k: v for m in modules for k, v in vars(m).items()})
 
 
 def _parameters(function):
-    """Returns `name` or `name=default` for each parameter, with `*` before the keyword-only ones."""
-    signature = inspect.signature(function)
-    bare = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
-    positional = [str(p) for p in bare if p.kind < p.KEYWORD_ONLY]
-    return [*positional, "*", *(str(p) for p in bare if p.kind >= p.KEYWORD_ONLY)]
+    """Each parameter with its default, after its number if it is positional, and which are required."""
+    listed = [p for p in inspect.signature(function).parameters.values() if p.name not in INTERNAL_FIELDS]
+    required = [p.name for p in listed if p.default is p.empty and p.kind != p.VAR_KEYWORD]
+    return [f"requires {required}"] + [
+        f"{number}: " * (p.kind < p.KEYWORD_ONLY) + str(p.replace(annotation=p.empty))
+        for number, p in enumerate(listed)
+    ]
 
 
-def command_line(command=None, name="evolve"):
-    """Maps each command to its flags and its numbered arguments."""
+def settings():
+    """The keys of each kind of YAML file, with their defaults and choices."""
+    files = {"study": StudySettings, "task": ProbeTask, "checklist": Checklist} | RULES
+    return dict(section for name, model in files.items() for section in _sections(name, model))
+
+
+def _sections(path, model):
+    facts = [f"requires {[key for key, field in model.model_fields.items() if field.is_required()]}"]
+    for key, field in model.model_fields.items():
+        facts.append(key)
+        if isinstance(field.default, str | int | float) or key in ("seeds", "budgets"):
+            facts.append(f"{key}={to_jsonable_python(field.default)}")
+        for part in _parts(field.annotation):
+            if isinstance(part, str):
+                facts.append(f"{key} takes {part}")
+            elif inspect.isclass(part) and issubclass(part, BaseModel):
+                yield from _sections(f"{path}.{key}", part)
+    yield path, facts
+
+
+def _parts(annotation):
+    return [annotation, *(part for inner in typing.get_args(annotation) for part in _parts(inner))]
+
+
+def commands(command=None, name="evolve"):
+    """The flags and numbered arguments of each command, with their defaults and choices."""
     command = command or get_command(application())
-    parameters = {}
-    for parameter in command.params:
+    facts, required = [], []
+    for number, parameter in enumerate(sorted(command.params, key=lambda p: p.param_type_name)):
+        is_argument = parameter.param_type_name == "argument"
+        names = [f"argument {number + 1}"] if is_argument else [*parameter.opts, *parameter.secondary_opts]
         # Read from the help, since versions of typer keep the choices in different places.
         usage = parameter.get_help_record(command.context_class(command)) or [""]
         choices = re.search(r"[\w-]+(\|[\w-]+)+", usage[0])
-        facts = {
-            "required": parameter.required,
-            "several": parameter.multiple or parameter.nargs == -1,
-            "switch": getattr(parameter, "is_flag", False),
-            "default": None if parameter.required else parameter.default,
-            "choices": choices[0].split("|") if choices else [],
-        }
-        if parameter.param_type_name == "argument":
-            spellings = [f"argument {1 + sum(key.startswith('argument') for key in parameters)}"]
-        else:
-            spellings = [*parameter.opts, *parameter.secondary_opts]
-        given = {
-            key: value for key, value in facts.items() if value or (key == "default" and value is not None)
-        }
-        parameters |= dict.fromkeys(spellings, json.loads(json.dumps(given, default=str)))
-    found = {name: parameters}
+        required += names[:1] * parameter.required
+        facts += names + [
+            f"{names[0]} takes {choice}" for choice in (choices[0].split("|") if choices else ())
+        ]
+        if parameter.multiple or parameter.nargs == -1:
+            facts.append(f"{names[0]} repeats")
+        if getattr(parameter, "is_flag", False):
+            facts.append(f"{names[0]} is a switch")
+        if not parameter.required and parameter.default is not None:
+            facts.append(f"{names[0]}={parameter.default}")
+    found = {name: [f"requires {sorted(required)}", *facts]}
     for word, subcommand in getattr(command, "commands", {}).items():
-        found |= command_line(subcommand, f"{name} {word}")
+        if not subcommand.hidden:
+            found |= commands(subcommand, f"{name} {word}")
     return found
 
 
-def output_keys(home, url):
-    """Runs each command into a new folder, and maps it and each file of results to its JSON keys."""
+def outputs(home):
+    """The keys that each command prints with `--json`, and those of each file of results."""
     shutil.copytree(STORED / "data", home / "data")
     (home / "study.yaml").write_text(json.dumps(STUDY))
-    outputs = {name: evolve(home, command, url) for name, command in FRESH_COMMANDS.items()}
-    for path in map(home.joinpath, FILES):
-        content = rows(path) if path.suffix == ".jsonl" else json.loads(path.read_text())
-        outputs[path.relative_to(home).as_posix()] = content
-    return {name: sorted(set(keys_of(content))) for name, content in outputs.items()}
+    (home / "grid.yaml").write_text(json.dumps(GRID))
+    with scripted_server() as url:
+        found = {name: evolve(home, command, url) for name, command in RUNS.items()}
+    for name in FILES:
+        found[name] = rows(home / name) if name.endswith(".jsonl") else json.loads((home / name).read_text())
+    return {name: sorted(set(_keys(content))) for name, content in found.items()}
 
 
-def keys_of(value, path=""):
+def benchmark(home):
+    """The keys of the one command that is slow."""
+    return {"probe bench": sorted(_keys(evolve(home, "probe bench")))}
+
+
+def _keys(value, path=""):
     if isinstance(value, list):
         for element in value:
-            yield from keys_of(element, path)
+            yield from _keys(element, path)
     elif isinstance(value, dict):
         for key, inner in value.items():
             yield path + key
             if key not in VARYING:
-                yield from keys_of(inner, f"{path}{key}.")
+                yield from _keys(inner, f"{path}{key}.")
+
+
+if __name__ == "__main__":
+    print(f"Describing {package.__file__}", file=sys.stderr)
+    with TemporaryDirectory() as temporary:
+        os.environ["EVOLVE_CACHE"] = f"{temporary}/cache"
+        folder = Path(temporary).resolve()
+        parts = {part.__name__: part() for part in (python, settings, commands)}
+        parts |= {part.__name__: part(folder) for part in (outputs, benchmark)}
+    # One line for each subject keeps the file short.
+    text = (
+        json.dumps(parts).replace('], "', '],\n  "').replace('": {"', '": {\n  "').replace(']}, "', ']},\n "')
+    )
+    RELEASED.write_text(text + "\n")

@@ -1,6 +1,6 @@
-"""A program written against release 0.1.0, with only the imports that its docs give.
+"""A program written from the released manual, with only the imports that it gives.
 
-Never edit these tests to follow a change in the package: users' programs cannot be edited either.
+Edit it only as the changelog tells users to edit theirs.
 """
 
 import json
@@ -84,6 +84,18 @@ def test_a_block_made_in_python_is_evaluated():
     result = evolve.evaluate(block, Path("data/items.jsonl"), Path("out"), PERFECT, positions="balanced")
     assert (result.accuracy, result.strategy) == (1, block.hash())
     assert (block.hash(), block.plain()["reminder"]) == ("d386787720af", "Take your time.")
+
+
+def test_a_rule_from_a_file_makes_its_own_calls_which_are_exported_and_looked_up():
+    keys = {"rule": "describe_first", "describe": "Describe these images."}
+    Path("describe.yaml").write_text(json.dumps(keys | WORDING))
+    rules = Path("site/third_party_rules.py").rename("my_rules.py")
+    shutil.rmtree("site")
+    result = evolve.predict("describe.yaml", "data/items.jsonl", "out", PERFECT, rules=rules)
+    assert (result.items, result.accuracy, result.unanswered) == (40, 1, 0)
+    assert evolve.export_outcomes("out", "rows.csv").rows == 40
+    item = evolve.look_up_item("out", "q1", rules=rules)
+    assert (len(item.calls), item.prediction) == (2, item.gold)
 
 
 def test_a_rule_learns_from_the_pool():

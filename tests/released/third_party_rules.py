@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from evolve import Ask, Block, Decision, Question, Wording, show
+from evolve import Ask, Block, Call, Decision, Message, Question, Wording, show
 
 
 class Backwards(Block):
@@ -73,3 +73,18 @@ class SecondOpinion(Block):
         )
         second = await show(self, question, ask, order, self.instructions, context=context)
         return Decision(second.choice, (first, second))
+
+
+class DescribeFirst(Block):
+    """The model describes the images, and then answers with its description in the prompt."""
+
+    rule: Literal["describe_first"]
+    describe: Wording
+    """Asks for the description."""
+
+    async def decide(self, question: Question, ask: Ask) -> Decision:
+        message = Message("user", (*question.pictures, self.describe))
+        description = (await ask(Call((message,), max_tokens=80))).spoken
+        order = tuple(range(len(question.options)))
+        view = await show(self, question, ask, order, self.instructions, context=description)
+        return Decision(view.choice, (view,))
