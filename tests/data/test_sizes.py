@@ -18,12 +18,12 @@ ROW = {"question": "Which?", "options": ["rib", "hip"], "answer": "A"}
 CAPPED = """
 import re, resource, sys
 import evolve.data.formats.arrow, evolve.data.formats.xlsx
-from evolve import InputError, read_items
+from evolve import DataSource, InputError, read_items
 used = int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
 resource.setrlimit(resource.RLIMIT_DATA, (used + 100 * 2**20,) * 2)
-for path in sys.argv[1:]:
+for source in [*(DataSource(path=path, encoding="utf-8") for path in sys.argv[1:]), sys.argv[1]]:
     try:
-        read_items(path)
+        read_items(source)
     except InputError as error:
         print(error)
 """
@@ -57,6 +57,7 @@ def test_a_cell_larger_than_the_memory_cap_is_refused_in_each_format(tmp_path):
     for path in paths:
         path.unlink()
     causes = ["line 3: a row is over the limit of 50,000,000"] * 2 + ["unpacks to 120 MB, over the limit"] * 2
+    causes.append("its encoding cannot be detected. Name it with --encoding")
     assert run.returncode == 0, run.stderr
     assert all(cause in line for cause, line in zip(causes, run.stdout.splitlines(), strict=True)), run.stdout
 
