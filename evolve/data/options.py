@@ -44,8 +44,8 @@ class PositionalOptions:
 
     # The texts that the user named, in addition to those that are recognised.
     named: tuple[str, ...] = ()
-    # Format version 1 recognises little but English.
-    version: int = 2
+    # Whether "none of the above" and its like are left unrecognised in other languages.
+    english_only: bool = False
 
 
 def movable(options: Sequence[str], positional: PositionalOptions | None = None) -> tuple[int, ...]:
@@ -55,7 +55,7 @@ def movable(options: Sequence[str], positional: PositionalOptions | None = None)
 
 @lru_cache(maxsize=65536)
 def _movable(options: tuple[str, ...], positional: PositionalOptions) -> tuple[int, ...]:
-    if positional.version > 1:
+    if not positional.english_only:
         options = tuple(map(in_english, options))
     if named := {plain_words(text) for text in positional.named}:
         options = tuple("none of the above" if plain_words(text) in named else text for text in options)

@@ -105,14 +105,9 @@ class DataSource(Settings):
         return self._version
 
     @property
-    def limited(self) -> bool:
-        """Whether the limits on the size of rows and files apply. Format version 1 has none."""
-        return self.version > 1
-
-    @property
     def positional(self) -> PositionalOptions:
         """Which of the set's options depend on their position."""
-        return PositionalOptions(self.keep_in_place, self.version)
+        return PositionalOptions(self.keep_in_place, english_only=self.version == 1)
 
     def at_version(self, version: int | None) -> Self:
         """Return a copy that is read as a folder of that format version reads it. None is a new folder."""

@@ -74,7 +74,7 @@ ELSEWHERE = [
 @pytest.mark.parametrize("text", ELSEWHERE)
 def test_none_of_the_above_stays_last_in_other_languages_except_in_version_1(text):
     assert movable(["xx", "yy", text]) == (0, 1)
-    assert movable(["xx", "yy", text], PositionalOptions(version=1)) == (0, 1, 2)
+    assert movable(["xx", "yy", text], PositionalOptions(english_only=True)) == (0, 1, 2)
 
 
 @pytest.mark.parametrize("text", ["A y B", "Sowohl A als auch B", "A e B estão corretas", "A和B", "A и B"])

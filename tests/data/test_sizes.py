@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from evolve.data.formats import csv, sizes
+from evolve.data.formats import sizes
 from evolve.data.reader import read_items
 from evolve.data.source import DataSource
 from evolve.errors import InputError
@@ -64,9 +64,9 @@ def test_a_cell_larger_than_the_memory_cap_is_refused_in_each_format(tmp_path):
 
 @pytest.fixture
 def _small_limits(monkeypatch):
-    for name, limit in {"MAX_ROW_CHARS": 300, "MAX_LINE_CHARS": 3000, "_BLOCK_CHARS": 100}.items():
-        monkeypatch.setattr(sizes, name, limit)
-    monkeypatch.setattr(csv, "MAX_ROW_CHARS", 300)
+    for name, limit in {"row_chars": 300, "line_chars": 3000}.items():
+        monkeypatch.setitem(vars(sizes.LIMITS), name, limit)
+    monkeypatch.setattr(sizes, "_BLOCK_CHARS", 100)
 
 
 @pytest.mark.usefixtures("_small_limits")

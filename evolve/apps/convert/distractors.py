@@ -17,7 +17,7 @@ _LONG_WORD = re.compile(r"[A-Z]{4,}")
 # Capitals are lowered in `Left Lung`, `X-ray` and `A cyst`, but not in `CT`, `IgG` or `hepatitis B`.
 _WORD = re.compile(r"\b[^\W\d_]-?[^\W\d_]+\b|^A(?= )")
 # A new reason to reject a distractor would change the calls of a stored conversion.
-_AS_RELEASED = PositionalOptions(version=1)
+_AS_RELEASED = PositionalOptions(english_only=True)
 _PLAIN = ("one", "two", "three")
 # It also matches one that is never closed, so that the rest of the text is scanned only once.
 _PLACEHOLDER = re.compile(r"<image[^>]*>?", re.IGNORECASE)

@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evolve.data.formats.rows import BadCell, Row, make_row
-from evolve.data.formats.sizes import require_small_unpacked, too_long
+from evolve.data.formats.sizes import SizeLimits
 from evolve.data.images.refs import EmbeddedImage, Spool
 from evolve.errors import InputError
-from evolve.limits import MAX_IMAGE_BYTES, MAX_ROW_CHARS
+from evolve.limits import MAX_IMAGE_BYTES
 
 _BATCH = 16
 # Only one column of one row group is unpacked at a time, which bounds memory with any number of threads.
@@ -27,18 +27,17 @@ _UNPACKING = Lock()
 _Keep = Callable[[Any], EmbeddedImage | None]
 
 
-def arrow_rows(path: Path, spool: Spool, *, limited: bool) -> list[Row]:
+def arrow_rows(path: Path, spool: Spool, limits: SizeLimits) -> list[Row]:
     """Read a Parquet or Arrow file, replacing each binary cell by a reference that loads it later."""
     rows: list[Row] = []
     with _reading(path):
         with path.open("rb") as file:
             parquet = file.read(4) == b"PAR1"
-        if parquet and limited:
-            _require_small(path)
+        if parquet:
+            _require_small(path, limits)
         for batch, locate in (_parquet_batches if parquet else _arrow_batches)(path, spool):
             places = [f"{path}, row {len(rows) + number + 1}" for number in range(batch.num_rows)]
-            if limited:
-                _require_short_texts(batch, places)
+            _require_short_texts(batch, places, limits)
             labels = _class_names(batch.schema)
             columns = {
                 name: _column(batch[name], name, places, locate, labels.get(name))
@@ -50,7 +49,7 @@ def arrow_rows(path: Path, spool: Spool, *, limited: bool) -> list[Row]:
     return rows
 
 
-def _require_small(path: Path) -> None:
+def _require_small(path: Path, limits: SizeLimits) -> None:
     """Refuse a Parquet file by the sizes in its footer, before any page of it is unpacked."""
     footer = pq.read_metadata(path)
     for group in map(footer.row_group, range(footer.num_row_groups)):
@@ -59,20 +58,20 @@ def _require_small(path: Path) -> None:
             # Images have a limit of their own, and those without compression pack very well.
             text = column.logical_type.type == "STRING"
             unpacked = chunk.total_uncompressed_size
-            if text and unpacked > MAX_ROW_CHARS * max(1, group.num_rows):
-                raise too_long(f"{path}, column {column.path}")
+            if text and unpacked > limits.row_chars * max(1, group.num_rows):
+                raise limits.long_row(f"{path}, column {column.path}")
             if text or unpacked > MAX_IMAGE_BYTES * chunk.num_values:
-                require_small_unpacked(
+                limits.require_small_unpacked(
                     path, f"the column {column.path}", chunk.total_compressed_size, unpacked
                 )
 
 
-def _require_short_texts(batch: Any, places: list[str]) -> None:
+def _require_short_texts(batch: Any, places: list[str], limits: SizeLimits) -> None:
     for cells in batch.columns:
-        if cells.nbytes > MAX_ROW_CHARS and cells.type in (pa.string(), pa.large_string()):
+        if cells.nbytes > limits.row_chars and cells.type in (pa.string(), pa.large_string()):
             for cell, place in zip(cells, places, strict=True):
-                if cell.is_valid and cell.as_buffer().size > MAX_ROW_CHARS:
-                    raise too_long(place)
+                if cell.is_valid and cell.as_buffer().size > limits.row_chars:
+                    raise limits.long_row(place)
 
 
 # Takes a column's name and the bytes of one of its cells, and returns a function that reads them later.

@@ -8,14 +8,12 @@ from itertools import chain, islice
 from typing import Any
 
 from evolve.data.formats.rows import Row, column_key, is_blank, make_row
-from evolve.data.formats.sizes import require_few_columns, too_long
+from evolve.data.formats.sizes import SizeLimits
 from evolve.data.images.refs import Spool
 from evolve.data.mapping.columns import known_names
-from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.files.notices import notice
 from evolve.files.text import TextFile
-from evolve.limits import MAX_ROW_CHARS
 from evolve.messages import abbreviate
 
 log = logging.getLogger(__name__)
@@ -28,14 +26,14 @@ class _BadQuote(InputError):
     """The quotes in a file do not follow the CSV rules."""
 
 
-def delimited_rows(text: TextFile, source: DataSource) -> list[Row]:
+def delimited_rows(text: TextFile, mapping: Mapping[str, str], limits: SizeLimits) -> list[Row]:
     """Read a delimited file, using the separator that reveals the most known column names.
 
-    The names of the columns that the user chose count as known.
+    The names in `mapping`, which the user chose, count as known.
     """
-    path, mapping = text.path, source.columns
+    path = text.path
     # A cell can hold a whole image.
-    csv.field_size_limit(MAX_ROW_CHARS if source.limited else 2**31 - 1)
+    csv.field_size_limit(limits.row_chars)
     with text.open() as file:
         top = [line[:4000] for line in islice(file, HEADER_SEARCH_LINES)]
 
@@ -45,19 +43,19 @@ def delimited_rows(text: TextFile, source: DataSource) -> list[Row]:
 
     separator = max(",\t;|", key=separator_score)
     try:
-        return grid_rows(_lines(text, separator, quotes=True), f"{path}, line", source)
+        return grid_rows(_lines(text, separator, limits, quotes=True), f"{path}, line", mapping, limits)
     except _BadQuote:
         # Many tab-separated files quote nothing, and a `"` in them is just text.
-        lines = _lines(text, separator, quotes=False)
+        lines = _lines(text, separator, limits, quotes=False)
         if separator != "\t" or len({len(cells) for _, cells in lines if len(cells) > 1}) > 1:
             raise
         notice(
             "stray_quotes", f'{path}: its quotes do not enclose whole cells, so every `"` is read as text.'
         )
-        return grid_rows(_lines(text, separator, quotes=False), f"{path}, line", source)
+        return grid_rows(_lines(text, separator, limits, quotes=False), f"{path}, line", mapping, limits)
 
 
-def _lines(text: TextFile, separator: str, *, quotes: bool) -> Iterator[NumberedCells]:
+def _lines(text: TextFile, separator: str, limits: SizeLimits, *, quotes: bool) -> Iterator[NumberedCells]:
     """Yield each record's cells, with the number of the line on which it starts."""
     path = text.path
     with text.open() as file:
@@ -82,7 +80,7 @@ def _lines(text: TextFile, separator: str, *, quotes: bool) -> Iterator[Numbered
                 start = reader.line_num + 1
         except csv.Error as error:
             if "field limit" in str(error):
-                raise too_long(f"{path}, line {start}") from None
+                raise limits.long_row(f"{path}, line {start}") from None
             raise _BadQuote(
                 f"{path}, line {start}: a quoted cell does not end as it should ({error}). "
                 'Close it, and write a `"` inside it as `""`.'
@@ -95,13 +93,15 @@ def _swallows_rows(cells: Sequence[str], separator: str) -> bool:
     return len(cells) > 1 and all(line.count(separator) == len(cells) - 1 for line in lines)
 
 
-def grid_rows(lines: Iterable[NumberedCells], where: str, source: DataSource) -> list[Row]:
+def grid_rows(
+    lines: Iterable[NumberedCells], where: str, mapping: Mapping[str, str], limits: SizeLimits
+) -> list[Row]:
     """Find the header among numbered lines of cells, and return the rows below it.
 
     A row's place in messages is `where` followed by its number.
     """
-    spool, mapping = Spool(), source.columns
-    filled = _filled(lines, where, source)
+    spool = Spool()
+    filled = _filled(lines, where, limits)
     top = list(islice(filled, HEADER_SEARCH_LINES))
     if not top:
         return []
@@ -135,11 +135,10 @@ def grid_rows(lines: Iterable[NumberedCells], where: str, source: DataSource) ->
     return rows
 
 
-def _filled(lines: Iterable[NumberedCells], where: str, source: DataSource) -> Iterator[NumberedCells]:
+def _filled(lines: Iterable[NumberedCells], where: str, limits: SizeLimits) -> Iterator[NumberedCells]:
     """Yield the lines that are not empty."""
     for number, cells in lines:
-        if source.limited:
-            require_few_columns(f"{where} {number}", len(cells))
+        limits.require_few_columns(f"{where} {number}", len(cells))
         if not all(map(is_blank, cells)):
             yield number, cells
 

@@ -7,22 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from evolve.data.formats.rows import BadCell, Row, make_row
-from evolve.data.formats.sizes import too_long
+from evolve.data.formats.sizes import LIMITS, SizeLimits
 from evolve.data.images.refs import Spool
-from evolve.data.source import DataSource
 from evolve.errors import InputError
-from evolve.files.text import text_file
-from evolve.limits import MAX_LINE_CHARS
+from evolve.files.text import TextFile, text_file
 from evolve.messages import abbreviate
 
 _GAP = re.compile(r"[\s,\ufeff\x1a]*")
 
 
-def json_rows(path: Path, encoding: str, source: DataSource) -> list[Row]:
-    """Read the file's rows. If it holds several lists of rows, the source's split names the one to read."""
+def json_rows(text: TextFile, split: str | None, limits: SizeLimits) -> list[Row]:
+    """Read the file's rows. If it holds several lists of rows, `split` names the one to read."""
     spool = Spool()
     rows = []
-    for place, record in _records(path, encoding, source):
+    for place, record in _records(text, split, limits):
         record = {"messages": record} if _is_conversation(record) else record
         if not isinstance(record, dict):
             raise InputError(f"{place}: expected an object with a question's keys, found {record!r:.60}.")
@@ -35,19 +33,22 @@ def json_rows(path: Path, encoding: str, source: DataSource) -> list[Row]:
     return rows
 
 
-def _records(path: Path, encoding: str, source: DataSource) -> Iterator[tuple[str, Any]]:
-    values = documents(path, encoding, limited=source.limited)
+def _records(text: TextFile, split: str | None, limits: SizeLimits) -> Iterator[tuple[str, Any]]:
+    path = text.path
+    values = documents(path, text.encoding, limits)
     first, second = next(values, None), next(values, None)
     if first and second:
         yield from ((f"{path}, line {line}", value) for line, value in (first, second))
         yield from ((f"{path}, line {line}", value) for line, value in values)
-    elif first and (inner := _unwrapped(first[1], path, source.split)) is not None:
+    elif first and (inner := _unwrapped(first[1], path, split)) is not None:
         yield from ((f"{path}, row {number}", value) for number, value in enumerate(inner, 1))
     elif first:
         yield f"{path}, line {first[0]}", first[1]
 
 
-def documents(path: Path, encoding: str | None = None, *, limited: bool = True) -> Iterator[tuple[int, Any]]:
+def documents(
+    path: Path, encoding: str | None = None, limits: SizeLimits = LIMITS
+) -> Iterator[tuple[int, Any]]:
     """Yield each top-level JSON value with its line number.
 
     The file is read line by line to save memory. If a line does not parse alone, the rest is read at once.
@@ -57,10 +58,10 @@ def documents(path: Path, encoding: str | None = None, *, limited: bool = True) 
             try:
                 values = list(_values(line, number, path))
             except InputError:
-                if limited and path.stat().st_size > MAX_LINE_CHARS:
+                if path.stat().st_size > limits.line_chars:
                     if line.lstrip().startswith("{") and len(line.strip()) > 1:
                         raise
-                    raise too_long(f"{path}, line {number}", MAX_LINE_CHARS) from None
+                    raise limits.long_line(f"{path}, line {number}") from None
                 yield from _values(line + file.read(), number, path)
                 return
             yield from values

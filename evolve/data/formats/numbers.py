@@ -1,6 +1,7 @@
 """Showing a number as a spreadsheet does, under a number format such as `0.0" cm"`."""
 
 import re
+from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
 
@@ -16,6 +17,9 @@ _NUMBER = ("general", "fraction", "digits")
 # Excel allows no longer format.
 _MAX_FORMAT_CHARS = 255
 _ROUNDING = Context(prec=1000, rounding=ROUND_HALF_UP)
+
+# Takes a number and its format, and returns the text shown, or None if it cannot apply the format.
+NumberFormatter = Callable[[float, str], str | None]
 
 
 def formatted(value: float, style: str) -> str | None:

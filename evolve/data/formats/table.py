@@ -9,8 +9,9 @@ from zipfile import is_zipfile
 from evolve.data.formats.csv import delimited_rows
 from evolve.data.formats.hub import hub_files
 from evolve.data.formats.json import json_rows
+from evolve.data.formats.numbers import NumberFormatter, formatted
 from evolve.data.formats.rows import Row, column_names, is_blank
-from evolve.data.formats.sizes import require_few_columns, require_short_lines
+from evolve.data.formats.sizes import LIMITS, SizeLimits
 from evolve.data.images.refs import Spool
 from evolve.data.source import DataSource
 from evolve.errors import InputError
@@ -32,15 +33,19 @@ def data_files(source: DataSource) -> list[Path]:
     return [path]
 
 
-def read_rows(files: list[Path], source: DataSource) -> list[Row]:
-    """Return the non-empty rows of `files` that belong to the source's split."""
+def read_rows(
+    files: list[Path], source: DataSource, limits: SizeLimits = LIMITS, formatter: NumberFormatter = formatted
+) -> list[Row]:
+    """Return the non-empty rows of `files` that belong to the source's split.
+
+    `formatter` shows the numbers of a workbook.
+    """
     spool = Spool()
-    rows = [row for path in files for row in _file_rows(path, source, spool)]
+    rows = [row for path in files for row in _file_rows(path, source, spool, limits, formatter)]
     rows = [row for row in rows if not all(map(is_blank, row.cells.values()))]
     if not rows:
         raise InputError(f"{source.path}: holds no questions. Give a file with a row for each.")
-    if source.limited:
-        require_few_columns(source.path, len(column_names(rows)))
+    limits.require_few_columns(source.path, len(column_names(rows)))
     # In a folder, Parquet and Arrow files have been chosen by their split's name already.
     whole = files == [Path(source.path).expanduser()] or files[0].suffix.lower() in _TEXT_FILES
     return _of_split(rows, source) if whole and not source.on_hub() else rows
@@ -77,18 +82,20 @@ def _of_split(rows: list[Row], source: DataSource) -> list[Row]:
     return [row for row, name in zip(rows, names, strict=True) if name == source.split.casefold()]
 
 
-def _file_rows(path: Path, source: DataSource, spool: Spool) -> list[Row]:
+def _file_rows(
+    path: Path, source: DataSource, spool: Spool, limits: SizeLimits, formatter: NumberFormatter
+) -> list[Row]:
     """Read one file. Its format is detected from its content, because files are often misnamed."""
     with path.open("rb") as file:
         head = file.read(8)
     if head.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
         from evolve.data.formats.arrow import arrow_rows
 
-        return arrow_rows(path, spool, limited=source.limited)
+        return arrow_rows(path, spool, limits)
     if head.startswith(b"PK\x03\x04"):
         from evolve.data.formats.xlsx import workbook_rows
 
-        return workbook_rows(path, source)
+        return workbook_rows(path, source, limits, formatter)
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path}: an old or password-protected workbook. Save it as plain .xlsx or CSV.")
     if head.startswith((b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
@@ -101,9 +108,8 @@ def _file_rows(path: Path, source: DataSource, spool: Spool) -> list[Row]:
     if start.startswith("```"):
         raise InputError(f"{path}: it opens with a Markdown fence. Remove the ``` lines around the data.")
     is_json = bool(re.match(r"\{|\[\s*[{\]]", start)) or path.suffix.lower() in _TEXT_FILES[:3]
-    if source.limited:
-        require_short_lines(text, json=is_json)
-    return json_rows(path, text.encoding, source) if is_json else delimited_rows(text, source)
+    limits.require_short_lines(text, json=is_json)
+    return json_rows(text, source.split, limits) if is_json else delimited_rows(text, source.columns, limits)
 
 
 def _folder_files(folder: Path, source: DataSource) -> list[Path]:

@@ -1,6 +1,5 @@
 """Reading rows from an xlsx workbook, with each cell as the spreadsheet displays it."""
 
-import re
 import warnings
 import zlib
 from collections.abc import Iterator, Mapping
@@ -14,9 +13,9 @@ from openpyxl import load_workbook
 from openpyxl.utils.escape import unescape
 
 from evolve.data.formats.csv import HEADER_SEARCH_LINES, NumberedCells, grid_rows, header_score
-from evolve.data.formats.numbers import formatted, plain_number
+from evolve.data.formats.numbers import NumberFormatter, plain_number
 from evolve.data.formats.rows import Row, SeveralSheets
-from evolve.data.formats.sizes import require_small_unpacked
+from evolve.data.formats.sizes import SizeLimits
 from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.files.notices import notice
@@ -25,11 +24,12 @@ from evolve.messages import abbreviate
 _MAX_ROWS = 2**20
 
 
-def workbook_rows(path: Path, source: DataSource) -> list[Row]:
+def workbook_rows(
+    path: Path, source: DataSource, limits: SizeLimits, formatter: NumberFormatter
+) -> list[Row]:
     """Read the sheet named by the source's subset, or the only sheet that has a recognisable header."""
     try:
-        if source.limited:
-            _require_small(path)
+        _require_small(path, limits)
         with (
             warnings.catch_warnings(action="ignore"),
             path.open("rb") as file,
@@ -38,19 +38,20 @@ def workbook_rows(path: Path, source: DataSource) -> list[Row]:
         ):
             name = _choose_sheet(values, path, source.columns, source.subset)
             where = f"{path}, sheet {name}, row"
-            return grid_rows(_lines(values[name], formulas[name], where, source.version), where, source)
+            lines = _lines(values[name], formulas[name], where, formatter)
+            return grid_rows(lines, where, source.columns, limits)
     except (BadZipFile, KeyError, ValueError, SyntaxError, EOFError, zlib.error) as error:
         raise InputError(
             f"{path}: not a readable workbook ({error}). Save it again as .xlsx or CSV."
         ) from None
 
 
-def _require_small(path: Path) -> None:
+def _require_small(path: Path, limits: SizeLimits) -> None:
     # `zipfile` unpacks no more than the sizes stated here. Pictures are never unpacked.
     with ZipFile(path) as archive:
         parts = [part for part in archive.infolist() if not part.filename.startswith("xl/media/")]
     packed, unpacked = sum(part.compress_size for part in parts), sum(part.file_size for part in parts)
-    require_small_unpacked(path, "the workbook", packed, unpacked)
+    limits.require_small_unpacked(path, "the workbook", packed, unpacked)
 
 
 def _choose_sheet(book: Any, path: Path, mapping: Mapping[str, str], wanted: str | None) -> str:
@@ -69,7 +70,7 @@ def _choose_sheet(book: Any, path: Path, mapping: Mapping[str, str], wanted: str
     return candidates[0]
 
 
-def _lines(values: Any, formulas: Any, where: str, version: int) -> Iterator[NumberedCells]:
+def _lines(values: Any, formulas: Any, where: str, formatter: NumberFormatter) -> Iterator[NumberedCells]:
     """Yield each row's number and cells. Error cells and uncalculated formulas raise InputError."""
     formulas.reset_dimensions()
     width, unread = 0, set[str]()
@@ -84,7 +85,7 @@ def _lines(values: Any, formulas: Any, where: str, version: int) -> Iterator[Num
                 )
             if cell.data_type == "e":
                 raise InputError(f"{where} {number}: cell {cell.coordinate} shows {cell.value}. Correct it.")
-        shown = [_displayed(cell, version, unread) for cell in cells]
+        shown = [_displayed(cell, formatter, unread) for cell in cells]
         while shown and shown[-1] is None:
             shown.pop()
         if shown:
@@ -99,7 +100,7 @@ def _lines(values: Any, formulas: Any, where: str, version: int) -> Iterator[Num
         )
 
 
-def _displayed(cell: Any, version: int, unread: set[str]) -> Any:
+def _displayed(cell: Any, formatter: NumberFormatter, unread: set[str]) -> Any:
     """Return a cell's value, with a number as it is displayed, such as `007`, `50%` or `5 mm`.
 
     A number's format that cannot be applied is added to `unread`.
@@ -111,18 +112,6 @@ def _displayed(cell: Any, version: int, unread: set[str]) -> Any:
         return unescape(value)
     if not isinstance(value, int | float):
         return value
-    if version == 1:
-        return _number_in_version_1(value, cell.number_format)
-    if (text := formatted(value, cell.number_format or "General")) is None:
+    if (text := formatter(value, cell.number_format or "General")) is None:
         unread.add(cell.number_format)
     return text or plain_number(value)
-
-
-def _number_in_version_1(value: float, number_format: str | None) -> str:
-    """Return a number as format version 1 shows it: with no unit, and with halves rounded to even."""
-    style = re.fullmatch(r"(#,##)?(0+)(?:\.(0+))?(%?)", number_format or "")
-    if not style:
-        return plain_number(value)
-    decimals = len(style[3] or "")
-    width = len(style[2]) + (decimals + 1 if decimals else 0)
-    return f"{value * (100 if style[4] else 1):0{width}{',' if style[1] else ''}.{decimals}f}{style[4]}"

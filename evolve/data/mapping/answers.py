@@ -8,7 +8,7 @@ from itertools import islice
 
 from evolve.data.formats.json import documents
 from evolve.data.formats.rows import BadCell, Row, SeveralSheets, as_text, column_key, column_names, is_blank
-from evolve.data.formats.sizes import require_short_lines
+from evolve.data.formats.sizes import LIMITS
 from evolve.data.formats.table import data_files, read_rows
 from evolve.data.mapping.columns import Columns, named
 from evolve.data.source import DataSource
@@ -67,8 +67,9 @@ def _answer_rows(source: DataSource, columns: Columns) -> list[Row]:
     answers = DataSource(path=source.answers, columns=names, split=source.split, encoding=source.encoding)
     files = data_files(answers)
     if files[0].suffix.lower() == ".json":
-        require_short_lines(text_file(files[0], source.encoding), json=True)
-        first, *more = [value for _, value in islice(documents(files[0], source.encoding), 2)] or [None]
+        text = text_file(files[0], source.encoding)
+        LIMITS.require_short_lines(text, json=True)
+        first, *more = [value for _, value in islice(documents(text.path, text.encoding), 2)] or [None]
         # Read as a row, a map from ids to answers would have its ids turned into column names.
         if isinstance(first, dict) and not more and _maps_ids(first):
             return [Row(f"{files[0]}, key {name}", {"id": name, "answer": first[name]}) for name in first]

@@ -1,7 +1,7 @@
 """Reading a row's options from their column or columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from evolve.data.formats.rows import BadCell, Row, as_text, is_blank, unpacked
@@ -12,6 +12,8 @@ from evolve.data.mapping.listed import INLINE_LABEL, listed_options
 
 _LETTER_KEYS = ("letter", "label", "key", "id")
 _TEXT_KEYS = ("content", "text", "value", "option")
+# Takes a text, and returns the options that it lists, by letter.
+ListFinder = Callable[[str], dict[str, str]]
 
 
 def read_options(row: Row, columns: Sequence[str]) -> dict[str, str]:
@@ -19,10 +21,12 @@ def read_options(row: Row, columns: Sequence[str]) -> dict[str, str]:
     return without_labels(written_options(row, columns))
 
 
-def written_options(row: Row, columns: Sequence[str], version: int = 2) -> dict[str, str]:
+def written_options(
+    row: Row, columns: Sequence[str], find_list: ListFinder = listed_options
+) -> dict[str, str]:
     """Return the row's options by letter. Empty ones are left out, and the others keep their letters."""
     if len(columns) == 1:
-        cells = _lettered(unpacked(row.cells.get(columns[0])), version)
+        cells = _lettered(unpacked(row.cells.get(columns[0])), find_list)
     else:
         _by_position(columns)
         cells = dict(zip(option_letters(columns), (row.cells.get(key) for key in columns), strict=True))
@@ -47,7 +51,7 @@ def _bool_as_text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else value
 
 
-def _lettered(value: Any, version: int) -> dict[str, Any]:
+def _lettered(value: Any, find_list: ListFinder) -> dict[str, Any]:
     """Return the options in one cell by letter, whether it holds a dict, a list or text."""
     if is_blank(value):
         return {}
@@ -57,9 +61,9 @@ def _lettered(value: Any, version: int) -> dict[str, Any]:
             return _by_label(labels, texts)
         return _by_label(list(value), list(value.values()))
     if not isinstance(value, list):
-        return _split(as_text(value, "the options"), version)
+        return _split(as_text(value, "the options"), find_list)
     if len(value) == 1 and isinstance(value[0], list):
-        return _lettered(value[0], version)
+        return _lettered(value[0], find_list)
     if all(isinstance(entry, dict) and _pick(entry, _TEXT_KEYS) is not None for entry in value):
         return _by_label([_pick(e, _LETTER_KEYS) for e in value], [_pick(e, _TEXT_KEYS) for e in value])
     return _in_label_order(value)
@@ -76,10 +80,10 @@ def _in_label_order(values: list[Any]) -> dict[str, Any]:
     return _by_position(values)
 
 
-def _split(text: str, version: int) -> dict[str, Any]:
+def _split(text: str, find_list: ListFinder) -> dict[str, Any]:
     """Split one text into options, at its labels, its line breaks, `|` or `;`."""
     labelled = re.match(INLINE_LABEL.format("[Aa]"), text) and not NO_LABEL.match(text)
-    if labelled and (listed := _labelled_lines(text) if "\n" in text else listed_options(text, version)):
+    if labelled and (listed := _labelled_lines(text) if "\n" in text else find_list(text)):
         return listed
     # Commas are too common inside options to be trusted.
     separators = ["\n"] if "\n" in text else [separator for separator in "|;" if separator in text]

@@ -1,16 +1,15 @@
 """Converting rows to items. All the bad rows are collected and reported in one error."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
-from evolve.data.formats.rows import BadCell, Row, as_text, holds_image, is_blank, unpacked
+from evolve.data.formats.rows import BadCell, Row, as_text, is_blank, unpacked
 from evolve.data.items import Item
 from evolve.data.mapping.choices import names_letters, written_options
-from evolve.data.mapping.columns import Columns, reveals_answer
-from evolve.data.mapping.frames import ImageFinder, renumber_placeholders
+from evolve.data.mapping.columns import Columns
+from evolve.data.mapping.fields import answers_are_letters, gold_of, id_of, item_of, question_of
+from evolve.data.mapping.frames import ImageFinder
 from evolve.data.mapping.gold import (
     Gold,
     SeveralAnswers,
@@ -19,7 +18,6 @@ from evolve.data.mapping.gold import (
     gold_letter,
     names_several,
     read_gold,
-    written_gold,
 )
 from evolve.data.mapping.labels import Labelling, RowOptions, without_labels
 from evolve.data.mapping.listed import has_irregular_list, has_rival_lists, listed_options, without_options
@@ -28,7 +26,7 @@ from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.messages import abbreviate
 
-# The options that a question without any gets from its answer. Format version 1 knows only the first pair.
+# The options that a question without any gets from its answer.
 _PAIRS = (("yes", "no"), ("true", "false"))
 # Further pairs, which count only if they are the answers of the whole set.
 _OTHER_PAIRS = (
@@ -69,15 +67,15 @@ def items_from(
     has them.
     """
     errors: dict[int, BadCell] = {}
-    lettered = _answers_are_letters(rows, columns)
+    lettered = answers_are_letters(rows, columns)
     drafts = _drafts(rows, columns, finder, source, lettered, errors)
     interpretations = fitting_interpretations([draft.gold for draft in drafts.values()], source.answer_base)
     with_options = sum(bool(draft.item.options) for draft in drafts.values())
     has_options = bool(columns.options) or with_options > (0 if lettered else len(rows) / 2)
-    shared = _shared_pair(drafts.values()) if source.version > 1 else {}
-    pairs = shared or {word: pair for pair in _PAIRS[: source.version] for word in pair}
+    shared = _shared_pair(drafts.values())
+    pairs = shared or {word: pair for pair in _PAIRS for word in pair}
     # Letters with no options anywhere are the answers of a file that holds only metadata.
-    letters_only = lettered and (source.version == 1 or not (has_options or shared))
+    letters_only = lettered and not (has_options or shared)
     items = []
     for index, draft in drafts.items():
         with _collect_error(errors, index):
@@ -104,7 +102,7 @@ def items_from(
         concerned["several_answers"] = [n for n in sorted(errors) if isinstance(errors[n], SeveralAnswers)]
     _require_no_errors(rows, columns, errors, concerned["several_answers"], source)
     return items, {
-        kind: tuple(_id(rows[n], columns, n) for n in found) for kind, found in concerned.items() if found
+        kind: tuple(id_of(rows[n], columns, n) for n in found) for kind, found in concerned.items() if found
     }
 
 
@@ -136,18 +134,17 @@ def _drafts(
     first_use: dict[str, Row] = {}
     for index, row in enumerate(rows):
         with _collect_error(errors, index):
-            if (other := first_use.setdefault(_id(row, columns, index), row)) is not row:
+            if (other := first_use.setdefault(id_of(row, columns, index), row)) is not row:
                 place = other.place.rpartition(", ")[2]
                 raise BadCell(
                     f"duplicate id: {place} has it too. Give each row its own, or use --column id=none."
                 )
-            written[index] = _written_options(row, columns, lettered, source.version)
+            written[index] = _written_options(row, columns, lettered)
     labelling = Labelling.of(written.values(), source)
     drafts = {}
     for index, options in written.items():
         with _collect_error(errors, index):
-            row = rows[index]
-            drafts[index] = _draft(row, _id(row, columns, index), columns, finder, options, labelling)
+            drafts[index] = _draft(rows[index], index, columns, finder, options, labelling)
     return drafts
 
 
@@ -164,42 +161,12 @@ def _place(row: Row, columns: Columns) -> str:
     return f"{row.place} (id {name:.120})" if isinstance(name, str) and name.strip() else row.place
 
 
-def _joined(row: Row, keys: Sequence[str], separator: str, what: str) -> str:
-    return separator.join(filter(None, (as_text(row.cells.get(key), what) for key in keys)))
-
-
-def _id(row: Row, columns: Columns, index: int) -> str:
-    parts = [as_text(row.cells.get(key), "the id", exact=True) for key in columns.id] or [str(index + 1)]
-    if not all(parts):
-        raise BadCell(f"no {abbreviate(columns.id)}. Give the row one, or remove the row.")
-    return "/".join(parts)
-
-
-def _answers_are_letters(rows: Sequence[Row], columns: Columns) -> bool:
-    """Return whether a set with no options column is still multiple choice, going by its answers."""
-    if columns.options or not columns.answer:
-        return False
-    cells = (row.cells.get(columns.answer[0]) for row in rows)
-    return sum(bool(as_letter(str(cell).strip("[]'\" "))) for cell in cells) > len(rows) / 2
-
-
-def _question(row: Row, columns: Columns) -> str:
-    question = _joined(row, columns.question, "\n", "the question")
-    if columns.question and not question:
-        raise BadCell("no question. Add one, or remove the row.")
-    return question
-
-
-def _gold(row: Row, columns: Columns, options: dict[str, str]) -> str:
-    return written_gold(row.cells.get(columns.answer[0]), options) if columns.answer else ""
-
-
-def _written_options(row: Row, columns: Columns, lettered: bool, version: int) -> dict[str, str]:
+def _written_options(row: Row, columns: Columns, lettered: bool) -> dict[str, str]:
     """Return the options in the row's columns or, if the set has no such columns, in its question."""
-    question = _question(row, columns)
+    question = question_of(row, columns)
     if columns.options:
-        return written_options(row, columns.options, version)
-    listed = listed_options(question, version) if lettered or version > 1 else {}
+        return written_options(row, columns.options)
+    listed = listed_options(question)
     if lettered or not listed or not columns.answer or is_blank(row.cells.get(columns.answer[0])):
         return listed
     # An open question can have a list too, so the list holds options only if the answer is among them.
@@ -214,35 +181,21 @@ def _written_options(row: Row, columns: Columns, lettered: bool, version: int) -
 
 
 def _draft(
-    row: Row, name: str, columns: Columns, finder: ImageFinder, written: dict[str, str], labelling: Labelling
+    row: Row, index: int, columns: Columns, finder: ImageFinder, written: dict[str, str], labelling: Labelling
 ) -> _Draft:
-    version, question = labelling.source.version, _question(row, columns)
+    question = question_of(row, columns)
     settled = RowOptions(written)
-    if written and (columns.options or version > 1):
+    if written:
         keyed = not columns.options or names_letters(row, columns.options)
-        settled = labelling.settle(written, _gold(row, columns, written), keyed=keyed)
+        settled = labelling.settle(written, gold_of(row, columns, written), keyed=keyed)
     options = settled.texts
-    gold = read_gold(_gold(row, columns, options), options, settled.places)
-    rivals = bool(version > 1 and options and not columns.options and has_rival_lists(question))
+    gold = read_gold(gold_of(row, columns, options), options, settled.places)
+    rivals = bool(options and not columns.options and has_rival_lists(question))
     listing = row.cells.get(columns.options[0]) if len(columns.options) == 1 else None
     # A cell with a line for each option is divided at its line breaks, and not at its labels.
     listing = listing if isinstance(unpacked(listing), str) and "\n" not in str(listing) else ""
-    irregular = version > 1 and options and has_irregular_list(str(listing) if columns.options else question)
-    context = without_options(_joined(row, columns.context, "\n", "the context"), options, version)
-    question = f"{context}\n{without_options(question, options, version)}".strip()
-    slots = finder.slots(row)
-    question, *texts = renumber_placeholders([question, *options.values()], slots, finder.first)
-    texts, images = finder.as_placeholders(texts, [image for image in slots if image is not None])
-    metadata = {key: _metadata(row.cells[key], key) for key in columns.metadata if key in row.cells}
-    item = Item(
-        id=name,
-        group=_joined(row, columns.group, "/", "the group") or name,
-        question=question,
-        options=tuple(texts),
-        letters="".join(options),
-        images=tuple(images),
-        metadata={key: text for key, text in metadata.items() if text},
-    )
+    irregular = options and has_irregular_list(str(listing) if columns.options else question)
+    item = item_of(row, index, columns, finder, options, without_options)
     doubts = {"option_labels": settled.doubtful, "several_lists": rivals, "irregular_list": irregular}
     return _Draft(item, gold, tuple(kind for kind, found in doubts.items() if found))
 
@@ -274,18 +227,3 @@ def _without_choices(item: Item, written: str, lettered: bool, pairs: dict[str, 
             item, options=pair, letters="AB", answer="A" if pair[0].startswith(_plain(written)) else "B"
         )
     return replace(item, answer=written)
-
-
-def _without_answers(value: Any) -> Any:
-    """Remove the keys that could give the answer away from nested metadata."""
-    if isinstance(value, dict):
-        return {key: _without_answers(inner) for key, inner in value.items() if not reveals_answer(key)}
-    return list(map(_without_answers, value)) if isinstance(value, list) else value
-
-
-def _metadata(value: Any, key: str) -> str:
-    if is_blank(value) or holds_image(value):
-        return ""
-    if isinstance(value, list | dict):
-        value = json.dumps(_without_answers(value), ensure_ascii=False, default=str)
-    return as_text(str(value), f"the column {key}")

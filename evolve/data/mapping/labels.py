@@ -76,8 +76,6 @@ class Labelling:
         labels, setting = _labels(_undecorated(options)), self.source.option_labels
         if setting == "keep":
             return RowOptions(options)
-        if self.source.version == 1:
-            return RowOptions(without_labels(options))
         if not labels:
             return RowOptions(options) if keyed else self._unlettered(options, as_letter(gold))
         dotted = all(text[1] == "." and text[0].isupper() for text in options.values())

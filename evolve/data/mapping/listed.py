@@ -15,7 +15,7 @@ INLINE_LABEL = (
 # Chinese and Japanese text has its own brackets and stops, and no space before a label.
 _WIDE_BRACKET, _WIDE_STOPS = "\uff08", "\u3002\uff0c\uff1a\uff1b\uff1f"
 _ANY_LABEL = rf"(?:{INLINE_LABEL}|\uff08{{0}}\uff09|(?<=[{_WIDE_STOPS}]){{0}}[.\u3001\uff0e])"
-_HEADING = re.compile(
+HEADING = re.compile(
     r"(?:(?:answer |possible )?(?:choices|options|answers)(?: are)?|"
     r"(?:select|choose) from(?: the following(?: choices| options)?)?)\s*[:.]\s*$"
     r"|(?<=\n)(?:choices|options)\s*$",
@@ -38,18 +38,15 @@ class _List:
     text: str
     # The label of each option, by letter.
     labels: dict[str, re.Match[str]]
-    version: int
 
     @cached_property
     def options(self) -> dict[str, str]:
         labels = list(self.labels.values())
         texts = [self.text[label.end() : following.start()] for label, following in pairwise(labels)]
-        if self.version > 1 and self.text[: labels[0].start()].endswith(_BULLETS):
+        if self.text[: labels[0].start()].endswith(_BULLETS):
             texts = [text.rstrip()[:-1] if text.endswith(_BULLETS) else text for text in texts]
         texts = [text.strip().rstrip(",;|").strip() for text in (*texts, self.text[labels[-1].end() :])]
-        texts[-1] = texts[-1].partition("\n")[0].strip()
-        if self.version > 1:
-            texts[-1] = texts[-1].removesuffix(" Answer:")
+        texts[-1] = texts[-1].partition("\n")[0].strip().removesuffix(" Answer:")
         return dict(zip(self.labels, texts, strict=True)) if len(texts) > 1 and all(texts) else {}
 
     def cues(self, first: bool) -> tuple[bool, ...]:
@@ -60,20 +57,20 @@ class _List:
         set_off = before.rstrip().endswith("?") or all(map(_starts_line, self.labels.values()))
         return (
             not first and all(_OF_LETTERS.fullmatch(text) and re.search("[A-Fa-f]", text) for text in texts),
-            bool(_HEADING.search(before)),
+            bool(HEADING.search(before)),
             set_off,
             set_off and "A" in label[0],
         )
 
 
-def listed_options(text: str, version: int = 2) -> dict[str, str]:
+def listed_options(text: str) -> dict[str, str]:
     """Return the options in a text of the form `... (A) one (B) two`, or {} if it has no such list."""
-    return found.options if (found := _best_list(text, version)) else {}
+    return found.options if (found := _best_list(text)) else {}
 
 
 def has_irregular_list(text: str) -> bool:
     """Return whether a repeated, misplaced or differently written label may have merged or lost an option."""
-    if not (found := _best_list(text, 2)):
+    if not (found := _best_list(text)):
         return False
     last = max(found.labels)
     below = text[found.labels[last].end() :].lstrip().partition("\n")[2].lstrip(" ")
@@ -93,9 +90,9 @@ def has_irregular_list(text: str) -> bool:
     )
 
 
-def _best_list(text: str, version: int) -> _List | None:
-    lists = _lists(text, version)
-    cues = [found.cues(found is lists[0]) if version > 1 else () for found in lists]
+def _best_list(text: str) -> _List | None:
+    lists = _lists(text)
+    cues = [found.cues(found is lists[0]) for found in lists]
     # Where no sign tells them apart, prefer the list with the most options, and then the last.
     best = max(range(len(lists)), key=lambda n: (cues[n], len(lists[n].labels), n), default=None)
     return None if best is None else lists[best]
@@ -103,20 +100,14 @@ def _best_list(text: str, version: int) -> _List | None:
 
 def has_rival_lists(text: str) -> bool:
     """Return whether the text has separate lists, and no sign of which holds the options."""
-    lists = _lists(text, 2)
+    lists = _lists(text)
     cues = [found.cues(found is lists[0]) for found in lists]
     return cues.count(max(cues, default=())) > 1
 
 
-def _label(letter: str, version: int) -> str:
-    return (INLINE_LABEL if version == 1 else _ANY_LABEL).format(letter)
-
-
-def _lists(text: str, version: int) -> list[_List]:
-    firsts = list(re.finditer(_label("[Aa]", version), text))[-_MOST_LISTS:]
-    lists = [found for first in firsts if (found := _list_from(text, first, version)).options]
-    if version == 1:
-        return lists
+def _lists(text: str) -> list[_List]:
+    firsts = list(re.finditer(_ANY_LABEL.format("[Aa]"), text))[-_MOST_LISTS:]
+    lists = [found for first in firsts if (found := _list_from(text, first)).options]
     # In `(A) A. one (B) B. two`, the inner labels start no list of their own.
     inner = {len(text) - len(text[found.labels["A"].end() :].lstrip()) for found in lists}
     outer = [found for found in lists if found.labels["A"].start() not in inner]
@@ -124,23 +115,21 @@ def _lists(text: str, version: int) -> list[_List]:
     return list({list(found.labels.values())[1].start(): found for found in outer}.values())
 
 
-def _list_from(text: str, first: re.Match[str], version: int) -> _List:
+def _list_from(text: str, first: re.Match[str]) -> _List:
     """Return the list that starts at the label `first` and keeps to its style."""
     start = next(character for character in reversed(first[0]) if character.isalpha())
     labels = {"A": first}
-    before = "" if first[0][0] == _WIDE_BRACKET else rf"(?<![^\s,;|{_WIDE_STOPS * (version > 1)}])"
+    before = "" if first[0][0] == _WIDE_BRACKET else rf"(?<![^\s,;|{_WIDE_STOPS}])"
 
     def find(letter: str, after: re.Match[str]) -> re.Match[str] | None:
         written = first[0].replace(start, letter if start == "A" else letter.lower())
         matches = re.compile(before + re.escape(written)).finditer(text, after.end())
-        if version == 1:
-            return next(matches, None)
         return _next_label(list(labels.values()), list(matches))
 
     last = "A"
     for letter, following in pairwise(LETTERS[1:] + "?"):
         gap = ord(letter) - ord(last) - 1
-        if gap > (0 if version == 1 else 2):
+        if gap > 2:
             break
         if not (match := find(letter, labels[last])):
             continue
@@ -148,7 +137,7 @@ def _list_from(text: str, first: re.Match[str], version: int) -> _List:
         unmistakable = gap == 1 and ("." not in match[0] or find(following, match))
         if not gap or unmistakable or _set_off(match, labels[last], gap):
             labels[last := letter] = match
-    return _List(text, labels, version)
+    return _List(text, labels)
 
 
 def _set_off(label: re.Match[str], previous: re.Match[str], gap: int) -> bool:
@@ -180,24 +169,21 @@ def _starts_line(label: re.Match[str]) -> bool:
     return not label.string[max(0, label.start() - 20) : label.start()].rpartition("\n")[2].strip(" \t-*")
 
 
-def without_options(question: str, options: dict[str, str], version: int = 2) -> str:
+def without_options(question: str, options: dict[str, str]) -> str:
     """Remove a list of the options from the question, since it would contradict a reordering of them."""
-    if version > 1 and sum(map(len, options.values())) > _MOST_LISTED_CHARS:
+    if sum(map(len, options.values())) > _MOST_LISTED_CHARS or not _may_list(question, options):
         return question
-    if not _may_list(question, options, version):
-        return question
-    # Compiling a pattern is most of the work, so from version 2 each is tried only while it could match.
-    patterns = _listings(options, version)
-    for pattern in patterns if version > 1 else ["|".join(patterns)]:
-        question = _without_matches(question, pattern, max(options), version)
-        if not _may_list(question, options, version):
+    # Compiling a pattern is most of the work, so each is tried only while it could match.
+    for pattern in _listings(options):
+        question = _without_matches(question, pattern, max(options))
+        if not _may_list(question, options):
             break
     return question
 
 
-def _may_list(question: str, options: dict[str, str], version: int) -> bool:
+def _may_list(question: str, options: dict[str, str]) -> bool:
     """Return whether every option's text is in the question, and few enough times to search for a list."""
-    ignored = re.compile(r"\s+" if version == 1 else f"[{_MARKS}]+")
+    ignored = re.compile(f"[{_MARKS}]+")
     squeezed = ignored.sub("", question.lower())
     parts = [ignored.sub("", text.lower()).rstrip(".") for text in options.values()]
     if not parts or not all(part in squeezed for part in parts):
@@ -205,12 +191,11 @@ def _may_list(question: str, options: dict[str, str], version: int) -> bool:
     return squeezed.count(parts[0][:8]) * sum(map(len, options.values())) <= _MOST_COMPARISONS
 
 
-def _without_matches(question: str, pattern: str, last_letter: str, version: int) -> str:
+def _without_matches(question: str, pattern: str, last_letter: str) -> str:
     letter = re.escape(chr(ord(last_letter) + 1))
-    joined = r"(?:(?:and|or)\s+)?" * (version > 1)
-    following = re.compile(joined + _label(f"(?i:{letter})" if version > 1 else letter, version))
+    following = re.compile(r"(?:(?:and|or)\s+)?" + _ANY_LABEL.format(f"(?i:{letter})"))
     for match in reversed(list(re.finditer(pattern, question, re.I))[-_MOST_LISTS:]):
-        before, after = _HEADING.sub("", question[: match.start()]), question[match.end() :]
+        before, after = HEADING.sub("", question[: match.start()]), question[match.end() :]
         # A list with more entries is a different list. It is kept whole, and `check` reports it.
         more = following.match(after.lstrip(" \n,;|"))
         other_case = more and more[0].islower() and not re.search(r"\ba\b", match[0][:12])
@@ -219,12 +204,12 @@ def _without_matches(question: str, pattern: str, last_letter: str, version: int
     return question
 
 
-def _listings(options: dict[str, str], version: int) -> list[str]:
+def _listings(options: dict[str, str]) -> list[str]:
     """Return patterns for the options as a labelled list, one to a line, and after `Options:`."""
-    words = {letter: _spelling(text, version) for letter, text in options.items()}
-    again = r"\s*+(?:\(?{0}[.):]\s*+)?" if version > 1 else r"\s*+"
+    words = {letter: _spelling(text) for letter, text in options.items()}
+    again = r"\s*+(?:\(?{0}[.):]\s*+)?"
     labelled = r"[\s,;|]*+(?:(?:or|and)\s++)?(?:[-*]\s*+)?".join(
-        _label(f"(?:{letter}|{number})", version) + again.format(letter) + text
+        _ANY_LABEL.format(f"(?:{letter}|{number})") + again.format(letter) + text
         for number, (letter, text) in enumerate(words.items(), 1)
     )
     line_end = r"(?=[^\S\n]*+(?:\n|$))"
@@ -237,9 +222,9 @@ def _listings(options: dict[str, str], version: int) -> list[str]:
     ]
 
 
-def _spelling(text: str, version: int) -> str:
-    """Return a pattern for an option's text. From version 2, its punctuation may differ."""
-    words = [word for word in re.split(f"[{_MARKS}]+", text) if word] if version > 1 else []
+def _spelling(text: str) -> str:
+    """Return a pattern for an option's text, in which the punctuation may differ."""
+    words = [word for word in re.split(f"[{_MARKS}]+", text) if word]
     if not words:
         return r"\s*+".join(map(re.escape, text.rstrip(".").split())) + r"\.{0,20}"
     closing = r"""(?: ?[.!'"\u2019\u201d\u3002]| ?[?:](?![^\s,;|])){0,5}"""
