@@ -17,9 +17,11 @@ from scipy.stats import binomtest
 from evolve.config.yaml import dump_yaml
 from evolve.models.simulated.items import write_items
 from evolve.records.folder import open_study
+from evolve.report.combined.overview import compare_inputs
 from evolve.report.conclusions import conclude
-from evolve.report.contrasts import ALPHA, corrected_contrasts
+from evolve.report.inputs import ReportInputs
 from evolve.report.results import Results
+from evolve.stats.contrast import ALPHA
 from evolve.study.run import search_study
 from evolve.study.settings import load_study
 
@@ -51,7 +53,7 @@ def run(seed, protocol, landscape, strategies):
 
 
 def claims(study):
-    contrasts = corrected_contrasts([study])
+    contrasts = compare_inputs(ReportInputs([study])).contrasts
     return {
         "the report claims a gain": any(c.verdict == "gain" for c in contrasts),
         "the report claims a gain or a loss": any(

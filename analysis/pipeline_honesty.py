@@ -15,7 +15,8 @@ from in_memory import START, interval
 from pipeline_worlds import LEVERS, at_chance, planted, start_is_best, true_gain, world
 from scipy.stats import binomtest
 
-from evolve.report.contrasts import corrected_contrasts
+from evolve.report.combined.overview import compare_inputs
+from evolve.report.inputs import ReportInputs
 from evolve.report.results import Results
 from evolve.search.settings import SearchSettings
 from evolve.study.steps import block_of
@@ -41,7 +42,7 @@ def claims_a_gain(place, run):
         strategies={run.strategy: START.plain()},
     )
     results = Results(SimpleNamespace(record=record, runs=[run], items=place.records))
-    return any(contrast.verdict == "gain" for contrast in corrected_contrasts([results]))
+    return any(contrast.verdict == "gain" for contrast in compare_inputs(ReportInputs([results])).contrasts)
 
 
 async def null_study(landscape):

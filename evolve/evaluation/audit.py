@@ -13,7 +13,7 @@ from evolve.data.source import DataSource
 from evolve.evaluation.cases import Case, present
 from evolve.evaluation.diagnostics import warn_of_answers
 from evolve.evaluation.effects import effects_of, neutral_scores, sentences
-from evolve.evaluation.output import note_test_use, prediction_rows, settings_of
+from evolve.evaluation.output import note_test_use, predicted_rows, settings_of
 from evolve.evaluation.overlap import warn_of_overlap
 from evolve.evaluation.refusals import refusal_notes
 from evolve.evaluation.task import Condition, EvalResult, Given, load_task, run_task, source_for
@@ -21,8 +21,8 @@ from evolve.files.atomic import write_rows
 from evolve.messages import counted, follow_up_lines, simulated_prefix
 from evolve.models.settings import ModelSettings
 from evolve.progress import Watcher
-from evolve.records.events import accuracy
 from evolve.records.folder import write_record
+from evolve.records.scores import outcome_scores
 from evolve.rules.base import Block
 from evolve.rules.registry import RulePaths
 from evolve.stats.calibration import calibration_error, confidence_bins
@@ -139,8 +139,8 @@ def audit(
     searched, overlap = warn_of_overlap(strategy, task)
     scored = run_task(task, conditions, "balanced", folder, max_calls, progress, max_refused)
     for name, outcomes in scored.outcomes.items():
-        rows = prediction_rows(task.items, outcomes, scored.simulated, searched)
-        write_rows(folder / f"predictions-{name}.jsonl", rows)
+        rows = predicted_rows(task.items, outcomes, scored.simulated, searched)
+        write_rows(folder / f"predictions-{name}.jsonl", [row.stored() for row in rows])
     note_test_use(task, "evolve audit", scored, "published", "published")
     note_test_use(task, "evolve audit", scored, "balanced", "balanced")
     warn_of_answers(task.block.rule, scored.outcomes["balanced"])
@@ -168,37 +168,39 @@ def _shuffled(item: Item, pictures: tuple[Picture, ...]) -> tuple[Picture, ...]:
 
 
 def _figures(cases: list[Case], scored: EvalResult) -> Audit:
-    items, scores = [case.item for case in cases], {name: accuracy(o) for name, o in scored.outcomes.items()}
+    items = [case.item for case in cases]
+    by_id = {item.id: item for item in items}
+    scores = {name: outcome_scores(outcomes, by_id) for name, outcomes in scored.outcomes.items()}
+    accuracies = {name: table.accuracy for name, table in scores.items()}
     published, balanced = scored.outcomes["published"], scored.outcomes["balanced"]
-    letter, count = min(Counter(item.answer for item in items).items(), key=lambda pair: (-pair[1], pair[0]))
+    letter = scores["published"].commonest_gold
     letters = LETTERS[: max(len(item.options) for item in items)]
     picks = Counter("".join(outcome.shown for outcome in balanced).replace("-", ""))
     golds = Counter(LETTERS[case.gold] for case in cases)
     agreed = [len(set(o.votes)) == 1 and "-" not in o.votes for o in balanced if len(o.votes) > 1]
-    several = [o for o, item in zip(balanced, items, strict=True) if len(item.images) > 1]
-    forecasts = [(o.confidence, o.correct) for o in balanced if o.confidence is not None]
+    several = [item.id for item in items if len(item.images) > 1]
     return Audit(
-        published=scores["published"],
-        balanced=scores["balanced"],
-        blind=scores["blind"],
-        majority_letter=count / len(items),
+        published=accuracies["published"],
+        balanced=accuracies["balanced"],
+        blind=accuracies["blind"],
+        majority_letter=scores["published"].always(letter).accuracy,
         commonest_letter=letter,
         chance=fmean(1 / len(item.options) for item in items),
         tie_share=fmean(bool(outcome.tied) for outcome in published),
-        neutral=fmean(neutral_scores(items, published)),
-        all_frames=accuracy(several) if several else None,
-        shuffled_frames=scores.get("shuffled"),
-        single_frame=scores.get("single"),
+        neutral=neutral_scores(scores["published"], published).accuracy,
+        all_frames=scores["balanced"].of(several).accuracy if several else None,
+        shuffled_frames=accuracies.get("shuffled"),
+        single_frame=accuracies.get("single"),
         letter_shares={x: picks[x] / max(1, picks.total()) for x in letters},
         gold_shares={x: golds[x] / len(cases) for x in letters},
         agreement=fmean(agreed) if agreed else None,
-        calibration_error=calibration_error(forecasts),
-        calibration=[asdict(each) for each in confidence_bins(forecasts)],
-        effects=effects_of(scored.block, items, scored.outcomes, letter),
+        calibration_error=calibration_error(scores["balanced"]),
+        calibration=[asdict(each) for each in confidence_bins(scores["balanced"])],
+        effects=effects_of(scored.block, items, scored.outcomes, scores),
         items=len(items),
         calls=scored.usage.calls,
         follow_ups=scored.usage.follow_ups,
-        unanswered=sum(outcome.prediction is None for outcome in published),
+        unanswered=scores["published"].unanswered,
         simulated=scored.simulated,
     )
 

@@ -2,9 +2,8 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from evolve.errors import InputError
@@ -14,8 +13,9 @@ from evolve.evaluation.results.scoring import score
 from evolve.evaluation.results.source import Predictions, ResultSource
 from evolve.messages import counted, simulated_prefix
 from evolve.records.events import Positions
+from evolve.stats.contrast import contrast
 from evolve.stats.estimate import Effect
-from evolve.stats.paired import paired
+from evolve.stats.power import effective_groups
 
 log = logging.getLogger(__name__)
 GivenResults = str | Path | Mapping[str, Any]
@@ -78,19 +78,23 @@ def compare(
     first, second = pairing.sides
     scored = score(first, pairing.gold), score(second, pairing.gold)
     seeds, seed_warnings = shared_seeds(*(list(side.by_seed) for side in scored))
-    tables = [
-        [[side.by_seed[seed][id_] for id_ in pairing.ids] for seed in own]
-        for side, own in zip(scored, seeds, strict=True)
-    ]
-    effect = paired(tables[0], tables[1], pairing.groups, method=method)
+    tables = [pairing.table(side, own) for side, own in zip(scored, seeds, strict=True)]
+    tested = contrast(tables[0], tables[1], method=method)
     found = (*first.warnings, *second.warnings, *scored[0].warnings, *scored[1].warnings)
     warnings = tuple(dict.fromkeys([*found, *pairing.warnings, *seed_warnings]))
     for warning in warnings:
         log.warning("%s", warning)
     return Comparison(
-        **asdict(effect),
-        a=fmean(value for row in tables[0] for value in row),
-        b=fmean(value for row in tables[1] for value in row),
+        tested.estimate.value,
+        tested.estimate.ci,
+        tested.p,
+        a=tables[0].accuracy,
+        b=tables[1].accuracy,
+        items=tested.items,
+        groups=len(set(pairing.groups)),
+        effective_groups=effective_groups(pairing.groups),
+        method=method,
+        seeds=tested.seeds,
         simulated=first.simulated or second.simulated,
         sides=(first.description, second.description),
         blank=tuple(side.blank for side in scored),

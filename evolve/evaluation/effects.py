@@ -6,8 +6,9 @@ from evolve.data.items import Item
 from evolve.evaluation.outcomes import Outcomes
 from evolve.rules.base import Block
 from evolve.rules.order_vote import Voting
+from evolve.stats.contrast import contrast
 from evolve.stats.estimate import Effect
-from evolve.stats.paired import paired
+from evolve.stats.scores import ScoreTable
 
 # For each effect, the sentence for an interval that lies above zero, includes zero, or lies below zero.
 _WORDING = {
@@ -55,59 +56,47 @@ _WORDING = {
 }
 
 
-def neutral_scores(items: Sequence[Item], outcomes: Outcomes) -> list[float]:
+def neutral_scores(scores: ScoreTable, outcomes: Outcomes) -> ScoreTable:
     """Return each item's expected score if ties were broken at random."""
-    return [
-        (item.answer in outcome.tied) / len(outcome.tied) if outcome.tied else outcome.correct
-        for item, outcome in zip(items, outcomes, strict=True)
-    ]
+    rows = zip(scores.gold, scores.credit[0], outcomes, strict=True)
+    return scores.with_credit([(gold in o.tied) / len(o.tied) if o.tied else own for gold, own, o in rows])
 
 
 def effects_of(
-    block: Block, items: Sequence[Item], conditions: Mapping[str, Outcomes], commonest: str
+    block: Block, items: Sequence[Item], outcomes: Mapping[str, Outcomes], scores: Mapping[str, ScoreTable]
 ) -> dict[str, Effect]:
-    """Return, by name, each paired difference that applies to this strategy and these items."""
-
-    def effect(a: Sequence[float], b: Sequence[float], subset: Sequence[Item] = items) -> Effect:
-        difference = paired(a, b, [item.group for item in subset])
-        return Effect(difference.delta, difference.ci, difference.p)
-
-    correct = {
-        name: [float(outcome.correct) for outcome in outcomes] for name, outcomes in conditions.items()
-    }
-    published, balanced = correct["published"], correct["balanced"]
-    effects = {"over_majority": effect(published, [item.answer == commonest for item in items])}
-    if any(outcome.calls > 1 and outcome.votes for outcome in conditions["published"]):
-        effects["apparent_gain"] = effect(published, _one_view(items, conditions["published"], first=True))
-        if any(outcome.tied for outcome in conditions["published"]):
-            effects["tie_break"] = effect(published, neutral_scores(items, conditions["published"]))
+    """Return, by name, each paired difference that applies. `outcomes` and `scores` are by condition."""
+    published, balanced = scores["published"], scores["balanced"]
+    sides = {"over_majority": (published, published.always(published.commonest_gold))}
+    if any(outcome.calls > 1 and outcome.votes for outcome in outcomes["published"]):
+        sides["apparent_gain"] = published, _one_view(published, outcomes["published"], first=True)
+        if any(outcome.tied for outcome in outcomes["published"]):
+            sides["tie_break"] = published, neutral_scores(published, outcomes["published"])
         # On balanced positions, a positional tie-break and the choice of the first view only add noise.
         # Both are averaged out, except in rules whose first view decides whether others are shown.
         full_rule = (
-            neutral_scores(items, conditions["balanced"]) if block.breaks_ties_by_position else balanced
+            neutral_scores(balanced, outcomes["balanced"]) if block.breaks_ties_by_position else balanced
         )
-        single = _one_view(items, conditions["balanced"], first=not isinstance(block, Voting))
-        effects["real_gain"] = effect(full_rule, single)
-    effects["positions"] = effect(published, balanced)
+        single = _one_view(balanced, outcomes["balanced"], first=not isinstance(block, Voting))
+        sides["real_gain"] = full_rule, single
+    sides["positions"] = published, balanced
     # A question with no image is meant to be answered from its text, so it is not counted as a leak.
-    if with_images := [index for index, item in enumerate(items) if item.images]:
-        subset, blind = (
-            [items[index] for index in with_images],
-            [correct["blind"][index] for index in with_images],
-        )
-        effects["images"] = effect([balanced[index] for index in with_images], blind, subset)
-        effects["text_alone"] = effect(blind, [1 / len(item.options) for item in subset], subset)
-    if several := [index for index, item in enumerate(items) if len(item.images) > 1]:
-        subset, all_frames = [items[index] for index in several], [balanced[index] for index in several]
-        effects["frame_order"] = effect(all_frames, correct["shuffled"], subset)
-        effects["later_frames"] = effect(all_frames, correct["single"], subset)
-    return effects
+    if with_images := [item for item in items if item.images]:
+        blind = scores["blind"].of(item.id for item in with_images)
+        sides["images"] = balanced.of(blind.ids), blind
+        sides["text_alone"] = blind, blind.with_credit([1 / len(item.options) for item in with_images])
+    if "shuffled" in scores:
+        all_frames = balanced.of(scores["shuffled"].ids)
+        sides["frame_order"] = all_frames, scores["shuffled"]
+        sides["later_frames"] = all_frames, scores["single"]
+    contrasts = {name: contrast(*pair) for name, pair in sides.items()}
+    return {name: Effect(c.estimate.value, c.estimate.ci, c.p) for name, c in contrasts.items()}
 
 
-def _one_view(items: Sequence[Item], outcomes: Outcomes, *, first: bool) -> list[float]:
+def _one_view(scores: ScoreTable, outcomes: Outcomes, *, first: bool) -> ScoreTable:
     """Return each item's score from its first view, or its expected score from a random view."""
-    votes = [outcome.votes[:1] if first else outcome.votes for outcome in outcomes]
-    return [picks.count(item.answer) / max(1, len(picks)) for item, picks in zip(items, votes, strict=True)]
+    votes = zip(scores.gold, (o.votes[:1] if first else o.votes for o in outcomes), strict=True)
+    return scores.with_credit([picks.count(gold) / max(1, len(picks)) for gold, picks in votes])
 
 
 def sentences(effects: Mapping[str, Effect]) -> list[str]:

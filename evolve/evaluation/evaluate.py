@@ -8,7 +8,7 @@ from pathlib import Path
 from evolve.data.source import DataSource
 from evolve.evaluation.cases import check_positions, present
 from evolve.evaluation.diagnostics import warn_of_answers, warn_of_tie_break
-from evolve.evaluation.output import forecasts_of, note_test_use, prediction_rows, settings_of, write_result
+from evolve.evaluation.output import note_test_use, predicted_rows, settings_of, write_result
 from evolve.evaluation.overlap import warn_of_overlap
 from evolve.evaluation.refusals import refusal_notes
 from evolve.evaluation.task import Condition, Given, load_task, run_task, source_for
@@ -16,10 +16,10 @@ from evolve.messages import counted, follow_up_lines, simulated_prefix
 from evolve.models.settings import ModelSettings
 from evolve.progress import Watcher
 from evolve.records.events import Positions
+from evolve.records.scores import predicted_scores
 from evolve.rules.base import Block
 from evolve.rules.registry import RulePaths
 from evolve.stats.calibration import calibration_error
-from evolve.stats.paired import mean_interval
 
 log = logging.getLogger(__name__)
 
@@ -103,15 +103,15 @@ def evaluate(
         )
     scored = run_task(task, {"all": Condition(cases)}, positions, folder, max_calls, progress, max_refused)
     outcomes = scored.outcomes["all"]
-    rows = prediction_rows(task.items, outcomes, scored.simulated, searched)
+    rows = predicted_rows(task.items, outcomes, scored.simulated, searched)
     note_test_use(task, "evolve eval", scored, "all", positions)
-    score = mean_interval([outcome.correct for outcome in outcomes], [item.group for item in task.items])
+    scores = predicted_scores(rows)
     refused = tuple(outcome.id for outcome in outcomes if outcome.refused)
     result = Evaluation(
-        accuracy=sum(outcome.correct for outcome in outcomes) / len(outcomes),
-        ci=score.ci,
-        items=len(outcomes),
-        unanswered=sum(outcome.prediction is None for outcome in outcomes),
+        accuracy=scores.accuracy,
+        ci=scores.estimate.ci,
+        items=scores.items,
+        unanswered=scores.unanswered,
         calls=scored.usage.calls,
         follow_ups=scored.usage.follow_ups,
         new_calls=scored.new_calls,
@@ -123,7 +123,7 @@ def evaluate(
         warnings=(*warnings, *refusal_notes(refused), *warn_of_answers(task.block.rule, outcomes)),
         predictions=folder / "predictions.jsonl",
         refused=refused,
-        calibration_error=calibration_error(forecasts_of(rows)),
+        calibration_error=calibration_error(scores),
         searched=len(searched),
     )
     write_result(folder, "eval", source, task, rows, asdict(result) | settings_of(task, scored))

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from math import exp, isfinite, log
 from numbers import Integral, Real
 
-from evolve.data.items import LETTERS
+from evolve.data.items import LETTERS, Item
 from evolve.errors import InputError
 from evolve.evaluation.cases import Case
 from evolve.records.events import Outcome
+from evolve.records.folder import ItemRecord
+from evolve.records.scores import PredictedRow
 from evolve.rules.base import Decision, Question, View
 from evolve.rules.views import mean_logprobs
 
@@ -82,6 +84,19 @@ def probabilities(outcome: Outcome, letters: str) -> dict[str, float] | None:
     # The stored logarithms are rounded, so they are normalised again.
     weights = [exp(logprob) for logprob in outcome.logprobs]
     return {letter: weight / sum(weights) for letter, weight in zip(letters, weights, strict=True)}
+
+
+def predicted_row(item: Item | ItemRecord, outcome: Outcome) -> PredictedRow:
+    """Return an outcome as a line of predictions. Only an item with gold has `gold` and `correct`."""
+    return PredictedRow(
+        id=item.id,
+        group=item.group,
+        gold=item.answer or None,
+        prediction=outcome.prediction,
+        correct=outcome.correct if item.answer else None,
+        probabilities=probabilities(outcome, item.letters),
+        refused=outcome.refused or None,
+    )
 
 
 def _outcome(case: Case, prediction: Prediction, gold: int | None, *, keep_views: bool) -> Outcome:

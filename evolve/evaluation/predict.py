@@ -1,27 +1,20 @@
 """`predict`: one strategy's answers and probabilities, for items that need have no gold answer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from statistics import fmean
 
 from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.evaluation.cases import present
 from evolve.evaluation.diagnostics import warn, warn_of_answers, warn_of_tie_break
-from evolve.evaluation.output import (
-    PredictionRow,
-    forecasts_of,
-    note_test_use,
-    prediction_rows,
-    settings_of,
-    write_result,
-)
+from evolve.evaluation.output import note_test_use, predicted_rows, settings_of, write_result
 from evolve.evaluation.overlap import studies_behind, warn_of_overlap
 from evolve.evaluation.task import Condition, EvalTask, Given, load_task, run_task, source_for
 from evolve.messages import abbreviate, counted, follow_up_lines, simulated_prefix
 from evolve.models.settings import ModelSettings
 from evolve.progress import Watcher
+from evolve.records.scores import PredictedRow, predicted_scores
 from evolve.records.setup import settings_differences
 from evolve.rules.base import Block
 from evolve.rules.registry import RulePaths
@@ -115,23 +108,24 @@ def predict(
     warnings += warn_of_answers(task.block.rule, outcomes, labelled=all_gold)
     if refused := tuple(outcome.id for outcome in outcomes if outcome.refused):
         warnings += warn(f"The server refused {abbreviate(map(repr, refused))}. These are unanswered.")
-    plain = rows = prediction_rows(task.items, outcomes, scored.simulated, searched)
+    rows = predicted_rows(task.items, outcomes, scored.simulated, searched)
     if threshold is not None:
-        warnings += _check_probabilities(plain)
-        rows = [_at_threshold(row, threshold) for row in plain]
+        warnings += _check_probabilities(rows)
+        rows = [_at_threshold(row, threshold) for row in rows]
+    scores, answered = predicted_scores(rows), predicted_scores(row for row in rows if row.prediction)
     result = Labelled(
         items=len(rows),
-        unanswered=sum(row["prediction"] is None for row in plain),
-        abstained=sum(row.get("abstained", False) for row in rows),
+        unanswered=sum(row.answer is None for row in rows),
+        abstained=sum(row.withheld is not None for row in rows),
         threshold=threshold,
         calls=scored.usage.calls,
         new_calls=scored.new_calls,
         follow_ups=scored.usage.follow_ups,
         tokens=scored.usage.tokens,
-        with_gold=sum("gold" in row for row in rows),
-        accuracy=_accuracy(plain),
-        answered_accuracy=_accuracy([row for row in rows if row["prediction"]]),
-        calibration_error=calibration_error(forecasts_of(plain)),
+        with_gold=scores.items,
+        accuracy=scores.accuracy if scores.items else None,
+        answered_accuracy=answered.accuracy if answered.items else None,
+        calibration_error=calibration_error(scores),
         searched=len(searched),
         refused=refused,
         strategy=scored.block.hash(),
@@ -157,10 +151,10 @@ def _warn_of_settings(strategy: str | Path | Block, task: EvalTask) -> list[str]
     )
 
 
-def _check_probabilities(rows: Sequence[PredictionRow]) -> list[str]:
+def _check_probabilities(rows: Sequence[PredictedRow]) -> list[str]:
     """Return a warning if some predictions have no probability, and raise an InputError if none has one."""
-    answered = [row for row in rows if row["prediction"]]
-    if not (lacking := [row["id"] for row in answered if not row["probabilities"]]):
+    answered = [row for row in rows if row.prediction]
+    if not (lacking := [row.id for row in answered if not row.probabilities]):
         return []
     if len(lacking) == len(answered):
         raise InputError(
@@ -173,14 +167,8 @@ def _check_probabilities(rows: Sequence[PredictionRow]) -> list[str]:
     )
 
 
-def _at_threshold(row: PredictionRow, threshold: float) -> PredictionRow:
-    letter = row["prediction"]
-    if letter is None or (row["probabilities"] and row["probabilities"][letter] >= threshold):
-        return row | {"abstained": False}
-    scored = {"correct": False} if "gold" in row else {}
-    return row | scored | {"prediction": None, "abstained": True, "withheld": letter}
-
-
-def _accuracy(rows: Sequence[PredictionRow]) -> float | None:
-    marks = [row["correct"] for row in rows if "gold" in row]
-    return fmean(marks) if marks else None
+def _at_threshold(row: PredictedRow, threshold: float) -> PredictedRow:
+    if row.prediction is None or (row.confidence is not None and row.confidence >= threshold):
+        return replace(row, abstained=False)
+    correct = False if row.gold else None
+    return replace(row, prediction=None, correct=correct, abstained=True, withheld=row.prediction)

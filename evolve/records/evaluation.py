@@ -13,6 +13,8 @@ from evolve.errors import InputError
 from evolve.records.events import Positions
 from evolve.records.folder import Folder, read_record
 from evolve.records.plan import is_grid
+from evolve.records.scores import PredictedRow, predicted_scores
+from evolve.stats.scores import ScoreTable
 
 
 @dataclass(frozen=True)
@@ -43,49 +45,24 @@ class EvalRecord:
     threshold: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class PredictedRow:
-    """One line of `predictions.jsonl`. Letters are the data's."""
-
-    id: str
-    group: str
-    prediction: str | None
-    gold: str | None = None
-    correct: bool | None = None
-    probabilities: dict[str, float] | None = None
-    abstained: bool | None = None
-    withheld: str | None = None
-    searched: str | None = None
-
-    def __post_init__(self) -> None:
-        if (self.gold is None) != (self.correct is None):
-            raise ValueError("`gold` and `correct` come together")
-        if self.probabilities and (self.withheld or self.prediction) not in self.probabilities:
-            raise ValueError("the prediction has no probability")
-
-
-@dataclass(frozen=True, slots=True)
-class EvalRow:
-    """The prediction for one item that has a gold answer. Letters are the data's."""
-
-    id: str
-    group: str
-    gold: str
-    prediction: str | None
-    correct: bool
-    # None where the model gives none, and in folders of version 0.1.0.
-    probabilities: dict[str, float] | None = None
-    # What the item shares with the strategy's search, if anything.
-    searched: str | None = None
-
-
 @dataclass(frozen=True)
 class StoredEvaluation:
-    """A finished evaluation, with its rows sorted by id."""
+    """A finished evaluation. Its scores are those of the items with gold answers, sorted by id."""
 
-    path: Path
+    # The folder's name, unless a page needs another to tell it apart.
+    name: str
     record: EvalRecord
-    rows: list[EvalRow]
+    scores: ScoreTable
+    # How many of those items the strategy's search had met.
+    searched: int
+
+    @property
+    def rule(self) -> str:
+        return str(self.record.block.get("rule"))
+
+    @property
+    def model(self) -> str:
+        return str(self.record.model.get("model"))
 
 
 def is_evaluation(path: str | Path) -> bool:
@@ -93,14 +70,19 @@ def is_evaluation(path: str | Path) -> bool:
     return _record_file(Path(path)).is_file()
 
 
+def holds_plan(path: Path) -> bool:
+    """Whether `run` has begun a study or a grid in a folder."""
+    return is_grid(path) or Folder(path).record_file.is_file()
+
+
 def holds_predictions(path: Path) -> bool:
     """Whether `eval` or `predict` has finished in a folder that holds no study."""
-    return is_evaluation(path) and not (is_grid(path) or Folder(path).record_file.is_file())
+    return is_evaluation(path) and not holds_plan(path)
 
 
 def require_results(path: Path) -> None:
     """Raise InputError unless a folder holds a study, a grid, or a finished `eval` or `predict`."""
-    if not (is_grid(path) or Folder(path).record_file.is_file() or is_evaluation(path)):
+    if not (holds_plan(path) or is_evaluation(path)):
         stopped = (path / "calls.jsonl").is_file() and not (path / "audit.json").is_file()
         raise InputError(
             f"{path} holds no study and no finished evaluation. Give the folder that was `--out` of "
@@ -128,12 +110,12 @@ def read_predicted(folder: Path) -> tuple[EvalRecord, list[PredictedRow]]:
             rows += [shape.validate_json(line)] if line.strip() else []
         except ValidationError:
             raise InputError(f"{file}, line {number} is not a row that `{command}` wrote. {rerun}") from None
-    marks = [row.correct for row in _scored(rows)]
+    scores = predicted_scores(rows)
     whole = rows and len(rows) == len({row.id for row in rows}) == record.items
     if (
         not whole
-        or len(marks) != (len(rows) if record.with_gold is None else record.with_gold)
-        or not isclose(sum(marks) / max(1, len(marks)), record.accuracy or 0)
+        or scores.items != (len(rows) if record.with_gold is None else record.with_gold)
+        or not isclose(scores.accuracy if scores.items else 0, record.accuracy or 0)
     ):
         raise InputError(
             f"{file} does not have the items and the accuracy that {command}.json records, so it was changed "
@@ -146,7 +128,7 @@ def open_evaluation(path: str | Path) -> StoredEvaluation:
     """Read the items of a folder that have gold answers. A prediction that was withheld counts as given."""
     folder = Path(path)
     record, rows = read_predicted(folder)
-    if not (scored := _scored(rows)):
+    if not (scored := sorted((row for row in rows if row.gold), key=lambda row: row.id)):
         raise InputError(
             f"{folder} holds predictions for items without gold answers, so there is no accuracy to report. "
             "Add the answers to the data, and repeat the `evolve predict` command. It needs no new calls."
@@ -157,24 +139,9 @@ def open_evaluation(path: str | Path) -> StoredEvaluation:
     if record.threshold:
         notes.append(f"The accuracy is that without the threshold of {record.threshold:g}.")
     record = replace(record, warnings=(*record.warnings, *notes))
-    return StoredEvaluation(folder, record, sorted(scored, key=lambda row: row.id))
+    searched = sum(row.searched is not None for row in scored)
+    return StoredEvaluation(folder.resolve().name, record, predicted_scores(scored), searched)
 
 
 def _record_file(folder: Path) -> Path:
     return folder / ("predict.json" if (folder / "predict.json").is_file() else "eval.json")
-
-
-def _scored(rows: list[PredictedRow]) -> list[EvalRow]:
-    return [
-        EvalRow(
-            r.id,
-            r.group,
-            r.gold,
-            r.withheld or r.prediction,
-            r.withheld == r.gold or bool(r.correct),
-            r.probabilities,
-            r.searched,
-        )
-        for r in rows
-        if r.gold
-    ]

@@ -197,10 +197,19 @@ class StoredPlan:
     studies: dict[GridCell, Study]
     _test_items: dict[GridCell, list[ItemRecord]] = field(default_factory=dict, repr=False, compare=False)
 
+    @classmethod
+    def of(cls, study: Study) -> "StoredPlan":
+        """Return the plan whose only cell is this study."""
+        return cls(study.folder.path, GridRecord("", None, False, (SINGLE,), ()), {SINGLE: study})
+
     @property
     def is_grid(self) -> bool:
         """Whether it is a grid or a cross-validation, whose results and page have another shape."""
         return SINGLE not in self.studies
+
+    @property
+    def name(self) -> str:
+        return self.record.name if self.is_grid else self.studies[SINGLE].record.name
 
     @property
     def simulated(self) -> bool:

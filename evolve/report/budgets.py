@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from statistics import fmean
+from typing import get_args
 
-from evolve.records.events import Part, Usage, accuracy
+from evolve.records.events import Part, Usage
 from evolve.records.journal import Run
 from evolve.render.tables import Cell, Column, MeanAndSd, Table
-from evolve.report.contrasts import NO_CHANGE, Side, accuracy_estimate, difference
 from evolve.report.results import OUT_OF_FOLD, Results, RunResult
-from evolve.report.table import KEY_COLUMNS
+from evolve.report.sides import Side
+from evolve.report.table import KEY_COLUMNS, key_cells
 from evolve.stats.estimate import Estimate
 
 
@@ -16,53 +17,33 @@ from evolve.stats.estimate import Estimate
 class BudgetStep:
     """One strategy's results at one budget. All the steps of a strategy use the same seeds."""
 
-    strategy: str
-    budget: int
-    results: list[RunResult]
+    side: Side
     holdout: Estimate
     test: Estimate
-    holdout_gain: Estimate
     test_gain: Estimate
     # The test gain over the previous budget. None for the first budget.
     increment: Estimate | None
 
     @property
     def generations(self) -> float:
-        return fmean(result.generations for result in self.results)
+        return fmean(result.generations for result in self.side.results)
 
     def cost(self, measure: str) -> float:
         """Return the mean calls, tokens or seconds per run, for the answerer and proposer together."""
-        return fmean(getattr(result.usage[0] + result.usage[1], measure) for result in self.results)
-
-
-def _gain(a: Side, b: Side, part: Part) -> Estimate:
-    if a.hashes == b.hashes:
-        return NO_CHANGE
-    first, second = (side.study.scores(side.results, part, start=side.start) for side in (a, b))
-    return difference(first, second, a.study.groups(part))
+        return fmean(getattr(result.usage[0] + result.usage[1], measure) for result in self.side.results)
 
 
 def budget_steps(study: Results) -> list[BudgetStep]:
     """Return a step for each strategy and budget."""
     steps = []
-    on_holdout, on_test = study.groups("holdout"), study.groups("test")
     for strategy in study.strategies:
-        previous = None
-        for budget, results in study.by_budget(strategy).items():
-            holdout, test = study.scores(results, "holdout"), study.scores(results, "test")
-            selected, start = Side(study, results), Side(study, results, start=True)
-            step = BudgetStep(
-                strategy,
-                budget,
-                results,
-                holdout=accuracy_estimate(holdout, on_holdout),
-                test=accuracy_estimate(test, on_test),
-                holdout_gain=_gain(selected, start, "holdout"),
-                test_gain=_gain(selected, start, "test"),
-                increment=None if previous is None else _gain(selected, previous, "test"),
-            )
-            steps.append(step)
-            previous = selected
+        previous: Side | None = None
+        for results in study.by_budget(strategy).values():
+            side = Side(study, results)
+            holdout, test = side.scores("holdout").estimate, side.scores().estimate
+            increment = side.minus(previous).estimate if previous else None
+            steps.append(BudgetStep(side, holdout, test, side.gain().estimate, increment))
+            previous = side
     return steps
 
 
@@ -75,9 +56,7 @@ def budget_table(study: Results, steps: list[BudgetStep]) -> Table:
         Column("Test gain over start", "points", "interval"),
         Column("Test gain over previous budget", "points", "interval"),
     ]
-    rows: list[list[Cell]] = [
-        [s.strategy, s.budget, len(s.results), s.holdout, s.test, s.test_gain, s.increment] for s in steps
-    ]
+    rows = [[*key_cells(s.side), s.holdout, s.test, s.test_gain, s.increment] for s in steps]
     note = (
         "What each budget would have selected, taken from the same runs and paired by seed. "
         "The 95% intervals are over groups and seeds, and are not corrected for multiple comparisons."
@@ -93,9 +72,9 @@ def cost_table(study: Results, steps: list[BudgetStep]) -> Table:
         columns += [Column(f"{model} seconds", "number"), Column(f"{model} cached", "percent")]
     rows = []
     for step in steps:
-        row: list[Cell] = [step.strategy, step.budget, step.generations]
-        for side in (0, 1):
-            total, runs = sum((result.usage[side] for result in step.results), Usage()), len(step.results)
+        row: list[Cell] = [step.side.strategy, step.side.budget, step.generations]
+        for usages in zip(*(result.usage for result in step.side.results), strict=True):
+            total, runs = sum(usages, Usage()), len(usages)
             row += [total.calls / runs, total.tokens / runs, total.seconds / runs, total.cached_rate]
         rows.append(row)
     note = (
@@ -148,13 +127,8 @@ def gap_table(study: Results, steps: list[BudgetStep]) -> Table:
     columns += [Column(gap, "points", "spread") for gap in ("Search to holdout", "Holdout to test")]
     rows = []
     for step in steps:
-        scores = [stage_accuracies(result) for result in step.results]
-        row: list[Cell] = [
-            step.strategy,
-            step.budget,
-            len(scores),
-            *map(MeanAndSd.of, zip(*scores, strict=True)),
-        ]
+        scores = [stage_accuracies(result) for result in step.side.results]
+        row = [*key_cells(step.side), *map(MeanAndSd.of, zip(*scores, strict=True))]
         rows.append(row + [MeanAndSd.of(s[stage + 1] - s[stage] for s in scores) for stage in (0, 1)])
     note = (
         "Accuracy of the selected strategy at each stage, mean ± SD over seeds. The search and holdout "
@@ -172,12 +146,8 @@ def gain_table(study: Results, steps: list[BudgetStep]) -> Table:
     columns += [Column("Holdout", "points", "interval"), Column("Test", "points", "interval")]
     rows: list[list[Cell]] = []
     for step in steps:
-        search = MeanAndSd.of(
-            stage_accuracies(result)[0] - stage_accuracies(result, start=True)[0] for result in step.results
-        )
-        rows.append(
-            [step.strategy, step.budget, len(step.results), search, step.holdout_gain, step.test_gain]
-        )
+        search = MeanAndSd.of(stage_gains(result)[0] for result in step.side.results)
+        rows.append([*key_cells(step.side), search, step.side.gain("holdout").estimate, step.test_gain])
     note = (
         "The selected strategy minus the start on the same items, so item difficulty cancels out. Figures "
         "are mean ± SD over seeds, or have an uncorrected 95% interval. Only the test gain is free of "
@@ -186,11 +156,12 @@ def gain_table(study: Results, steps: list[BudgetStep]) -> Table:
     return Table("gains", "Gain over the start at each stage", note, columns, rows, study.record.simulated)
 
 
-def stage_accuracies(result: RunResult, *, start: bool = False) -> tuple[float, float, float]:
+def stage_accuracies(result: RunResult, *, start: bool = False) -> list[float]:
     """Return the accuracy in the search, on the holdout and on the test."""
-    search = accuracy((result.start if start else result.selected).outcomes)
-    return (
-        search,
-        result.scoring("holdout", start=start).accuracy,
-        result.scoring("test", start=start).accuracy,
-    )
+    return [result.scores(part, start=start).accuracy for part in get_args(Part)]
+
+
+def stage_gains(result: RunResult) -> list[float]:
+    """Return the gain over the start at each of those stages."""
+    pairs = zip(stage_accuracies(result), stage_accuracies(result, start=True), strict=True)
+    return [selected - start for selected, start in pairs]

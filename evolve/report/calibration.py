@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from statistics import fmean
 
 from matplotlib.axes import Axes
 
@@ -11,8 +9,16 @@ from evolve.render.plots import GREY, Drawing, colour, finish, key, marker, pane
 from evolve.render.tables import Cell, Column, MeanAndSd, Table
 from evolve.render.text import listing
 from evolve.report.results import Results
-from evolve.stats.calibration import BINS, Forecast, calibration_error, confidence_bins, coverage_curve
-from evolve.stats.paired import mean_interval
+from evolve.report.sides import main_sides
+from evolve.stats.calibration import (
+    BINS,
+    calibration_error,
+    confidence_bins,
+    coverage_curve,
+    forecasts,
+    mean_confidence,
+)
+from evolve.stats.scores import ScoreTable
 
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95)
 # The accuracy on fewer answers than this is mostly noise, which a line would make look like a trend.
@@ -22,21 +28,12 @@ _MOST_POINTS = 500
 
 @dataclass(frozen=True)
 class ForecastSeries:
-    """One strategy's forecasts: for each seed, one for each item, or None where it has no probability."""
+    """One strategy's scores, under its name in the tables and the figure."""
 
     name: str
-    seeds: Sequence[Sequence[Forecast | None]]
-    groups: Sequence[str]
+    scores: ScoreTable
     # Which colour and marker it has in the page's other figures.
     style: int = 0
-
-    @cached_property
-    def pooled(self) -> list[Forecast]:
-        return [forecast for seed in self.seeds for forecast in seed if forecast]
-
-    @property
-    def size(self) -> int:
-        return len(self.seeds) * len(self.groups)
 
 
 def study_calibration(studies: Mapping[str, Results]) -> tuple[list[Table], list[Drawing]]:
@@ -56,42 +53,33 @@ def study_calibration(studies: Mapping[str, Results]) -> tuple[list[Table], list
 
 
 def _series(study: Results, label: str) -> list[ForecastSeries]:
-    series, ids = [], [item.id for item in study.items("test")]
-    for strategy in study.strategies:
-        seeds = []
-        for result in study.at(strategy):
-            outcomes = result.scoring("test").outcomes
-            known = {o.id: (o.confidence, o.correct) for o in outcomes if o.confidence is not None}
-            seeds.append([known.get(id_) for id_ in ids])
-        style = list(study.record.strategies).index(strategy)
-        name = f"{label}: {strategy}" if label else strategy
-        series.append(ForecastSeries(name, seeds, study.groups("test"), style))
-    return series
+    styles = list(study.record.strategies)
+    return [
+        ForecastSeries(f"{label}: " * bool(label) + side.strategy, side.scores(), styles.index(side.strategy))
+        for side in main_sides(study)
+    ]
 
 
 def calibration_parts(
     series: Sequence[ForecastSeries], scope: str, simulated: bool
 ) -> tuple[list[Table], list[Drawing]]:
     """Return two tables and a figure, or nothing if no model gave probabilities. `scope` ends each note."""
-    if not (series := [each for each in series if each.pooled]):
+    if not (series := [each for each in series if forecasts(each.scores).items]):
         return [], []
     tables = [_calibration_table(series, scope, simulated), _coverage_table(series, scope, simulated)]
     return tables, [_figure(series, scope, simulated)]
 
 
+def _share(pooled: ScoreTable, whole: ScoreTable) -> float:
+    return pooled.items / (whole.seeds * whole.items)
+
+
 def _calibration_table(series: Sequence[ForecastSeries], scope: str, simulated: bool) -> Table:
     rows: list[list[Cell]] = []
     for each in series:
-        errors = (calibration_error(filter(None, seed)) for seed in each.seeds)
-        rows.append(
-            [
-                each.name,
-                len(each.pooled) / each.size,
-                fmean(probability for probability, _ in each.pooled),
-                fmean(correct for _, correct in each.pooled),
-                MeanAndSd.of(error for error in errors if error is not None),
-            ]
-        )
+        known, errors = forecasts(each.scores), map(calibration_error, each.scores.by_seed())
+        error = MeanAndSd.of(error for error in errors if error is not None)
+        rows.append([each.name, _share(known, each.scores), mean_confidence(known), known.accuracy, error])
     titles = "Items with a probability", "Mean probability", "Their accuracy"
     columns = [Column("Strategy"), *(Column(title, "percent") for title in titles)]
     columns.append(Column("Calibration error", "percent", "spread"))
@@ -100,7 +88,7 @@ def _calibration_table(series: Sequence[ForecastSeries], scope: str, simulated: 
         f"between probability and accuracy over {BINS} bins of equal width, weighted by their items. Chance "
         "alone makes it several points on a few hundred items."
     )
-    note += " It is the mean ± SD over seeds." * any(len(each.seeds) > 1 for each in series)
+    note += " It is the mean ± SD over seeds." * any(each.scores.seeds > 1 for each in series)
     return Table("calibration", "Calibration", note + scope, columns, rows, simulated)
 
 
@@ -108,14 +96,9 @@ def _coverage_table(series: Sequence[ForecastSeries], scope: str, simulated: boo
     rows: list[list[Cell]] = []
     for each in series:
         for threshold in _THRESHOLDS:
-            answered = [
-                (forecast[1], group)
-                for seed in each.seeds
-                for forecast, group in zip(seed, each.groups, strict=True)
-                if forecast and forecast[0] >= threshold
-            ]
-            accuracy = mean_interval(*zip(*answered, strict=True)).estimate if answered else None
-            rows.append([each.name, threshold, len(answered) / each.size, accuracy])
+            answered = forecasts(each.scores, threshold)
+            accuracy = answered.estimate if answered.items else None
+            rows.append([each.name, threshold, _share(answered, each.scores), accuracy])
     columns = [Column("Strategy"), Column("Threshold", "id"), Column("Coverage", "percent")]
     columns.append(Column("Accuracy", "percent", "interval"))
     note = (
@@ -142,22 +125,22 @@ def _figure(series: Sequence[ForecastSeries], scope: str, simulated: bool) -> Dr
         "items. Points below the diagonal are overconfident. Right: the accuracy when only the most probable "
         f"predictions are given. The lines leave out points of fewer than {_FEWEST_DRAWN} items."
     )
-    caption += " Seeds are pooled." * any(len(each.seeds) > 1 for each in series)
+    caption += " Seeds are pooled." * any(each.scores.seeds > 1 for each in series)
     return finish(figure, "calibration", caption + scope, simulated)
 
 
 def _draw_bins(axes: Axes, series: ForecastSeries) -> None:
-    bins = confidence_bins(series.pooled)
+    bins = confidence_bins(series.scores)
     xs, ys = [100 * each.confidence for each in bins], [100 * each.accuracy for each in bins]
-    areas = [8 + 220 * each.items / len(series.pooled) for each in bins]
-    joined = [n for n, each in enumerate(bins) if each.items >= _FEWEST_DRAWN * len(series.seeds)]
+    areas = [8 + 220 * each.items / sum(other.items for other in bins) for each in bins]
+    joined = [n for n, each in enumerate(bins) if each.items >= _FEWEST_DRAWN * series.scores.seeds]
     axes.plot([xs[n] for n in joined], [ys[n] for n in joined], color=colour(series.style), linewidth=1)
     axes.scatter(xs, ys, areas, color=colour(series.style), marker=marker(series.style), zorder=3)
 
 
 def _draw_coverage(axes: Axes, series: ForecastSeries) -> None:
-    *curve, last = coverage_curve(series.pooled, series.size)
-    curve = [point for point in curve if round(point.coverage * len(series.groups), 6) >= _FEWEST_DRAWN]
+    *curve, last = coverage_curve(series.scores)
+    curve = [point for point in curve if round(point.coverage * series.scores.items, 6) >= _FEWEST_DRAWN]
     points = [*curve[:: len(curve) // _MOST_POINTS + 1], last]
     xs, ys = [100 * point.coverage for point in points], [100 * point.accuracy for point in points]
     axes.plot(xs, ys, color=colour(series.style), marker=marker(series.style), markevery=[-1])

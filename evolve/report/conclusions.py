@@ -1,15 +1,17 @@
 """The conclusions that open the report. They claim only what is significant after Holm's correction."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 from evolve.messages import counted
 from evolve.render.tables import show
 from evolve.render.text import listing, one_line
-from evolve.report.contrasts import ALPHA, Contrast, pairing_obstacle
+from evolve.report.contrasts import StudyContrast, pairing_obstacle
 from evolve.report.results import Results
+from evolve.report.sides import main_sides
 from evolve.report.sight import BlindCheck, blind_check
+from evolve.stats.contrast import ALPHA, Contrast
 from evolve.stats.estimate import Estimate
 from evolve.stats.power import detectable, effective_groups
 
@@ -49,12 +51,12 @@ class Conclusion:
         return one_line(" ".join([self.headline, *self.evidence[:1], *self.checks[:1]]))
 
 
-def conclude(study: Results, contrasts: Sequence[Contrast]) -> list[Conclusion]:
+def conclude(study: Results, contrasts: Sequence[StudyContrast]) -> list[Conclusion]:
     """Return the study's conclusions on rules, on evolution and on budget."""
     if not study.all:
         return [Conclusion("What did the study find?", "Nothing yet: no run has reached a budget.")]
 
-    def about(question: str) -> list[Contrast]:
+    def about(question: str) -> list[StudyContrast]:
         return [c for c in contrasts if c.question == question and c.a.study is study]
 
     return [
@@ -74,18 +76,22 @@ def p_phrase(p: float, name: str = "Holm p") -> str:
     return f"{name} {'' if p < 0.001 else '= '}{show(p, 'p')}"
 
 
-def tested_sentence(label: str, estimate: Estimate, p: float, holm: float) -> str:
-    """Return a difference with its verdict after Holm's correction, without a full stop."""
-    sentence = f"{label}, {in_points(estimate)}"
-    if holm < ALPHA:
-        return f"{sentence}, {p_phrase(holm)}"
-    return sentence + (": suggestive, but it fails Holm's correction" if p < ALPHA else "")
+def verdict_phrase(contrast: Contrast) -> str:
+    """Return what Holm's correction makes of a difference, to follow its figures in a sentence."""
+    if contrast.claimed:
+        return f", {p_phrase(contrast.holm)}"
+    return ": suggestive, but it fails Holm's correction" if contrast.p < ALPHA else ""
 
 
-def _sentence(contrast: Contrast) -> str:
+def tested_sentence(label: str, contrast: Contrast) -> str:
+    """Return a difference with its verdict, without a full stop."""
+    return f"{label}, {in_points(contrast.estimate)}{verdict_phrase(contrast)}"
+
+
+def _sentence(contrast: StudyContrast) -> str:
     if contrast.unchanged:
         return f"{contrast.label}, no difference: the same strategy in every seed."
-    sentence = tested_sentence(contrast.label, contrast.estimate, contrast.p, contrast.holm)
+    sentence = tested_sentence(contrast.label, contrast)
     if contrast.primary:
         sentence = f"{contrast.label}, {in_points(contrast.estimate)}, {p_phrase(contrast.p, 'p')}"
     if contrast.claimed and contrast.a.study.record.positions == "published":
@@ -93,11 +99,11 @@ def _sentence(contrast: Contrast) -> str:
     return sentence + "."
 
 
-def _evidence(contrasts: Sequence[Contrast]) -> tuple[str, ...]:
+def _evidence(contrasts: Sequence[StudyContrast]) -> tuple[str, ...]:
     return tuple(map(_sentence, sorted(contrasts, key=lambda c: (c.unchanged, c.p))))
 
 
-def position_caveat(claimed: Sequence[Contrast]) -> str:
+def position_caveat(claimed: Sequence[StudyContrast]) -> str:
     """Return a caveat if a claim holds only on published positions, where skewed gold may explain it."""
     for contrast in claimed:
         if contrast.a.study.record.positions == "published":
@@ -114,7 +120,7 @@ def _check_sentence(check: BlindCheck) -> str:
     )
 
 
-def _with_image_checks(conclusion: Conclusion, contrasts: Sequence[Contrast]) -> Conclusion:
+def _with_image_checks(conclusion: Conclusion, contrasts: Sequence[StudyContrast]) -> Conclusion:
     """Add to the conclusion on evolution whether each claimed gain needs the images."""
     gains = [(c, blind_check(c)) for c in contrasts if c.verdict == "gain"]
     checks = [check for _, check in gains if check]
@@ -132,7 +138,7 @@ def _with_image_checks(conclusion: Conclusion, contrasts: Sequence[Contrast]) ->
     return replace(conclusion, headline=" ".join(sentences), checks=tuple(evidence), shortcut=shortcut)
 
 
-def with_shortcuts(conclusion: Conclusion, contrasts: Sequence[Contrast]) -> Conclusion:
+def with_shortcuts(conclusion: Conclusion, contrasts: Sequence[StudyContrast]) -> Conclusion:
     """Add a caveat to a conclusion on rules or budgets, if a claimed lead is still there without images."""
     checks = [blind_check(contrast) for contrast in contrasts if contrast.verdict == "gain"]
     shortcuts = [check for check in checks if check and check.verdict in ("all", "part")]
@@ -144,10 +150,10 @@ def with_shortcuts(conclusion: Conclusion, contrasts: Sequence[Contrast]) -> Con
     return replace(conclusion, headline=conclusion.headline + caveat, checks=evidence, shortcut=True)
 
 
-def _rule(study: Results, contrasts: Sequence[Contrast]) -> Conclusion:
+def _rule(study: Results, contrasts: Sequence[StudyContrast]) -> Conclusion:
     question = "Which rule won?"
     if len(study.strategies) == 1:
-        accuracy = study.scores(study.at(study.strategies[0]), "test").mean()
+        accuracy = main_sides(study)[0].scores().accuracy
         headline = f"Only {study.strategies[0]} has results, so no rules are compared."
         return Conclusion(question, headline, (f"It scored {accuracy:.1%} on the test part.",))
     if not contrasts:
@@ -166,7 +172,7 @@ def _rule(study: Results, contrasts: Sequence[Contrast]) -> Conclusion:
     return Conclusion(question, headline + position_caveat(claimed), _evidence(contrasts)[:3], bool(claimed))
 
 
-def _effect(question: str, cause: str, contrasts: Sequence[Contrast]) -> Conclusion:
+def _effect(question: str, cause: str, contrasts: Sequence[StudyContrast]) -> Conclusion:
     verbs = {"gain": "helped", "loss": "hurt"}
     named = {verb: [c.a.strategy for c in contrasts if c.verdict == key] for key, verb in verbs.items()}
     claimed = [c for c in contrasts if c.claimed]
@@ -179,7 +185,7 @@ def _effect(question: str, cause: str, contrasts: Sequence[Contrast]) -> Conclus
     return Conclusion(question, headline + position_caveat(claimed), _evidence(contrasts), bool(claimed))
 
 
-def _evolution(contrasts: Sequence[Contrast]) -> Conclusion:
+def _evolution(contrasts: Sequence[StudyContrast]) -> Conclusion:
     question = "Did evolution help?"
     if not contrasts:
         return Conclusion(question, "Evolution was not tested: these results are for budget 0, the start.")
@@ -188,7 +194,7 @@ def _evolution(contrasts: Sequence[Contrast]) -> Conclusion:
     return _effect(question, "Evolution", contrasts)
 
 
-def _budget(contrasts: Sequence[Contrast]) -> Conclusion:
+def _budget(contrasts: Sequence[StudyContrast]) -> Conclusion:
     question = "Did more budget help?"
     if not contrasts:
         need = "two finished budgets above 0 that end in different waves"
@@ -198,14 +204,14 @@ def _budget(contrasts: Sequence[Contrast]) -> Conclusion:
     return _effect(question, "More budget", contrasts)
 
 
-def conclude_across(studies: Sequence[Results], contrasts: Sequence[Contrast]) -> Conclusion:
+def conclude_across(studies: Sequence[Results], contrasts: Sequence[StudyContrast]) -> Conclusion:
     """Return the conclusion on how several studies compare."""
     paired = [c for c in contrasts if c.question == "study"]
     claimed = [c for c in paired if c.verdict == "gain"]
     reasons = [(a, b, pairing_obstacle(a, b)) for a, b in combinations(studies, 2)]
     unpaired = [f"{a.name} and {b.name} are not paired: {reason}." for a, b, reason in reasons if reason]
     if claimed:
-        wins = [f"{c.a.study.name} ({c.a.strategy}) beat {c.b.study.name} ({c.b.strategy})" for c in claimed]
+        wins = [" beat ".join(c.names) for c in claimed]
         headline = "; ".join(wins) + "." + position_caveat(claimed)
     elif paired:
         headline = "No study is shown to be better than another."
@@ -228,7 +234,7 @@ def describe_power(study: Results) -> str:
     return describe_groups(study.test_part, study.groups("test"))
 
 
-def describe_groups(subject: str, groups: Sequence[str]) -> str:
+def describe_groups(subject: str, groups: Sequence[Hashable]) -> str:
     """Say how small a difference the items of these groups can detect."""
     part = (
         f"{subject}, {counted(len(groups), 'item')} in {counted(len(set(groups)), 'group')} "

@@ -1,33 +1,24 @@
-"""The report's detailed tables: comparisons, positions, breakdowns, runs and uses of the test part."""
+"""The report's detailed tables: comparisons, positions, runs and uses of the test part."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from statistics import fmean
+from typing import get_args
 
-from evolve.errors import InputError
 from evolve.messages import counted
-from evolve.records.folder import ItemRecord
-from evolve.render.tables import Cell, Column, MeanAndSd, Table
-from evolve.render.text import file_names
+from evolve.records.events import Positions
+from evolve.render.tables import Cell, Column, Table
 from evolve.report.budgets import stage_accuracies
-from evolve.report.contrasts import OTHER_POSITIONS, Contrast, accuracy_estimate, difference
+from evolve.report.contrasts import OTHER_POSITIONS, StudyContrast
 from evolve.report.results import Results
-from evolve.report.table import KEY_COLUMNS
-
-# Without `by`, this many metadata columns are shown, each with at most this many values.
-_MAX_COLUMNS, _MAX_VALUES = 4, 12
-_BUILT_IN: dict[str, Callable[[ItemRecord], str]] = {
-    "image count": lambda item: str(len(item.images)),
-    "answer": lambda item: item.answer,
-    "group": lambda item: item.group,
-}
+from evolve.report.sides import all_sides, main_sides, over_seeds
+from evolve.report.table import KEY_COLUMNS, key_cells
+from evolve.stats.contrast import contrast
 
 
-def contrast_table(
-    contrasts: Sequence[Contrast], family: Sequence[Contrast], simulated: bool, others_tested: int = 0
-) -> Table:
-    """Return the table of `contrasts`. Holm's correction covered `family`, and `others_tested` more tests."""
-    others = [OTHER_POSITIONS[contrast.a.study.record.positions] for contrast in contrasts]
+def contrast_table(contrasts: Sequence[StudyContrast], tests: int, simulated: bool) -> Table:
+    """Return the table of `contrasts`. `tests` is the size of Holm's family."""
+    others = [OTHER_POSITIONS[c.a.study.record.positions] for c in contrasts]
     columns = [
         Column("Comparison"),
         Column("Seeds", "count"),
@@ -41,29 +32,21 @@ def contrast_table(
     ]
     rows: list[list[Cell]] = [
         [
-            *(
-                c.label,
-                len(c.a.results),
-                c.estimate,
-                c.p,
-                None if c.primary else c.holm,
-                c.verdict,
-                c.recompute(positions=other),
-            ),
+            *(c.label, c.seeds, c.estimate, c.p, None if c.primary else c.holm, c.verdict),
+            c.recompute(positions=other),
             *(c.recompute(method="bootstrap"), c.recompute(method="item-bootstrap")),
         ]
         for c, other in zip(contrasts, others, strict=True)
     ]
-    tested = sum(contrast.counted for contrast in family) + others_tested
     note = (
         "Test accuracy of the first minus the second, paired by item and seed. The 95% interval is a "
         "jackknife over groups that includes variation over seeds. Verdicts follow Holm's correction over "
-        f"the report's {counted(tested, 'comparison')} of strategies that differ. "
+        f"the report's {counted(tests, 'comparison')} of strategies that differ. "
         "Unchanged means that every seed kept the same strategy; another seed might not. "
         "The item-level bootstrap treats items as independent, so it is too narrow where groups differ; "
         "it is shown only for comparison with published work, and no verdict uses it."
     )
-    if any(contrast.primary for contrast in contrasts):
+    if any(c.primary for c in contrasts):
         note += " The primary comparison was declared beforehand, so its verdict follows its own p."
     return Table("comparisons", "Paired comparisons", note, columns, rows, simulated)
 
@@ -79,13 +62,11 @@ def position_table(study: Results) -> Table:
         Column("Ties, balanced", "percent"),
     ]
     rows = []
-    for strategy, budget, results in study.by_strategy_and_budget():
-        both = [[r.scoring("test", positions) for r in results] for positions in ("published", "balanced")]
-        scores = study.scores(results, "test", "published"), study.scores(results, "test", "balanced")
-        row: list[Cell] = [strategy, budget, len(results)]
-        row += [MeanAndSd.of(scoring.accuracy for scoring in scorings) for scorings in both]
-        row.append(difference(*scores, study.groups("test")))
-        rows.append(row + [fmean(len(o.tied) > 1 for s in scorings for o in s.outcomes) for scorings in both])
+    for side in all_sides(study):
+        scores = [side.scores("test", positions) for positions in get_args(Positions)]
+        both = [[r.scoring("test", positions) for r in side.results] for positions in get_args(Positions)]
+        ties = [fmean(len(o.tied) > 1 for s in scorings for o in s.outcomes) for scorings in both]
+        rows.append([*key_cells(side), *map(over_seeds, scores), contrast(*scores).estimate, *ties])
     letter, count = Counter(item.answer for item in study.items("test")).most_common(1)[0]
     note = (
         "Test accuracy with the options as published, and reordered so that gold is spread evenly over the "
@@ -93,76 +74,6 @@ def position_table(study: Results) -> Table:
         f"{letter} scores {count / len(study.items('test')):.1%}."
     )
     return Table("positions", "Published and balanced positions", note, columns, rows, study.record.simulated)
-
-
-def _metadata_columns(study: Results) -> list[str]:
-    return sorted({key for item in study.study.items.values() for key in item.metadata})
-
-
-def _find_column(column: str, study: Results) -> str | None:
-    """Return the study's name for a column, ignoring case and separators, or None if it has none."""
-
-    def normalise(name: str) -> str:
-        return name.strip().lower().replace("_", " ").replace("-", " ")
-
-    known = [*_metadata_columns(study), *_BUILT_IN]
-    return (
-        column
-        if column in known
-        else next((name for name in known if normalise(name) == normalise(column)), None)
-    )
-
-
-def check_columns(studies: Sequence[Results], by: Sequence[str], others: Sequence[str] = ()) -> None:
-    """Raise `InputError` if `by` names a column that is in none of the studies, nor among `others`."""
-    for column in by:
-        if column.strip().lower() not in others and not any(_find_column(column, s) for s in studies):
-            known = dict.fromkeys(
-                [*(key for study in studies for key in (*_metadata_columns(study), *_BUILT_IN)), *others]
-            )
-            raise InputError(
-                f"--by {column!r}: the items have no such column. Use one of: {', '.join(known)}."
-            )
-
-
-def breakdowns(study: Results, by: Sequence[str]) -> list[Table]:
-    """Return tables of test accuracy by image count, and by the columns in `by` or the default ones."""
-    if by:
-        chosen = [name for column in by if (name := _find_column(column, study))]
-    else:
-        suitable = [c for c in _metadata_columns(study) if 1 < len(_strata(study, c)) <= _MAX_VALUES]
-        chosen = [*suitable[:_MAX_COLUMNS], "answer"]
-    columns = list(dict.fromkeys(["image count", *chosen]))
-    return [_breakdown(study, *named) for named in zip(columns, file_names(columns), strict=True)]
-
-
-def _strata(study: Results, column: str) -> dict[str, list[int]]:
-    """Return, for each value of the column, the indices in `items("test")` that have it."""
-    read = None if column in _metadata_columns(study) else _BUILT_IN[column]
-    strata = defaultdict(list)
-    for index, item in enumerate(study.items("test")):
-        strata[(read(item) if read else item.metadata.get(column)) or "(none)"].append(index)
-    return dict(sorted(strata.items(), key=lambda pair: (pair[0].isdecimal() and len(pair[0]), pair[0])))
-
-
-def _breakdown(study: Results, column: str, name: str) -> Table:
-    columns = [Column(column), Column("Items", "count"), Column("Groups", "count")]
-    columns += [Column(strategy, "percent", "interval") for strategy in study.strategies]
-    scores = [study.scores(study.at(strategy), "test") for strategy in study.strategies]
-    every_group = study.groups("test")
-    rows: list[list[Cell]] = []
-    for value, members in _strata(study, column).items():
-        groups = [every_group[index] for index in members]
-        rows.append(
-            [
-                value,
-                len(members),
-                len(set(groups)),
-                *(accuracy_estimate(m[:, members], groups) for m in scores),
-            ]
-        )
-    note = f"Budget {study.budget}, mean over seeds. The 95% intervals are uncorrected, so only exploratory."
-    return Table(f"by-{name}", f"Test accuracy by {column}", note, columns, rows, study.record.simulated)
 
 
 def run_table(study: Results) -> Table:
@@ -173,14 +84,17 @@ def run_table(study: Results) -> Table:
     rows: list[list[Cell]] = []
     for result in study.all:
         chosen, statuses = result.selection, Counter(c.status for c in result.candidates)
-        row: list[Cell] = [
-            result.run.strategy,
-            result.run.seed,
-            chosen.budget,
-            chosen.hash,
-            chosen.generation,
-        ]
-        rows.append([*row, *stage_accuracies(result), statuses["stopped"], result.invalid, chosen.reason])
+        row: list[Cell] = [result.run.strategy, result.run.seed, chosen.budget, chosen.hash]
+        rows.append(
+            [
+                *row,
+                chosen.generation,
+                *stage_accuracies(result),
+                statuses["stopped"],
+                result.invalid,
+                chosen.reason,
+            ]
+        )
     note = "What each run selected at each budget. Generation 0 is the start."
     return Table("runs", "Every run", note, columns, rows, study.record.simulated)
 
@@ -194,7 +108,7 @@ def scorings_table(study: Results) -> Table:
     blind = [(run, scoring) for run in study.study.runs for scoring in run.blind.values()]
     for run, s in blind:
         shown, model = f"{s.positions}, without images", study.record.answerer_model
-        rows.append([s.time, run.name, model, s.hash, shown, len(s.outcomes), s.accuracy])
+        rows.append([s.time, run.name, model, s.hash, shown, len(s.outcomes), study.accuracy(s)])
     rows.sort(key=lambda row: str(row[0]))
     runs = {run.name for run in study.study.runs}
     note = (
@@ -216,15 +130,10 @@ def side_by_side(studies: Sequence[Results]) -> Table:
     for study in studies:
         names = dict.fromkeys(str(model["model"]) for model in study.models.values())
         model = "simulated" if study.wholly_simulated else ", ".join(names)
-        for strategy in study.strategies:
-            results = study.at(strategy)
+        for side in main_sides(study):
             row: list[Cell] = [study.name, model, study.record.positions, len(study.items("test"))]
-            row += [strategy, study.budget, len(results)]
-            row += [
-                MeanAndSd.of(r.scoring("test", start=start).accuracy for r in results)
-                for start in (False, True)
-            ]
-            rows.append([*row, fmean(result.search_calls for result in results)])
+            row += [*key_cells(side), over_seeds(side.scores()), over_seeds(side.start.scores())]
+            rows.append([*row, fmean(result.search_calls for result in side.results)])
     note = "Mean ± SD over seeds. Accuracies on different test items or positions cannot be compared."
     simulated = any(study.record.simulated for study in studies)
     return Table("studies", "The studies side by side", note, columns, rows, simulated)

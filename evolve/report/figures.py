@@ -5,14 +5,15 @@ from statistics import fmean
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from evolve.records.events import Part
 from evolve.render.plots import GREY, INK, Drawing, colour, finish, key, marker, panels
 from evolve.render.text import shorten
-from evolve.report.budgets import BudgetStep, stage_accuracies
-from evolve.report.contrasts import Tested, accuracy_estimate
+from evolve.report.budgets import BudgetStep, stage_gains
 from evolve.report.results import Results, RunResult
+from evolve.report.sides import Side
+from evolve.stats.contrast import NO_CHANGE, Contrast
 from evolve.stats.estimate import Estimate
 
 
@@ -41,31 +42,33 @@ def _from_zero(axes: Axes, largest: float) -> None:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def comparisons(contrasts: Sequence[Tested], simulated: bool) -> Drawing:
-    """Draw each paired difference with its interval."""
-    keys = [
-        key("claimed", colour(0), "o", "-"),
-        key("not claimed", INK, "o", "-", hollow=True),
-    ]
-    labels = [shorten(contrast.label, 60) for contrast in contrasts]
-    left = 0.4 + 0.075 * max(map(len, labels))
-    figure, (axes,) = panels(1, keys, height=0.3 + 0.26 * len(contrasts), left=left)
+def forest_plot(
+    contrasts: Sequence[Contrast], labels: Sequence[str], height: float, keys: Sequence[Artist] = ()
+) -> tuple[Figure, Axes]:
+    """Return a panel with a row for each difference and its interval. `keys` are added to its legend."""
+    keys = [key("claimed", colour(0), "o", "-"), key("not claimed", INK, "o", "-", hollow=True), *keys]
+    longest = max(len(line) for label in labels for line in label.split("\n"))
+    figure, (axes,) = panels(1, keys, height=height, left=0.4 + 0.075 * longest)
     axes.axvline(0, color=GREY)
     for row, contrast in enumerate(contrasts):
         color, face = (colour(0), colour(0)) if contrast.claimed else (INK, "white")
         axes.plot([100 * end for end in contrast.estimate.ci], [row, row], color=color)
         axes.plot(100 * contrast.estimate.value, row, "o", color=color, markerfacecolor=face)
     axes.set_yticks(range(len(labels)), labels)
-    axes.set(ylim=(len(labels) - 0.4, -0.6), xlabel="Difference in test accuracy, points")
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    return figure, axes
+
+
+def comparisons(contrasts: Sequence[Contrast], simulated: bool) -> Drawing:
+    """Draw each paired difference with its interval."""
+    labels = [shorten(contrast.label, 60) for contrast in contrasts]
+    figure, axes = forest_plot(contrasts, labels, 0.3 + 0.26 * len(contrasts))
+    axes.set_xlabel("Difference in test accuracy, points")
     caption = (
         "Paired differences with 95% intervals over groups and seeds. An interval can exclude zero and "
         "still be unresolved after the correction for multiple comparisons."
     )
     return finish(figure, "comparisons", caption, simulated)
-
-
-def _start_accuracy(study: Results, strategy: str, part: Part) -> Estimate:
-    return accuracy_estimate(study.scores(study.at(strategy), part, start=True), study.groups(part))
 
 
 def budget_curves(study: Results, steps: Sequence[BudgetStep]) -> Drawing:
@@ -74,7 +77,7 @@ def budget_curves(study: Results, steps: Sequence[BudgetStep]) -> Drawing:
     largest = max(step.generations for step in steps)
     gain.axhline(0, color=GREY)
     for index, strategy in enumerate(study.strategies):
-        own_steps = [step for step in steps if step.strategy == strategy]
+        own_steps = [step for step in steps if step.side.strategy == strategy]
         # Strategies are offset slightly, so that their intervals do not overlap.
         offset = 0.02 * (largest or 1) * (index - (len(study.strategies) - 1) / 2)
         xs = [step.generations + offset for step in own_steps]
@@ -84,10 +87,11 @@ def budget_curves(study: Results, steps: Sequence[BudgetStep]) -> Drawing:
             [s.test_gain for s in own_steps],
         ]
         if own_steps[0].generations:
+            start = Side(study, study.at(strategy)).start
             xs.insert(0, offset)
-            curves[0].insert(0, _start_accuracy(study, strategy, "holdout"))
-            curves[1].insert(0, _start_accuracy(study, strategy, "test"))
-            curves[2].insert(0, Estimate(0, (0, 0)))
+            curves[0].insert(0, start.scores("holdout").estimate)
+            curves[1].insert(0, start.scores().estimate)
+            curves[2].insert(0, NO_CHANGE)
         for axes, curve in zip((holdout, test, gain), curves, strict=True):
             _error_bars(axes, xs, curve, *_style(study, strategy))
     titles = "Holdout accuracy, %", "Test accuracy, %", "Test gain over the start, points"
@@ -110,7 +114,7 @@ def cost_curves(study: Results, steps: Sequence[BudgetStep]) -> Drawing:
     }
     for axes, (measure, label) in zip(all_axes, labels.items(), strict=True):
         for strategy in study.strategies:
-            own_steps = [step for step in steps if step.strategy == strategy]
+            own_steps = [step for step in steps if step.side.strategy == strategy]
             _error_bars(
                 axes,
                 [s.cost(measure) for s in own_steps],
@@ -141,17 +145,14 @@ def _scatter(study: Results, axes: Axes, read: Callable[[RunResult], tuple[float
 def generalisation(study: Results) -> Drawing:
     """Draw how the selected strategies' scores carry over from the search and holdout to the test."""
     figure, (start, holdout, gains) = panels(3, _legend(study))
-    _scatter(study, start, lambda r: (r.scoring("test", start=True).accuracy, r.scoring("test").accuracy))
+    _scatter(study, start, lambda r: (r.scores("test", start=True).accuracy, r.scores("test").accuracy))
     start.set(title="Start against selected", xlabel="Start on test, %", ylabel="Selected on test, %")
-    _scatter(study, holdout, lambda r: (r.scoring("holdout").accuracy, r.scoring("test").accuracy))
+    _scatter(study, holdout, lambda r: (r.scores("holdout").accuracy, r.scores("test").accuracy))
     holdout.set(title="Holdout against test", xlabel="Selected on holdout, %", ylabel="Selected on test, %")
     gains.axhline(0, color=GREY)
     for strategy in study.strategies:
         color, symbol = _style(study, strategy)
-        lines = [
-            [100 * (stage_accuracies(r)[i] - stage_accuracies(r, start=True)[i]) for i in range(3)]
-            for r in study.at(strategy)
-        ]
+        lines = [[100 * gain for gain in stage_gains(result)] for result in study.at(strategy)]
         for line in lines:
             gains.plot(line, color=color, alpha=0.25, linewidth=0.8)
         gains.plot([fmean(stage) for stage in zip(*lines, strict=True)], color=color, marker=symbol)
@@ -171,7 +172,7 @@ def calls_and_positions(study: Results) -> Drawing:
     for strategy in study.strategies:
         color, symbol = _style(study, strategy)
         for start in (True, False):
-            tests = [result.scoring("test", start=start) for result in study.at(strategy)]
+            tests = [result.scores("test", start=start) for result in study.at(strategy)]
             xs = [result.cost_per_item("test", start=start) for result in study.at(strategy)]
             face, size = ("white", 9) if start else (color, 5)
             ys = [100 * test.accuracy for test in tests]
@@ -185,7 +186,7 @@ def calls_and_positions(study: Results) -> Drawing:
     _scatter(
         study,
         positions,
-        lambda r: (r.scoring("test", "balanced").accuracy, r.scoring("test", "published").accuracy),
+        lambda r: (r.scores("test", "balanced").accuracy, r.scores("test", "published").accuracy),
     )
     positions.set(title="Published against balanced positions", xlabel="Balanced, %", ylabel="Published, %")
     caption = (

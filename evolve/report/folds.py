@@ -8,6 +8,7 @@ from evolve.errors import InputError
 from evolve.records.events import Part, Positions, Scoring, Usage
 from evolve.records.folder import Study
 from evolve.report.results import Results, RunResult
+from evolve.report.sides import Side
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +31,8 @@ class PooledResult(RunResult):
     def cost_per_item(self, part: Part, *, start: bool = False) -> float:
         return sum(fold.cost_per_item(part, start=start) for fold in self.folds) / len(self.folds)
 
-    def blind(self, *, start: bool = False) -> Scoring | None:
-        scorings = [scoring for fold in self.folds if (scoring := fold.blind(start=start))]
+    def blind_scoring(self, *, start: bool = False) -> Scoring | None:
+        scorings = [scoring for fold in self.folds if (scoring := fold.blind_scoring(start=start))]
         return _joined(scorings) if len(scorings) == len(self.folds) else None
 
     def scoring(self, part: Part, positions: Positions | None = None, *, start: bool = False) -> Scoring:
@@ -67,7 +68,7 @@ class FoldResults(Results):
     def _finished(self) -> list[RunResult]:
         indexed = [{(r.run.name, r.selection.budget): r for r in fold.reached} for fold in self.folds]
         return [
-            PooledResult(r.run, r.selection, r.positions, r.prices, tuple(fold[key] for fold in indexed))
+            PooledResult(r.study, r.run, r.selection, r.prices, tuple(fold[key] for fold in indexed))
             for key, r in indexed[0].items()
             if all(key in fold for fold in indexed)
         ]
@@ -79,6 +80,12 @@ class FoldResults(Results):
     @property
     def missing(self) -> list[str]:
         return [f"fold {number}, {run}" for number, fold in enumerate(self.folds) for run in fold.missing]
+
+
+def fold_sides(side: Side) -> list[Side]:
+    """Return a side's part in each fold. A study without folds has none."""
+    folds = side.study.folds if isinstance(side.study, FoldResults) else []
+    return [Side(fold, [by_fold(r)[number] for r in side.results]) for number, fold in enumerate(folds)]
 
 
 def strategy_to_keep(study: Results) -> tuple[Results, RunResult] | None:
@@ -93,7 +100,7 @@ def strategy_to_keep(study: Results) -> tuple[Results, RunResult] | None:
         return None
 
     def holdout(result: RunResult, *, start: bool = False) -> float:
-        return result.scoring("holdout", start=start).accuracy
+        return result.scores("holdout", start=start).accuracy
 
     best = max(study.strategies, key=lambda name: sum(map(holdout, study.at(name))) / len(study.at(name)))
     pairs = [pair for result in study.at(best) for pair in zip(study.folds, by_fold(result), strict=True)]

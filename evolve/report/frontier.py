@@ -54,7 +54,7 @@ def _distinct_points(study: Results) -> Iterator[CostPoint]:
                 scoring = run.scorings[candidate.hash or "", "holdout", result.positions]
                 cost = study.prices.tokens_per_item(run, candidate, scoring)
                 won = identity == (winner.run.strategy, winner.selection.hash)
-                yield CostPoint(run, candidate, cost, scoring.accuracy, won)
+                yield CostPoint(run, candidate, cost, study.accuracy(scoring), won)
 
 
 def frontier_table(study: Results, points: Sequence[CostPoint]) -> Table:

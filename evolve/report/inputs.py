@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evolve.errors import InputError
-from evolve.records.evaluation import StoredEvaluation, is_evaluation, open_evaluation
-from evolve.records.folder import Folder, Study, open_study
-from evolve.records.plan import StoredPlan, is_grid, open_plan
-from evolve.report.evaluation import EvalResults
+from evolve.records.evaluation import (
+    StoredEvaluation,
+    holds_predictions,
+    open_evaluation,
+    require_results,
+)
+from evolve.records.plan import SINGLE, StoredPlan, open_plan
 from evolve.report.grid.results import GridResults
 from evolve.report.results import Results
 
@@ -20,7 +23,7 @@ class ReportInputs:
 
     studies: list[Results] = field(default_factory=list)
     grids: dict[str, GridResults] = field(default_factory=dict)
-    evaluations: list[EvalResults] = field(default_factory=list)
+    evaluations: list[StoredEvaluation] = field(default_factory=list)
     # Each cell of the grids, over all its folds, under a name that includes the grid's.
     cells: list[Results] = field(default_factory=list)
 
@@ -36,12 +39,23 @@ class ReportInputs:
     @property
     def simulated(self) -> list[str]:
         """The names of the results in which a simulator answered."""
-        every: list[Results | EvalResults] = [*self.searched, *self.evaluations]
+        every: list[Results | StoredEvaluation] = [*self.searched, *self.evaluations]
         return [each.name for each in every if each.record.simulated]
+
+    def add(self, stored: StoredPlan | StoredEvaluation, name: str, budget: int | None) -> None:
+        """Add a folder. With a `budget`, a study is reported as it stood at that budget."""
+        if isinstance(stored, StoredEvaluation):
+            self.evaluations.append(replace(stored, name=name))
+        elif stored.is_grid:
+            grid = self.grids[name] = GridResults(stored, budget)
+            for cell in map(copy, grid.cells.values()):
+                cell.name = f"{name}: {cell.name}" if len(grid.cells) > 1 else name
+                self.cells.append(cell)
+        else:
+            self.studies.append(Results(stored.studies[SINGLE], name, budget))
 
 
 def open_inputs(paths: Sequence[Path], budget: int | None) -> ReportInputs:
-    """Open the folders. With a `budget`, each study is reported as it stood at that budget."""
     if not paths:
         raise InputError("No study was given. Give the folder that you passed as `--out` to `evolve run`.")
     resolved = [path.resolve() for path in paths]
@@ -50,15 +64,7 @@ def open_inputs(paths: Sequence[Path], budget: int | None) -> ReportInputs:
             raise InputError(f"{path} is given twice. Give each folder once.")
     opened, inputs = [_open(path) for path in paths], ReportInputs()
     for stored, name in zip(opened, _names(opened, resolved), strict=True):
-        if isinstance(stored, StoredEvaluation):
-            inputs.evaluations.append(EvalResults(stored, name))
-        elif isinstance(stored, Study):
-            inputs.studies.append(Results(stored, name, budget))
-        else:
-            grid = inputs.grids[name] = GridResults(stored, budget)
-            for cell in map(copy, grid.cells.values()):
-                cell.name = f"{name}: {cell.name}" if len(grid.cells) > 1 else name
-                inputs.cells.append(cell)
+        inputs.add(stored, name, budget)
     if budget is not None and not inputs.searched:
         raise InputError(
             "--budget chooses among a study's budgets, and an evaluation has none. Leave it out."
@@ -66,26 +72,14 @@ def open_inputs(paths: Sequence[Path], budget: int | None) -> ReportInputs:
     return inputs
 
 
-def _open(path: Path) -> Study | StoredPlan | StoredEvaluation:
-    if is_grid(path):
-        return open_plan(path)
-    if Folder(path).record_file.is_file():
-        return open_study(path)
-    if is_evaluation(path):
-        return open_evaluation(path)
-    unfinished = " If `eval` was stopped there, repeat it first." * (path / "calls.jsonl").is_file()
-    raise InputError(
-        f"{path} holds no study and no finished evaluation. Give the folder that was `--out` of "
-        f"`evolve run` or `evolve eval`.{unfinished}"
-    )
+def _open(path: Path) -> StoredPlan | StoredEvaluation:
+    require_results(path)
+    return open_evaluation(path) if holds_predictions(path) else open_plan(path)
 
 
-def _names(opened: Sequence[Study | StoredPlan | StoredEvaluation], paths: Sequence[Path]) -> list[str]:
+def _names(opened: Sequence[StoredPlan | StoredEvaluation], paths: Sequence[Path]) -> list[str]:
     """Return the first distinct names: the recorded ones, the folders', with their parents', or numbered."""
-    recorded = [
-        path.name if isinstance(stored, StoredEvaluation) else stored.record.name
-        for stored, path in zip(opened, paths, strict=True)
-    ]
+    recorded = [stored.name for stored in opened]
     # After `evolve init NAME`, every study is called `study` and its folder is NAME/out.
     for names in recorded, [path.name for path in paths], ["/".join(path.parts[-2:]) for path in paths]:
         if len(set(names)) == len(names):

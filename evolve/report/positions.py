@@ -3,25 +3,24 @@
 from collections.abc import Sequence
 
 from evolve.render.tables import Cell, Column, Table
-from evolve.report.contrasts import NO_CHANGE, Side, difference, difference_of_gains
-from evolve.report.results import Results, RunResult
-from evolve.report.table import KEY_COLUMNS
+from evolve.report.results import Results
+from evolve.report.sides import Side, all_sides
+from evolve.report.table import KEY_COLUMNS, key_cells
+from evolve.stats.contrast import NO_CHANGE, contrast, difference_of_gains
 from evolve.stats.estimate import Estimate
 
 
-def position_gains(study: Results, results: Sequence[RunResult]) -> tuple[Estimate, Estimate, Estimate]:
+def _gains(side: Side) -> list[Estimate]:
     """Return the gain on published positions, on balanced ones, and the first minus the second."""
-    selected, start = Side(study, results), Side(study, results, start=True)
-    if selected.hashes == start.hashes:
-        return NO_CHANGE, NO_CHANGE, NO_CHANGE
-    published = selected.scores("published"), start.scores("published")
-    balanced = selected.scores("balanced"), start.scores("balanced")
-    groups = study.groups("test")
-    return (
-        difference(*published, groups),
-        difference(*balanced, groups),
-        difference_of_gains(published, balanced, groups),
-    )
+    if side.kept_start:
+        return [NO_CHANGE] * 3
+    published = side.scores("test", "published"), side.start.scores("test", "published")
+    balanced = side.scores("test", "balanced"), side.start.scores("test", "balanced")
+    return [
+        contrast(*published).estimate,
+        contrast(*balanced).estimate,
+        difference_of_gains(published, balanced),
+    ]
 
 
 def position_gain_table(studies: Sequence[Results]) -> Table | None:
@@ -31,10 +30,10 @@ def position_gain_table(studies: Sequence[Results]) -> Table | None:
     titles = "Gain on published positions", "Gain on balanced positions", "Published minus balanced"
     columns += [Column(title, "points", "interval") for title in titles]
     rows: list[list[Cell]] = [
-        [*[study.name] * several, strategy, budget, len(results), *position_gains(study, results)]
+        [*[study.name] * several, *key_cells(side), *_gains(side)]
         for study in studies
-        for strategy, budget, results in study.by_strategy_and_budget()
-        if budget
+        for side in all_sides(study)
+        if side.budget
     ]
     note = (
         "Test accuracy of the selected strategy minus that of its start, with the options as published and "
@@ -42,8 +41,6 @@ def position_gain_table(studies: Sequence[Results]) -> Table | None:
         f"come from where the data puts its answers. The search used {studies[0].record.positions} "
         "positions. The 95% intervals are over groups and seeds, and are not corrected for multiple tests."
     )
-    title, simulated = (
-        "The gain on published and balanced positions",
-        any(s.record.simulated for s in studies),
-    )
+    title = "The gain on published and balanced positions"
+    simulated = any(study.record.simulated for study in studies)
     return Table("position-gains", title, note, columns, rows, simulated) if rows else None

@@ -8,8 +8,9 @@ from evolve.errors import InputError
 from evolve.records.primary import Declaration, DeclaredSide, read_declarations
 from evolve.render.text import listing
 from evolve.report.conclusions import Conclusion, in_points, p_phrase, position_caveat, with_shortcuts
-from evolve.report.contrasts import OTHER_POSITIONS, Contrast, Side, paired_contrast
-from evolve.report.results import Results, by_seed
+from evolve.report.contrasts import OTHER_POSITIONS, StudyContrast, study_contrast
+from evolve.report.results import Results
+from evolve.report.sides import Side, on_shared_seeds
 
 DeclaredSides = tuple[DeclaredSide, DeclaredSide]
 _QUESTION = "The primary comparison"
@@ -36,7 +37,7 @@ class Primary:
     def in_time(self) -> bool:
         return self.sides is not None and self.sides == self.planned
 
-    def joined(self, contrasts: Sequence[Contrast]) -> list[Contrast]:
+    def joined(self, contrasts: Sequence[StudyContrast]) -> list[StudyContrast]:
         """Return the contrasts with this one first. It takes the place of one with the same two sides."""
         if not (self.sides and (own := self._contrast(self.sides))):
             return list(contrasts)
@@ -44,7 +45,7 @@ class Primary:
         marked = replace(twin or own, primary=self.in_time)
         return [marked, *(contrast for contrast in contrasts if contrast is not twin)]
 
-    def conclusion(self, family: Sequence[Contrast]) -> Conclusion:
+    def conclusion(self, family: Sequence[StudyContrast]) -> Conclusion:
         """Return the conclusion. `family` is the corrected result of `joined`."""
         timing, *caveats = self.timing
         if not self.sides:
@@ -61,7 +62,7 @@ class Primary:
             "unresolved": f"No difference is shown between {first} and {second}.",
             "unchanged": f"{subject} is the same strategy as {second}, in every seed.",
         }[own.verdict]
-        if (done := len(own.a.results)) < (seeds := len(own.a.study.record.seeds)):
+        if (done := own.seeds) < (seeds := len(own.a.study.record.seeds)):
             headline += f" This is provisional: {done} of the {seeds} seeds have finished."
         if not self.in_time:
             headline += f" This comparison was {self._late_verb} after test results existed."
@@ -108,12 +109,12 @@ class Primary:
         index = next(i for i, each in enumerate(self.declarations) if each is declaration)
         return index == 0 or self.declarations[index - 1].sides != declaration.sides
 
-    def _figures(self, own: Contrast) -> str:
+    def _figures(self, own: StudyContrast) -> str:
         positions = own.a.study.record.positions
         other = OTHER_POSITIONS[positions]
         test = p_phrase(own.p, "p") if self.in_time else p_phrase(own.holm)
         return (
-            f"{own.a.scores().mean():.1%} against {own.b.scores().mean():.1%} on {positions} positions, "
+            f"{own.a.scores().accuracy:.1%} against {own.b.scores().accuracy:.1%} on {positions} positions, "
             f"{in_points(own.estimate)}, {test}; on {other} positions, "
             f"{in_points(own.recompute(positions=other))}."
         )
@@ -134,19 +135,20 @@ class Primary:
     def _study(self, side: DeclaredSide) -> Results:
         return self.cells[side.cell]
 
-    def _contrast(self, sides: DeclaredSides) -> Contrast | None:
+    def _contrast(self, sides: DeclaredSides) -> StudyContrast | None:
         """Return the comparison on the seeds that both sides have finished, or None if there are none."""
         # Every result holds its start's scores, so a start takes the results of any budget.
         budget = max(side.budget for side in sides) or None
-        a, b = (self._study(side).at(side.strategy, side.budget or budget) for side in sides)
-        first, second = (
-            Side(self._study(side), results, start=side.budget == 0)
-            for side, results in zip(sides, by_seed(a, b), strict=True)
-        )
-        if not first.results:
+
+        def whole(side: DeclaredSide) -> Side:
+            study = self._study(side)
+            return Side(study, study.at(side.strategy, side.budget or budget), is_start=side.budget == 0)
+
+        a, b = on_shared_seeds(*map(whole, sides))
+        if not a.results:
             return None
-        names = self.names(sides) if first.study is not second.study else map(_name, sides)
-        return replace(paired_contrast("declared", first, second), title=" vs ".join(names))
+        first, second = self.names(sides) if a.study is not b.study else map(_name, sides)
+        return study_contrast("declared", a, b, (first, second))
 
 
 def find_primary(folder: Path, cells: Mapping[str | None, Results]) -> Primary | None:
@@ -165,8 +167,8 @@ def _name(side: DeclaredSide) -> str:
     return f"{side.strategy} at budget {side.budget}" if side.budget else f"the start of {side.strategy}"
 
 
-def _same_sides(a: Contrast, b: Contrast) -> bool:
+def _same_sides(a: StudyContrast, b: StudyContrast) -> bool:
     def key(side: Side) -> object:
-        return id(side.study), side.strategy, 0 if side.start else side.budget
+        return id(side.study), side.strategy, 0 if side.is_start else side.budget
 
     return {key(a.a), key(a.b)} == {key(b.a), key(b.b)}

@@ -1,21 +1,20 @@
 """The finished results of a study, one for each strategy, seed and budget."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
-import numpy as np
-from numpy.typing import NDArray
-
 from evolve.errors import InputError
 from evolve.messages import abbreviate
-from evolve.records.events import Candidate, Part, Positions, Scoring, Selection, Usage, accuracy
+from evolve.records.events import Candidate, Part, Positions, Scoring, Selection, Usage
 from evolve.records.folder import ItemRecord, Study
 from evolve.records.journal import Run
+from evolve.records.scores import outcome_scores
 from evolve.report.blocks import ANSWERER, StoredKeys, is_pipeline
 from evolve.report.prices import Prices
+from evolve.stats.scores import ScoreTable
 
 OUT_OF_FOLD = "A pipeline's search accuracy is out of fold: no item's own group helped to fit its weights."
 
@@ -24,11 +23,16 @@ OUT_OF_FOLD = "A pipeline's search accuracy is out of fold: no item's own group 
 class RunResult:
     """The strategy that one run selected at one budget, with its scores and cost."""
 
+    study: Study
     run: Run
     selection: Selection
-    positions: Positions
     # Set in a study with pipelines, where cost is measured in priced tokens instead of calls.
     prices: Prices | None = None
+    _tables: dict[tuple[Part, Positions | None, bool], ScoreTable] = field(default_factory=dict, init=False)
+
+    @property
+    def positions(self) -> Positions:
+        return self.study.record.positions
 
     @cached_property
     def candidates(self) -> list[Candidate]:
@@ -59,11 +63,6 @@ class RunResult:
         return sum(candidate.status == "invalid" for candidate in self.candidates)
 
     @property
-    def unanswered(self) -> int:
-        """The number of test items for which the selected strategy gave no readable answer."""
-        return sum(outcome.prediction is None for outcome in self.scoring("test").outcomes)
-
-    @property
     def search_calls(self) -> int:
         """The number of answerer calls that the search made within the budget."""
         return self.usage[0].calls
@@ -84,8 +83,23 @@ class RunResult:
         """Return the hash of the selected or the starting strategy. A result over folds has one for each."""
         return (self.start.hash if start else self.selection.hash,)
 
-    def blind(self, *, start: bool = False) -> Scoring | None:
-        """Return the selected or the starting strategy's test scoring without images, if there is one."""
+    def scores(self, part: Part, positions: Positions | None = None, *, start: bool = False) -> ScoreTable:
+        """Return the table of a `scoring`, sorted by id. For the pool, it is that of the mini."""
+        if (key := (part, positions, start)) not in self._tables:
+            candidate = self.start if start else self.selected
+            scored = candidate if part == "pool" else self.scoring(part, positions, start=start)
+            self._tables[key] = self._table(scored)
+        return self._tables[key]
+
+    def blind(self, *, start: bool = False) -> ScoreTable | None:
+        """Return the selected or the starting strategy's test scores without images, if it has them."""
+        scoring = self.blind_scoring(start=start)
+        return self._table(scoring) if scoring else None
+
+    def _table(self, scored: Candidate | Scoring) -> ScoreTable:
+        return outcome_scores(sorted(scored.outcomes, key=lambda outcome: outcome.id), self.study.items)
+
+    def blind_scoring(self, *, start: bool = False) -> Scoring | None:
         return self.run.blind.get((self.start.hash if start else self.selection.hash) or "")
 
     def scoring(self, part: Part, positions: Positions | None = None, *, start: bool = False) -> Scoring:
@@ -95,11 +109,6 @@ class RunResult:
         """
         strategy_hash = self.start.hash if start else self.selection.hash
         return self.run.scorings[strategy_hash or "", part, positions or self.positions]
-
-
-def search_score(candidate: Candidate) -> float | None:
-    """Return a candidate's accuracy on the whole mini, or None if it was pruned or invalid."""
-    return accuracy(candidate.outcomes) if candidate.status == "scored" and candidate.outcomes else None
 
 
 class Results:
@@ -147,7 +156,7 @@ class Results:
     def _finished(self) -> list[RunResult]:
         priced = self.prices if self.has_pipeline else None
         return [
-            RunResult(run, run.selections[budget], self.record.positions, priced)
+            RunResult(self.study, run, run.selections[budget], priced)
             for run in self.study.runs
             for budget in sorted(run.selections)
         ]
@@ -161,11 +170,6 @@ class Results:
         """Return one result for each seed that has reached `budget`, by default the main budget."""
         wanted = strategy, self.budget if budget is None else budget
         return [result for result in self.reached if (result.run.strategy, result.selection.budget) == wanted]
-
-    def by_strategy_and_budget(self) -> list[tuple[str, int, list[RunResult]]]:
-        """Return each strategy and budget that has results, with those results."""
-        groups = [(name, b, self.at(name, b)) for name in self.record.strategies for b in self.budgets]
-        return [group for group in groups if group[2]]
 
     def by_budget(self, strategy: str) -> dict[int, list[RunResult]]:
         """Return a strategy's results by budget, all from the seeds that have reached the main budget."""
@@ -208,24 +212,13 @@ class Results:
         """Return the group of each of `items(part)`."""
         return [item.group for item in self._items[part]]
 
-    def scores(
-        self,
-        results: Sequence[RunResult],
-        part: Part,
-        positions: Positions | None = None,
-        *,
-        start: bool = False,
-    ) -> NDArray[np.float64]:
-        """Return 1 for right and 0 for wrong, with a row per result and a column per item of the part."""
-        return self.score_rows(result.scoring(part, positions, start=start) for result in results)
+    def accuracy(self, scored: Candidate | Scoring) -> float:
+        """Return the accuracy of any scoring, or that of a candidate in the search."""
+        return outcome_scores(scored.outcomes, self.study.items).accuracy
 
-    def score_rows(self, scorings: Iterable[Scoring]) -> NDArray[np.float64]:
-        """Return 1 for right and 0 for wrong, with a row per scoring and a column per item of its part."""
-        rows = []
-        for scoring in scorings:
-            correct = {outcome.id: outcome.correct for outcome in scoring.outcomes}
-            rows.append([correct[item.id] for item in self._items[scoring.part]])
-        return np.array(rows, dtype=float)
+    def search_score(self, candidate: Candidate) -> float | None:
+        """Return a candidate's accuracy on the whole mini, or None if it was pruned or invalid."""
+        return self.accuracy(candidate) if candidate.status == "scored" and candidate.outcomes else None
 
 
 def best_on_holdout(results: Iterable[RunResult]) -> RunResult:
@@ -235,13 +228,6 @@ def best_on_holdout(results: Iterable[RunResult]) -> RunResult:
     """
 
     def rank(result: RunResult) -> tuple[float, float, int]:
-        return -result.scoring("holdout").accuracy, result.cost_per_item("holdout"), result.selection.budget
+        return -result.scores("holdout").accuracy, result.cost_per_item("holdout"), result.selection.budget
 
     return min(results, key=rank)
-
-
-def by_seed(a: Sequence[RunResult], b: Sequence[RunResult]) -> tuple[list[RunResult], list[RunResult]]:
-    """Return both sides' results for the seeds that they share, in the same order."""
-    other = {result.run.seed: result for result in b}
-    shared = [result for result in a if result.run.seed in other]
-    return shared, [other[result.run.seed] for result in shared]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from evolve.render.plots import Drawing
 from evolve.render.tables import Table
 from evolve.report import budgets, details, figures, frontier, sight, traces
+from evolve.report.breakdowns import study_breakdowns
 from evolve.report.calibration import study_calibration
 from evolve.report.cases import Cases, choose_cases
 from evolve.report.combined.overview import PageTests
@@ -54,9 +55,7 @@ def build_section(
     winner = describe_winner(study, study.winner) if study.winner else None
     tables, drawings = _tables_and_figures(study, by) if study.all else ([], [])
     if contrasts:
-        tables.append(
-            details.contrast_table(contrasts, tested.contrasts, study.record.simulated, tested.others)
-        )
+        tables.append(details.contrast_table(contrasts, tested.count, study.record.simulated))
         drawings.append(figures.comparisons(contrasts, study.record.simulated))
     if any(len(run.candidates) > 1 for run in study.study.runs):
         drawings.append(traces.search_traces(study))
@@ -98,15 +97,14 @@ def _tables_and_figures(study: Results, by: Sequence[str]) -> tuple[list[Table],
         main_table(study),
         budgets.budget_table(study, steps),
         budgets.cost_table(study, steps),
+        budgets.scoring_cost_table(study),
         budgets.gap_table(study, steps),
         budgets.gain_table(study, steps),
         details.position_table(study),
-        *details.breakdowns(study, by),
+        *study_breakdowns(study, by),
         details.run_table(study),
     ]
     tables += filter(None, [position_gain_table([study])])
-    if study.record.version > 1:
-        tables.append(budgets.scoring_cost_table(study))
     drawings = [figures.calls_and_positions(study)]
     if any(step.generations for step in steps):
         drawings += [figures.budget_curves(study, steps), figures.cost_curves(study, steps)]

@@ -6,11 +6,15 @@ from statistics import fmean
 from typing import Literal
 
 from evolve.diagnostics import sight_warnings
-from evolve.records.events import Outcome, accuracy
-from evolve.render.tables import Cell, Column, MeanAndSd, Table
-from evolve.report.contrasts import NO_CHANGE, Contrast, Side, difference, difference_of_gains
+from evolve.records.events import Outcome
+from evolve.records.scores import outcome_scores
+from evolve.render.tables import Cell, Column, Table
+from evolve.report.contrasts import StudyContrast
 from evolve.report.results import Results
+from evolve.report.sides import on_shared_seeds, over_seeds
+from evolve.stats.contrast import NO_CHANGE, contrast, difference_of_gains
 from evolve.stats.estimate import Estimate
+from evolve.stats.scores import ScoreTable
 
 ShortcutVerdict = Literal["all", "part", "none", "unclear"]
 _VERDICTS: dict[ShortcutVerdict, str] = {
@@ -25,8 +29,9 @@ _VERDICTS: dict[ShortcutVerdict, str] = {
 class BlindCheck:
     """A comparison on the test part, with and without images, on the seeds that have both."""
 
-    contrast: Contrast
-    seeds: int
+    contrast: StudyContrast
+    # The scores of both sides without images.
+    blind: tuple[ScoreTable, ScoreTable]
     with_images: Estimate
     without_images: Estimate
     # The first minus the second: the part of the difference that needs the images.
@@ -41,28 +46,20 @@ class BlindCheck:
         return "none" if needs_images else "unclear"
 
 
-def blind_check(contrast: Contrast) -> BlindCheck | None:
+def blind_check(tested: StudyContrast) -> BlindCheck | None:
     """Return a comparison repeated without images, or None if no seed has both sides scored that way."""
-    a, b = contrast.a, contrast.b
-    pairs = [
-        (x, y)
-        for x, y in zip(a.results, b.results, strict=True)
-        if x.blind(start=a.start) and y.blind(start=b.start)
-    ]
-    if not pairs:
-        return None
-    a, b = replace(a, results=[x for x, _ in pairs]), replace(b, results=[y for _, y in pairs])
-    if contrast.unchanged:
-        return BlindCheck(contrast, len(pairs), NO_CHANGE, NO_CHANGE, NO_CHANGE)
-    groups = a.study.groups("test")
-    seeing_a, seeing_b, blind_a, blind_b = a.scores(), b.scores(), a.blind_scores(), b.blind_scores()
-    return BlindCheck(
-        contrast,
-        len(pairs),
-        difference(seeing_a, seeing_b, groups),
-        difference(blind_a, blind_b, groups),
-        difference_of_gains((seeing_a, seeing_b), (blind_a, blind_b), groups),
+    scored = (
+        replace(side, results=[r for r in side.results if r.blind_scoring(start=side.is_start)])
+        for side in (tested.a, tested.b)
     )
+    a, b = on_shared_seeds(*scored)
+    if not a.results:
+        return None
+    seeing, blind = (a.scores(), b.scores()), (a.blind_scores(), b.blind_scores())
+    if tested.unchanged:
+        return BlindCheck(tested, blind, NO_CHANGE, NO_CHANGE, NO_CHANGE)
+    with_images, without_images = contrast(*seeing).estimate, contrast(*blind).estimate
+    return BlindCheck(tested, blind, with_images, without_images, difference_of_gains(seeing, blind))
 
 
 def _starts_on_mini(study: Results) -> dict[str, tuple[Sequence[Outcome], Sequence[Outcome]]]:
@@ -82,11 +79,11 @@ def sight_table(study: Results) -> Table | None:
     """Return the table of each start's accuracy with and without images, if any was scored without."""
     rows: list[list[Cell]] = []
     for strategy, on_mini in _starts_on_mini(study).items():
-        rows.append([strategy, "mini", *_sight_row(study, *on_mini)])
+        seeing, without = (outcome_scores(outcomes, study.study.items) for outcomes in on_mini)
+        rows.append([strategy, "mini", *_sight_row(study, seeing, without)])
         for result in study.at(strategy)[:1]:
             if blind := result.blind(start=True):
-                seeing = result.scoring("test", start=True)
-                rows.append([strategy, "test", *_sight_row(study, seeing.outcomes, blind.outcomes)])
+                rows.append([strategy, "test", *_sight_row(study, result.scores("test", start=True), blind)])
     columns = [Column("Start of"), Column("Part"), Column("Items", "count")]
     columns += [Column(title, "percent") for title in ("With images", "Without images", "Chance")]
     columns.append(Column("Gain from the images", "points", "interval"))
@@ -100,19 +97,13 @@ def sight_table(study: Results) -> Table | None:
     )
 
 
-def _sight_row(study: Results, seeing: Sequence[Outcome], blind: Sequence[Outcome]) -> list[Cell]:
-    items = [study.study.items[outcome.id] for outcome in seeing]
-    right_blind = {outcome.id: outcome.correct for outcome in blind}
-    gain = difference(
-        [outcome.correct for outcome in seeing],
-        [right_blind[item.id] for item in items],
-        [item.group for item in items],
-    )
-    chance = fmean(1 / len(item.options) for item in items)
-    return [len(items), accuracy(list(seeing)), accuracy(list(blind)), chance, gain]
+def _sight_row(study: Results, seeing: ScoreTable, blind: ScoreTable) -> list[Cell]:
+    chance = fmean(1 / len(study.study.items[id_].options) for id_ in seeing.ids)
+    gain = contrast(seeing, blind.of(seeing.ids)).estimate
+    return [seeing.items, seeing.accuracy, blind.accuracy, chance, gain]
 
 
-def shortcut_table(study: Results, contrasts: Sequence[Contrast]) -> Table | None:
+def shortcut_table(study: Results, contrasts: Sequence[StudyContrast]) -> Table | None:
     """Return the table of each strategy's gain over its start with and without images, if it has any."""
     checks = [check for c in contrasts if c.question == "evolution" and (check := blind_check(c))]
     columns = [Column("Strategy"), Column("Seeds", "count")]
@@ -121,7 +112,7 @@ def shortcut_table(study: Results, contrasts: Sequence[Contrast]) -> Table | Non
     columns += [*(Column(title, "points", "interval") for title in gains), Column("Verdict")]
     rows: list[list[Cell]] = [
         [
-            *(c.contrast.a.strategy, c.seeds, _blind_accuracy(c.contrast.a), _blind_accuracy(c.contrast.b)),
+            *(c.contrast.a.strategy, c.blind[0].seeds, over_seeds(c.blind[0]), over_seeds(c.blind[1])),
             *(c.with_images, c.without_images, c.due_to_images),
             _VERDICTS[c.verdict] if c.contrast.verdict == "gain" else "no gain is claimed",
         ]
@@ -135,8 +126,3 @@ def shortcut_table(study: Results, contrasts: Sequence[Contrast]) -> Table | Non
     )
     title = "Does the gain need the images?"
     return Table("shortcuts", title, note, columns, rows, study.record.simulated) if rows else None
-
-
-def _blind_accuracy(side: Side) -> MeanAndSd:
-    scored = [result for result in side.results if result.blind() and result.blind(start=True)]
-    return MeanAndSd.of(replace(side, results=scored).blind_scores().mean(1).tolist())

@@ -1,21 +1,17 @@
-"""The main results table, for the page and for the terminal."""
+"""The main results table, and the columns that other tables share with it."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean
 
 from evolve.records.events import Usage
-from evolve.records.folder import Study
-from evolve.render.tables import Cell, Column, MeanAndSd, Table, as_text
-from evolve.render.text import one_line
-from evolve.report.results import Results, RunResult
+from evolve.render.tables import Cell, Column, Table
+from evolve.report.results import Results
+from evolve.report.sides import Side, all_sides, over_seeds
 
 KEY_COLUMNS = [Column("Strategy"), Column("Budget", "id"), Column("Seeds", "count")]
+ACCURACY_COLUMNS = [Column(title, "percent", "spread") for title in ("Holdout", "Test", "Start on test")]
 _COLUMNS = [
     *KEY_COLUMNS,
-    Column("Holdout", "percent", "spread"),
-    Column("Test", "percent", "spread"),
-    Column("Start on test", "percent", "spread"),
+    *ACCURACY_COLUMNS,
     Column("Invalid", "number"),
     Column("Unanswered", "number"),
     Column("Test calls", "count"),
@@ -24,6 +20,16 @@ _COLUMNS = [
     Column("Cached", "percent"),
     Column("Search calls", "count"),
 ]
+
+
+def key_cells(side: Side) -> list[Cell]:
+    """Return a side's cells in `KEY_COLUMNS`."""
+    return [side.strategy, side.budget, len(side.results)]
+
+
+def accuracy_cells(side: Side) -> list[Cell]:
+    """Return a side's cells in `ACCURACY_COLUMNS`."""
+    return [over_seeds(scores) for scores in (side.scores("holdout"), side.scores(), side.start.scores())]
 
 
 def main_table(results: Results) -> Table:
@@ -35,26 +41,32 @@ def main_table(results: Results) -> Table:
         "scoring the test part once, and Cached is the share of its prompt tokens that the server reused. "
         "Search calls are the answerer's calls during the search."
     )
-    rows: list[list[Cell]] = [
-        [name, budget, *_row(runs)] for name, budget, runs in results.by_strategy_and_budget()
-    ]
-    columns = _COLUMNS
+    sides, columns = all_sides(results), [*_COLUMNS]
+    rows = [_row(side) for side in sides]
     if follow_ups := _follow_up_note(results):
-        for row, (_, _, runs) in zip(rows, results.by_strategy_and_budget(), strict=True):
-            row.append(fmean(result.scoring("test").usage.follow_ups for result in runs))
-        columns, note = [*columns, Column("Follow-ups", "number")], f"{note} {follow_ups}"
-    elif results.all and results.record.version > 1:
+        for row, side in zip(rows, sides, strict=True):
+            row.append(fmean(result.scoring("test").usage.follow_ups for result in side.results))
+        columns.append(Column("Follow-ups", "number"))
+        note += f" {follow_ups}"
+    elif results.all and _every_reply_was_read(results):
         note += " No reply in the search or in these test scorings was unclear and needed a follow-up call."
-    if not results.has_pipeline:
-        return Table("main", "Main results", note, columns, rows, results.record.simulated)
-    for row, (_, _, runs) in zip(rows, results.by_strategy_and_budget(), strict=True):
-        row.append(fmean(result.search_tokens for result in runs))
-    note += (
-        " The calls of pipelines differ widely in size, so compare costs by tokens. Here they cover every "
-        "model, and are not weighted by price. A pipeline that costs more than max_cost counts as invalid."
-    )
-    columns = [*columns, Column("Search tokens", "count")]
+    if results.has_pipeline:
+        for row, side in zip(rows, sides, strict=True):
+            row.append(fmean(result.search_tokens for result in side.results))
+        columns.append(Column("Search tokens", "count"))
+        note += (
+            " The calls of pipelines differ widely in size, so compare costs by tokens. Here they cover "
+            "every model, and are not weighted by price. A pipeline that costs more than max_cost counts as "
+            "invalid."
+        )
     return Table("main", "Main results", note, columns, rows, results.record.simulated)
+
+
+def _every_reply_was_read(results: Results) -> bool:
+    """Whether every view gave a letter. A study without follow-up calls may have unclear replies."""
+    searched = (candidate.outcomes for run in results.study.runs for candidate in run.candidates)
+    tested = (result.scoring("test").outcomes for result in results.all)
+    return not any("-" in outcome.votes for outcomes in (*searched, *tested) for outcome in outcomes)
 
 
 def _follow_up_note(results: Results) -> str:
@@ -73,39 +85,17 @@ def _follow_up_note(results: Results) -> str:
     )
 
 
-def _row(runs: list[RunResult]) -> list[Cell]:
+def _row(side: Side) -> list[Cell]:
+    runs = side.results
     tests = [result.scoring("test") for result in runs]
     return [
-        len(runs),
-        MeanAndSd.of(result.scoring("holdout").accuracy for result in runs),
-        MeanAndSd.of(test.accuracy for test in tests),
-        MeanAndSd.of(result.scoring("test", start=True).accuracy for result in runs),
+        *key_cells(side),
+        *accuracy_cells(side),
         fmean(result.invalid for result in runs),
-        fmean(result.unanswered for result in runs),
+        side.scores().unanswered / len(runs),
         fmean(test.usage.calls for test in tests),
         fmean(test.usage.tokens for test in tests),
         fmean(test.usage.seconds for test in tests),
         sum((test.usage for test in tests), Usage()).cached_rate,
         fmean(result.search_calls for result in runs),
     ]
-
-
-def summary_text(study: Study) -> str:
-    """Return the main table as plain text, with only the columns that fit a terminal."""
-    results = Results(study)
-    table = main_table(results)
-    omitted = ["Invalid", "Test seconds", "Cached"]
-    omitted += ["Test calls", "Search calls"] if results.has_pipeline else ["Test tokens"]
-    narrow = without_columns(table, omitted)
-    reason = "no real model answered" if results.wholly_simulated else "at least one model is a simulator"
-    lines = [f"SIMULATED: {reason}."] if table.simulated else []
-    lines.append(as_text(narrow) if table.rows else "No run has reached a budget yet.")
-    if table.rows and results.missing:
-        lines.append(one_line(f"Not finished: {'; '.join(results.missing)}."))
-    return "\n".join(lines)
-
-
-def without_columns(table: Table, titles: Sequence[str]) -> Table:
-    kept = [index for index, column in enumerate(table.columns) if column.title not in titles]
-    rows = [[row[index] for index in kept] for row in table.rows]
-    return replace(table, columns=[table.columns[index] for index in kept], rows=rows)

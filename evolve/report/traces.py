@@ -9,7 +9,7 @@ from evolve.records.events import Candidate
 from evolve.records.journal import Run
 from evolve.render.plots import GREY, INK, Drawing, colour, finish, key, panels
 from evolve.render.text import shorten
-from evolve.report.results import OUT_OF_FOLD, Results, RunResult, search_score
+from evolve.report.results import OUT_OF_FOLD, Results, RunResult
 from evolve.report.winner import ancestry
 
 _INVALID = "#b42318"
@@ -20,9 +20,9 @@ def _label_generations(axes: Axes, last: int) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
 
 
-def _trace(axes: Axes, run: Run, color: str) -> None:
+def _trace(axes: Axes, study: Results, run: Run, color: str) -> None:
     candidates = run.candidates
-    scores = {c.generation: 100 * score for c in candidates if (score := search_score(c)) is not None}
+    scores = {c.generation: 100 * score for c in candidates if (score := study.search_score(c)) is not None}
     axes.plot(
         list(scores), list(scores.values()), "o", color=color, alpha=0.35, markersize=3.5, markeredgewidth=0
     )
@@ -55,7 +55,7 @@ def search_traces(study: Results) -> Drawing:
     for axes, name in zip(all_axes, names, strict=True):
         for run in runs:
             if run.strategy == name:
-                _trace(axes, run, colour(list(study.record.strategies).index(name)))
+                _trace(axes, study, run, colour(list(study.record.strategies).index(name)))
         axes.set_title(shorten(name, 32))
         _label_generations(axes, max(len(run.candidates) for run in runs) - 1)
     low, high = min(axes.get_ylim()[0] for axes in all_axes), max(axes.get_ylim()[1] for axes in all_axes)

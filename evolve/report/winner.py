@@ -10,7 +10,7 @@ from evolve.render.tables import Cell, Column, Table
 from evolve.report.blocks import evolved_keys, is_pipeline
 from evolve.report.changes import describe_changes, move_of
 from evolve.report.pipelines import PipelineDescription, describe_pipeline
-from evolve.report.results import Results, RunResult, search_score
+from evolve.report.results import Results, RunResult
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,15 @@ def ancestry(result: RunResult) -> list[Candidate]:
 
 def _lineage(study: Results, result: RunResult) -> Table:
     ancestors = ancestry(result)
-    rows: list[list[Cell]] = [[0, "all", "the start", "", "", search_score(ancestors[0])]]
+    rows: list[list[Cell]] = [[0, "all", "the start", "", "", study.search_score(ancestors[0])]]
     for parent, child in pairwise(ancestors):
         origin = f"generation {parent.generation}"
         if parent.island not in (None, child.island):
             origin += f", which came from island {parent.island}"
         changed, inspirations = describe_changes(parent, child), ", ".join(map(str, child.inspirations))
-        rows.append([child.generation, child.island, origin, changed, inspirations, search_score(child)])
+        rows.append(
+            [child.generation, child.island, origin, changed, inspirations, study.search_score(child)]
+        )
     columns = [Column("Generation", "id"), Column("Island", "id"), Column("Parent"), Column("Changed")]
     columns += [Column("Inspired by"), Column("Search accuracy", "percent")]
     note = f"Each step from the start to the winner, in {result.run.name}."

@@ -7,20 +7,20 @@ from pathlib import Path
 
 from evolve.errors import InputError
 from evolve.messages import simulated_prefix
-from evolve.records.folder import Study
+from evolve.records.evaluation import StoredEvaluation
+from evolve.records.plan import StoredPlan
 from evolve.render.page import exports, write_page
 from evolve.render.plots import house_style
 from evolve.render.text import file_names, one_line
+from evolve.report.breakdowns import EVAL_COLUMNS, check_columns
 from evolve.report.combined.overview import Overview, build_overview, compare_inputs
-from evolve.report.details import check_columns
-from evolve.report.evaluation import EVAL_COLUMNS, EvalResults, EvalSection, build_eval_section
+from evolve.report.evaluation import EvalSection, build_eval_section
 from evolve.report.grid.page import write_grid_page
 from evolve.report.grid.results import GridResults
 from evolve.report.inputs import ReportInputs, open_inputs
 from evolve.report.paper.files import Paper
 from evolve.report.paper.methods import evaluation_methods
 from evolve.report.paper.tables import accuracy_table
-from evolve.report.results import Results
 from evolve.report.section import Section, build_section
 
 
@@ -40,7 +40,7 @@ class Report:
 
 
 def write_report(
-    studies: str | Path | Sequence[str | Path] | Study,
+    studies: str | Path | Sequence[str | Path] | StoredPlan,
     *,
     out: str | Path | None = None,
     images: bool | None = None,
@@ -55,16 +55,22 @@ def write_report(
     the columns to break accuracy down by. With a `budget`, studies are reported as they stood at that budget.
     """
     by = [by] if isinstance(by, str) else by
-    if isinstance(studies, Study):
-        inputs, first = ReportInputs([Results(studies, budget=budget)]), studies.folder.path
+    if isinstance(studies, StoredPlan):
+        inputs, first = ReportInputs(), studies.path
+        inputs.add(studies, studies.name, budget)
     else:
         paths = [Path(studies)] if isinstance(studies, str | Path) else [Path(path) for path in studies]
         inputs, first = open_inputs(paths, budget), paths[0]
-    if inputs.count == len(inputs.grids) == 1:
-        return write_grid_report(*inputs.grids.values(), out=out, images=images, by=by)
+    only_grid = next(iter(inputs.grids.values()), None) if inputs.count == 1 else None
+    if by and only_grid and only_grid.record.folds:
+        raise InputError(
+            "The report of a cross-validation has no breakdowns. For one fold's, give its folder, such as "
+            f"{next(iter(only_grid.grid.studies.values())).folder.path}."
+        )
+    # A column that only some of the data sets have is used where it exists.
     check_columns(inputs.searched, by, EVAL_COLUMNS if inputs.evaluations else ())
-    default = first / ("report-combined" if inputs.count > 1 else "report")
-    return _write(inputs, Path(out or default), images, by)
+    folder = Path(out or first / ("report-combined" if inputs.count > 1 else "report"))
+    return _write_grid(only_grid, folder, images, by) if only_grid else _write(inputs, folder, images, by)
 
 
 def _write(inputs: ReportInputs, folder: Path, images: bool | None, by: Sequence[str]) -> Report:
@@ -106,26 +112,12 @@ def _write(inputs: ReportInputs, folder: Path, images: bool | None, by: Sequence
     return _summary(page, inputs, parts, grids, overview)
 
 
-def _evaluation_paper(evaluation: EvalResults) -> Paper:
+def _evaluation_paper(evaluation: StoredEvaluation) -> Paper:
     return Paper(evaluation.name, evaluation_methods(evaluation), [accuracy_table([evaluation])])
 
 
-def write_grid_report(
-    results: GridResults, *, out: str | Path | None = None, images: bool | None = None, by: Sequence[str] = ()
-) -> Report:
-    """Write a grid's page, and each cell's own. Folds are many, so they get theirs only on request."""
-    grid = results.grid
-    if by and grid.record.folds:
-        raise InputError(
-            "The report of a cross-validation has no breakdowns. For one fold's, give its folder, such as "
-            f"{next(iter(grid.studies.values())).folder.path}."
-        )
-    # A column that only some of the data sets have is used where it exists.
-    check_columns(list(results.cells.values()), by)
-    return _write_grid(results, Path(out or grid.path / "report"), images, by)
-
-
 def _write_grid(results: GridResults, folder: Path, images: bool | None, by: Sequence[str]) -> Report:
+    """Write a grid's page, and each cell's own. Folds are many, so they get theirs only on request."""
     grid = results.grid
     for cell, study in () if grid.record.folds else results.cells.items():
         if study.all:

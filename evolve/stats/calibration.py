@@ -1,13 +1,14 @@
 """Whether a prediction's probability says how often it is right, and what abstaining would gain."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean
 
+import numpy as np
+
+from evolve.stats.scores import ScoreTable
+
 BINS = 10
-# A prediction's probability, and whether the prediction was right.
-Forecast = tuple[float, bool]
 
 
 @dataclass(frozen=True)
@@ -28,33 +29,50 @@ class CoveragePoint:
     accuracy: float
 
 
-def confidence_bins(forecasts: Iterable[Forecast]) -> list[ConfidenceBin]:
+def forecasts(scores: ScoreTable, threshold: float = 0.0) -> ScoreTable:
+    """Return the predictions whose probability reaches a threshold, with all seeds pooled in one row."""
+    assert scores.confidence is not None
+    return scores.pooled().where(scores.confidence.ravel() >= threshold)
+
+
+def _pairs(scores: ScoreTable) -> list[tuple[float, float]]:
+    """Return the probability and the credit of each prediction that has a probability."""
+    assert scores.confidence is not None
+    known = ~np.isnan(scores.confidence)
+    return list(zip(scores.confidence[known].tolist(), scores.credit[known].tolist(), strict=True))
+
+
+def mean_confidence(scores: ScoreTable) -> float:
+    return fmean(probability for probability, _ in _pairs(scores))
+
+
+def confidence_bins(scores: ScoreTable) -> list[ConfidenceBin]:
     """Return the bins that have items, from the lowest probability up."""
-    bins: dict[int, list[Forecast]] = {}
-    for forecast in forecasts:
-        bins.setdefault(min(BINS - 1, int(forecast[0] * BINS)), []).append(forecast)
+    bins: dict[int, list[tuple[float, float]]] = {}
+    for pair in _pairs(scores):
+        bins.setdefault(min(BINS - 1, int(pair[0] * BINS)), []).append(pair)
     return [
         ConfidenceBin(len(pairs), fmean(p for p, _ in pairs), fmean(right for _, right in pairs))
         for _, pairs in sorted(bins.items())
     ]
 
 
-def calibration_error(forecasts: Iterable[Forecast]) -> float | None:
-    """Return the expected calibration error: the bins' mean gap, weighted by size. None with no forecasts."""
-    bins = confidence_bins(forecasts)
+def calibration_error(scores: ScoreTable) -> float | None:
+    """Return the expected calibration error: the bins' mean gap, weighted by size. None with no bins."""
+    bins = confidence_bins(scores)
     gaps = sum(each.items * abs(each.confidence - each.accuracy) for each in bins)
     return gaps / sum(each.items for each in bins) if bins else None
 
 
-def coverage_curve(forecasts: Sequence[Forecast], items: int) -> list[CoveragePoint]:
+def coverage_curve(scores: ScoreTable) -> list[CoveragePoint]:
     """Return a point for each distinct probability, from the highest down.
 
-    `items` also counts those without a forecast, which no threshold answers. Equal probabilities enter
-    together, because no threshold can separate them.
+    No threshold answers an item without a probability. Equal probabilities enter together, because no
+    threshold can separate them.
     """
-    points, answered, right = [], 0, 0
-    for threshold, equal in groupby(sorted(forecasts, reverse=True), key=lambda forecast: forecast[0]):
-        marks = [correct for _, correct in equal]
+    points, answered, right = [], 0, 0.0
+    for threshold, equal in groupby(sorted(_pairs(scores), reverse=True), key=lambda pair: pair[0]):
+        marks = [credit for _, credit in equal]
         answered, right = answered + len(marks), right + sum(marks)
-        points.append(CoveragePoint(threshold, answered / items, right / answered))
+        points.append(CoveragePoint(threshold, answered / (scores.seeds * scores.items), right / answered))
     return points

@@ -11,7 +11,7 @@ from evolve.errors import InputError
 from evolve.stats.bootstrap import percentile, resampled_means
 from evolve.stats.estimate import Accuracy, Effect
 from evolve.stats.spread import Variance, jackknife, least_variance, t_quantile
-from evolve.stats.totals import Totals, by_group, score_table
+from evolve.stats.totals import Totals, by_group, checked_scores
 
 IntervalMethod = Literal["jackknife", "bootstrap", "item-bootstrap"]
 METHODS: tuple[IntervalMethod, ...] = get_args(IntervalMethod)
@@ -46,7 +46,7 @@ def paired(
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. Choose one of {', '.join(METHODS)}.")
     alpha = _alpha(level)
-    first, second = score_table(a, "a"), score_table(b, "b")
+    first, second = checked_scores(a, "a"), checked_scores(b, "b")
     if first.shape[1] != second.shape[1] or len({len(first), len(second)} - {1}) > 1:
         raise InputError(
             f"Scores of shape {first.shape} and {second.shape} cannot be paired. "
@@ -66,7 +66,7 @@ def paired(
 
 def mean_interval(scores: ArrayLike, groups: Iterable[Hashable], *, level: float = 0.95) -> Accuracy:
     """Return one system's mean score and its interval. `scores` has shape (items,) or (seeds, items)."""
-    totals = by_group(score_table(scores, "scores"), groups)
+    totals = by_group(checked_scores(scores, "scores"), groups)
     return Accuracy(totals.mean, _wilson(totals, _alpha(level)))
 
 

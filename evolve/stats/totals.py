@@ -40,7 +40,7 @@ class Totals:
         return max(1.0, self.effective_groups - 1)
 
 
-def score_table(scores: ArrayLike, name: str) -> Floats:
+def checked_scores(scores: ArrayLike, name: str) -> Floats:
     """Return the scores as an array of shape (seeds, items), or raise `InputError` if they are invalid."""
     try:
         table = np.atleast_2d(np.asarray(scores, dtype=float))

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from evolve.errors import InputError
-from evolve.evaluation.outcomes import probabilities
+from evolve.evaluation.outcomes import predicted_row
 from evolve.messages import abbreviate, simulated_prefix
 from evolve.records.evaluation import holds_predictions, read_predicted, require_results
 from evolve.records.events import Candidate, Scoring
-from evolve.records.folder import ItemRecord, Study, open_study
+from evolve.records.folder import ItemRecord, Study
 from evolve.records.journal import Run
-from evolve.records.plan import StoredPlan, is_grid, open_plan
+from evolve.records.plan import StoredPlan, open_plan
 from evolve.render.rows import RowSchema, check_format, write_table
 from evolve.report.results import Results, RunResult
 from evolve.rules.registry import RulePaths
@@ -68,9 +68,9 @@ def export_outcomes(
     require_results(path)
     if holds_predictions(path):
         return _export_predictions(path, file)
-    grid = open_plan(path) if is_grid(path) else None
-    studies = {None: open_study(path)} if grid is None else grid.studies
-    if transfers and not grid:
+    plan = open_plan(path)
+    studies = plan.studies
+    if transfers and not plan.is_grid:
         raise InputError(f"{path} holds one study, and only a grid has transfers. Leave out --transfers.")
     if not any(run.scorings for study in studies.values() for run in study.runs):
         raise InputError(f"{path}: no run has scored the holdout yet. Resume the study with `evolve run`.")
@@ -81,25 +81,25 @@ def export_outcomes(
 
     def rows() -> Iterator[ExportRow]:
         for cell, study in studies.items():
-            names = asdict(cell) if cell else {}
+            names = asdict(cell)
             yield from (names | row for row in _study_rows(study, finalists, problems))
-        if grid and transfers:
-            yield from _transfer_rows(grid, problems)
+        if transfers:
+            yield from _transfer_rows(plan, problems)
 
     items = [item for study in studies.values() for item in study.items.values()]
-    items += [item for cell in grid.record.test_only for item in grid.test_items(cell)] if grid else []
-    schema = {**_schema("".join(item.letters for item in items)), **(_CELL if grid else {})}
+    items += [item for cell in plan.record.test_only for item in plan.test_items(cell)]
+    schema = {**_schema("".join(item.letters for item in items)), **(_CELL if plan.is_grid else {})}
     schema |= {f"from_{name}": kind for name, kind in _CELL.items() if transfers}
     if costs:
         schema |= {f"scoring_{name}": kind for name, kind in _COSTS.items()}
         schema |= {f"search_{name}": kind for name, kind in _SEARCH.items()}
     count = write_table(file, schema, rows())
     warnings = [f"Some probabilities are null, because {problem}" for problem in problems]
-    missing = [f"{c.name}/{m}" if c else m for c, study in studies.items() for m in Results(study).missing]
+    missing = [cell.label(run) for cell, study in studies.items() for run in Results(study).missing]
     warnings += [f"Not finished, and so not in the file: {abbreviate(missing, 5, '; ')}."] if missing else []
     for warning in warnings:
         log.warning("%s", warning)
-    return Exported(file, count, any(s.record.simulated for s in studies.values()), tuple(warnings))
+    return Exported(file, count, plan.simulated, tuple(warnings))
 
 
 def _schema(letters: str) -> RowSchema:
@@ -133,7 +133,7 @@ def _by_budget(study: Study, run: Run) -> list[tuple[Candidate, ExportRow]]:
     """Return the start and each selection of a run, with the cells that all its rows share."""
     entries = {0: (run.candidates[0], _run_cells(study, run, 0))} if run.waves else {}
     for budget, selection in sorted(run.selections.items()):
-        result = RunResult(run, selection, study.record.positions)
+        result = RunResult(study, run, selection)
         cost = result.invalid, result.search_calls, result.search_tokens
         search = {f"search_{name}": value for name, value in zip(_SEARCH, cost, strict=True)}
         entries[budget] = result.selected, _run_cells(study, run, budget) | search
@@ -165,21 +165,11 @@ def _transfer_rows(grid: StoredPlan, problems: dict[str, None]) -> Iterator[Expo
 def _scoring_rows(
     candidate: Candidate, scoring: Scoring, items: Mapping[str, ItemRecord], logged: LoggedScorings
 ) -> Iterator[ExportRow]:
-    shared = {"part": scoring.part, "positions": scoring.positions, "hash": scoring.hash}
-    costs = {f"scoring_{name}": getattr(scoring.usage, name) for name in _COSTS}
+    cells: ExportRow = {"part": scoring.part, "positions": scoring.positions, "hash": scoring.hash}
+    cells |= {f"scoring_{name}": getattr(scoring.usage, name) for name in _COSTS}
+    cells["generation"] = candidate.generation
     for outcome in logged.in_full(candidate, scoring):
-        item = items[outcome.id]
-        yield {
-            **shared,
-            **costs,
-            "generation": candidate.generation,
-            "id": item.id,
-            "group": item.group,
-            "gold": item.answer,
-            "prediction": outcome.prediction,
-            "correct": outcome.correct,
-            "probabilities": probabilities(outcome, item.letters),
-        }
+        yield cells | predicted_row(items[outcome.id], outcome).stored()
 
 
 def _export_predictions(folder: Path, file: Path) -> Exported:
@@ -189,5 +179,5 @@ def _export_predictions(folder: Path, file: Path) -> Exported:
     optional = {"abstained": bool, "withheld": str, "searched": str}
     schema = {**_schema("".join(letter for row in rows for letter in row.probabilities or ()))}
     schema |= {key: kind for key, kind in optional.items() if any(getattr(r, key) is not None for r in rows)}
-    count = write_table(file, schema, (asdict(r) | cells | {"simulated": record.simulated} for r in rows))
+    count = write_table(file, schema, (r.stored() | cells | {"simulated": record.simulated} for r in rows))
     return Exported(file, count, record.simulated, ())

@@ -22,7 +22,7 @@ from evolve.records.events import Ablation, Event, Scoring, Wave
 from evolve.records.folder import Study, open_study
 from evolve.records.journal import Run
 from evolve.records.jsonl import refuse_newer
-from evolve.records.plan import is_grid, open_plan
+from evolve.records.plan import StoredPlan, is_grid, open_plan
 from evolve.rules.registry import RulePaths
 from evolve.study.cases import SplitCases
 from evolve.study.context import RunContext, StudyContext
@@ -258,7 +258,8 @@ def _check_results(study: Study) -> None:
     refuse_newer(path, "results")
     try:
         stored = orjson.loads(path.read_bytes())["runs"]
-        replayed = {(row["strategy"], row["seed"], row["budget"]): row for row in results_of(study)["runs"]}
+        rows = results_of(StoredPlan.of(study))["runs"]
+        replayed = {(row["strategy"], row["seed"], row["budget"]): row for row in rows}
         # The file may be older than the journals, and from a release with fewer keys.
         for row in stored:
             name = row["strategy"], row["seed"], row["budget"]

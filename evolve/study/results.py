@@ -1,6 +1,7 @@
 """Writes `results.json`, which has one row for each finished strategy, seed and budget.
 
-The figures come from the report's `RunResult`, so the file and the page always agree.
+A grid's also has each cell's gains, and the transfers. The figures come from the report's results, so the
+file and the page always agree.
 """
 
 from dataclasses import asdict, dataclass
@@ -8,7 +9,11 @@ from typing import Any
 
 from evolve.records.folder import Study, write_record
 from evolve.records.jsonl import refuse_newer
+from evolve.records.plan import GridCell, StoredPlan
+from evolve.report.grid.results import GridResults
+from evolve.report.grid.transfers import TransferResult
 from evolve.report.results import RunResult
+from evolve.report.sides import Side, all_sides
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,55 @@ class ResultRow:
     start_test_blind: float | None
 
 
+@dataclass(frozen=True)
+class GridRow(ResultRow):
+    """The result of one strategy and seed at one budget, in one cell or fold."""
+
+    data: str
+    answerer: str
+    split: str
+    fold: int | None
+
+
+def plan_rows(plan: StoredPlan) -> list[ResultRow]:
+    """Return the finished results of every cell. A grid's rows also name their cell."""
+    return [
+        GridRow(**asdict(row), **asdict(cell)) if plan.is_grid else row
+        for cell, study in plan.studies.items()
+        for row in rows_of(study)
+    ]
+
+
+def results_of(plan: StoredPlan) -> dict[str, Any]:
+    """Return the content of `results.json`."""
+    record = next(iter(plan.studies.values())).record
+    summary = {"simulated": plan.simulated, "protocol": record.protocol, "positions": record.positions}
+    runs = [asdict(row) for row in plan_rows(plan)]
+    if not plan.is_grid:
+        return summary | {"runs": runs}
+    grid = GridResults(plan)
+    return summary | {
+        "folds": plan.record.folds,
+        "runs": runs,
+        "gains": [_gain(cell, side) for cell, study in grid.cells.items() for side in all_sides(study)],
+        "transfers": [_transfer(result) for result in grid.transfers],
+    }
+
+
+def write_results(plan: StoredPlan) -> None:
+    """Write `results.json`, and that of each cell of a grid, unless a newer release wrote the file."""
+    path = plan.path / "results.json"
+    refuse_newer(path, "results")
+    for study in plan.studies.values() if plan.is_grid else ():
+        write_results(StoredPlan.of(study))
+    write_record(path, "results", results_of(plan))
+
+
 def rows_of(study: Study) -> list[ResultRow]:
     """Return the study's finished results, sorted by strategy, seed and budget."""
     runs = sorted(study.runs, key=lambda run: (run.strategy, run.seed))
     return [
-        _row(RunResult(run, run.selections[budget], study.record.positions))
+        _row(RunResult(study, run, run.selections[budget]))
         for run in runs
         for budget in sorted(run.selections)
     ]
@@ -55,12 +104,12 @@ def _row(result: RunResult) -> ResultRow:
         budget=result.selection.budget,
         selected=result.selection.hash,
         generation=result.selection.generation,
-        holdout=result.scoring("holdout").accuracy,
-        test=result.scoring("test").accuracy,
-        start_test=result.scoring("test", start=True).accuracy,
-        test_published=result.scoring("test", "published").accuracy,
-        test_balanced=result.scoring("test", "balanced").accuracy,
-        unanswered=result.unanswered,
+        holdout=result.scores("holdout").accuracy,
+        test=result.scores("test").accuracy,
+        start_test=result.scores("test", start=True).accuracy,
+        test_published=result.scores("test", "published").accuracy,
+        test_balanced=result.scores("test", "balanced").accuracy,
+        unanswered=result.scores("test").unanswered,
         invalid=result.invalid,
         search_calls=result.search_calls,
         search_tokens=result.search_tokens,
@@ -69,15 +118,35 @@ def _row(result: RunResult) -> ResultRow:
     )
 
 
-def results_of(study: Study) -> dict[str, Any]:
-    """Return the content of `results.json`."""
-    record = study.record
-    summary = {"simulated": record.simulated, "protocol": record.protocol, "positions": record.positions}
-    return summary | {"runs": [asdict(row) for row in rows_of(study)]}
+def _gain(cell: GridCell, side: Side) -> dict[str, Any]:
+    gain = side.gain()
+    return _names(cell) | {
+        "strategy": side.strategy,
+        "budget": side.budget,
+        "seeds": gain.seeds,
+        "items": gain.items,
+        "test": side.scores().accuracy,
+        "start_test": side.start.scores().accuracy,
+        "gain": gain.estimate.value,
+        "gain_ci": list(gain.estimate.ci),
+    }
 
 
-def write_results(study: Study) -> None:
-    """Write `results.json`, unless a newer release wrote the existing file."""
-    path = study.folder.path / "results.json"
-    refuse_newer(path, "results")
-    write_record(path, "results", results_of(study))
+def _transfer(t: TransferResult) -> dict[str, Any]:
+    plain = "strategy", "budget", "items", "left_out", "seeds", "test", "start_test", "own_test"
+    gains = {"gain": t.estimate, "gain_balanced": t.gain_balanced, "gain_with_overlap": t.gain_with_overlap}
+    return {
+        "source": _names(t.source),
+        "target": _names(t.target),
+        **{key: getattr(t, key) for key in plain},
+        **{key: gain and gain.value for key, gain in gains.items()},
+        "p": t.gain.p if t.gain and t.gain.counted else None,
+        "holm": t.holm,
+        "obstacle": t.obstacle,
+        "verdict": t.verdict,
+        **{f"{key}_ci": gain and list(gain.ci) for key, gain in gains.items()},
+    }
+
+
+def _names(cell: GridCell) -> dict[str, Any]:
+    return {"data": cell.data, "answerer": cell.answerer, "split": cell.split}

@@ -10,14 +10,11 @@ from evolve.progress import Watcher
 from evolve.records.folder import Folder, open_study
 from evolve.records.lease import leased, study_lock
 from evolve.records.plan import is_grid, open_plan, study_folders
-from evolve.report.grid.results import GridResults
-from evolve.report.grid.tables import grid_summary
-from evolve.report.table import summary_text
+from evolve.report.summary import summary_text
 from evolve.serving.placement import required_servers
 from evolve.study.context import open_runs
 from evolve.study.execute import execute_runs
 from evolve.study.grid.prepare import freeze_grid, preflight_grid, prepare_grid
-from evolve.study.grid.results import grid_rows, write_grid_results
 from evolve.study.grid.run import GridRunner, require_not_running
 from evolve.study.grid.settings import GridFile, load_plan
 from evolve.study.images import image_store, items_in_order_of_need
@@ -26,7 +23,7 @@ from evolve.study.pins import pinned
 from evolve.study.preflight import preflight
 from evolve.study.prepare import freeze, prepare
 from evolve.study.repair import check_logs
-from evolve.study.results import ResultRow, rows_of, write_results
+from evolve.study.results import ResultRow, plan_rows, write_results
 from evolve.study.run_config import run_config
 from evolve.study.serve import serving
 from evolve.study.settings import StudyFile, StudySource
@@ -87,10 +84,7 @@ def raise_failures(failures: Sequence[str], out: str | Path) -> None:
         return
     others = f" {len(failures) - 1} more runs ended the same way." if len(failures) > 1 else ""
     if any(run.selections for folder in study_folders(out).values() for run in open_study(folder.path).runs):
-        if is_grid(out):
-            write_grid_results(GridResults(open_plan(out)))
-        else:
-            write_results(open_study(out))
+        write_results(open_plan(out))
         others += " What did finish is in results.json, and `evolve report` reports on it."
     raise RunError(min(failures) + others)
 
@@ -130,21 +124,11 @@ def search_study(
 def finish_study(out: str | Path) -> StudyResult:
     """Write `results.json` and the report from the stored records. No model is needed."""
     # Imported here because matplotlib is slow to load, and Slurm's search tasks never need it.
-    from evolve.report.write import write_grid_report, write_report
+    from evolve.report.write import write_report
 
-    if is_grid(out):
-        results = GridResults(open_plan(out))
-        with study_lock(Folder(Path(out))):
-            write_grid_results(results)
-            report = write_grid_report(results)
-        rows: list[ResultRow] = [*grid_rows(results.grid)]
-        table = grid_summary(results)
-        return StudyResult(rows, results.simulated, report.path, report.answers, table, report.warnings)
-    study = open_study(out)
-    with study_lock(study.folder):
-        write_results(study)
-        report = write_report(study)
-    table = summary_text(study)
-    return StudyResult(
-        rows_of(study), study.record.simulated, report.path, report.answers, table, report.warnings
-    )
+    plan = open_plan(out)
+    with study_lock(Folder(plan.path)):
+        write_results(plan)
+        report = write_report(plan)
+    table = summary_text(plan)
+    return StudyResult(plan_rows(plan), plan.simulated, report.path, report.answers, table, report.warnings)

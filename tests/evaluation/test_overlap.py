@@ -13,7 +13,6 @@ from evolve.records.evaluation import open_evaluation
 from evolve.records.folder import open_study
 from evolve.records.overlap import SearchedImages
 from evolve.records.plan import open_plan
-from evolve.report.evaluation import EvalResults
 from evolve.report.exports import strategy_files
 from evolve.report.grid.conclusions import grid_warnings
 from evolve.report.grid.results import GridResults
@@ -114,7 +113,7 @@ def test_compare_and_the_methods_say_it_too(home, tmp_path):
     searched("fixed", home, tmp_path / "start")
     [warning] = compare(tmp_path / "winner", tmp_path / "start").warnings
     assert "winner/predictions.jsonl: its strategy's search has met 3 of the 6 items" in warning
-    methods = evaluation_methods(EvalResults(open_evaluation(tmp_path / "winner"), "winner"))
+    methods = evaluation_methods(open_evaluation(tmp_path / "winner"))
     assert "had met 3 of these items" in methods
 
 

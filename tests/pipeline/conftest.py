@@ -11,6 +11,7 @@ from evolve.models.simulated.model import Simulator
 from evolve.models.simulated.server import SimServer
 from evolve.models.types import Reply
 from evolve.records.folder import open_study
+from evolve.records.plan import StoredPlan
 from evolve.study.results import write_results
 from evolve.study.run import search_study
 from evolve.study.settings import load_study
@@ -51,7 +52,7 @@ class Studies:
 
     def run(self, out="out", **changes):
         search_study(load_study(self.write(**changes)), self.home / out)
-        write_results(study := open_study(self.home / out))
+        write_results(StoredPlan.of(study := open_study(self.home / out)))
         return study
 
     def simulator(self, **truth):

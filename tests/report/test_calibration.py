@@ -3,6 +3,7 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 
 from evolve import InputError, compare, evaluate, predict, write_report
@@ -11,19 +12,27 @@ from evolve.records.folder import open_study
 from evolve.report.calibration import ForecastSeries, calibration_parts, study_calibration
 from evolve.report.results import Results
 from evolve.stats.calibration import CoveragePoint, calibration_error, coverage_curve
+from evolve.stats.scores import ScoreTable
 from evolve.study.run import search_study
 from evolve.study.settings import load_study
 
 FORECASTS = [(1.0, True), (0.9, False), (0.6, True), (0.6, False), (0.3, False)]
+UNKNOWN = [(None, True)] * 5
+
+
+def scores_of(forecasts):
+    confidence, credit = np.array(forecasts, dtype=float).T[:, np.newaxis]
+    ids = [str(n) for n in range(len(forecasts))]
+    return ScoreTable(ids, ids, ["A"] * len(ids), credit, np.where(credit, "A", "B"), confidence)
 
 
 def test_the_calibration_error_weighs_each_bin_by_its_items():
-    assert calibration_error(FORECASTS) == pytest.approx((2 * 0.45 + 2 * 0.1 + 0.3) / 5)
-    assert calibration_error([]) is None
+    assert calibration_error(scores_of(FORECASTS + UNKNOWN)) == pytest.approx((2 * 0.45 + 2 * 0.1 + 0.3) / 5)
+    assert calibration_error(scores_of(UNKNOWN)) is None
 
 
 def test_equal_probabilities_are_covered_together_and_items_without_one_never_are():
-    assert coverage_curve(FORECASTS, 10) == [
+    assert coverage_curve(scores_of(FORECASTS + UNKNOWN)) == [
         CoveragePoint(1.0, 0.1, 1),
         CoveragePoint(0.9, 0.2, 0.5),
         CoveragePoint(0.6, 0.4, 0.5),
@@ -32,7 +41,7 @@ def test_equal_probabilities_are_covered_together_and_items_without_one_never_ar
 
 
 def test_a_model_without_probabilities_gets_no_section():
-    assert calibration_parts([ForecastSeries("fixed", [[None, None]], "ab")], "", False) == ([], [])
+    assert calibration_parts([ForecastSeries("fixed", scores_of(UNKNOWN))], "", False) == ([], [])
 
 
 def table_of(report, name):

@@ -5,7 +5,6 @@ import pytest
 
 from evolve.report.combined.headline import conclude_pooled, pool_gains, shared_groups
 from evolve.report.combined.overview import build_overview, compare_inputs
-from evolve.report.contrasts import corrected_contrasts
 from evolve.report.inputs import ReportInputs
 from evolve.report.positions import position_gain_table
 from evolve.report.results import Results
@@ -41,14 +40,14 @@ def other_data(item):
 
 def test_a_study_that_is_repeated_on_the_same_items_adds_no_evidence(study):
     first = study("a")
-    [own] = corrected_contrasts([first])
+    [own] = compare_inputs(ReportInputs([first])).contrasts
     for second in study("b"), study("b", edit=renamed):
         gain = pool_gains([first, second])
-        assert (gain.p, *gain.estimate("balanced").ci) == pytest.approx((own.p, *own.estimate.ci))
-        assert "120 of the 240 are distinct" in conclude_pooled(gain, gain.p).evidence[1]
+        assert (gain.contrast.p, *gain.mean["balanced"].ci) == pytest.approx((own.p, *own.estimate.ci))
+        assert "120 of the 240 are distinct" in conclude_pooled(gain).evidence[1]
     apart = pool_gains([first, study("b", edit=other_data)])
-    assert apart.p < own.p / 10
-    assert "none of them shared" in conclude_pooled(apart, apart.p).evidence[1]
+    assert apart.contrast.p < own.p / 10
+    assert "none of them shared" in conclude_pooled(apart).evidence[1]
 
 
 def test_groups_are_joined_by_an_image_that_identifies_them(study):
@@ -65,7 +64,7 @@ def test_the_headline_is_corrected_with_the_page_and_names_a_study_that_disagree
     inputs = ReportInputs(studies)
     tested = compare_inputs(inputs)
     mean = sum(c.estimate.value for c in tested.contrasts if c.question == "evolution") / 3
-    assert tested.pooled_holm > tested.pooled.p
+    assert tested.pooled.contrast.holm > tested.pooled.contrast.p
     assert build_overview(inputs, tested).headline.headline == (
         f"Across the 3 studies, evolution helped, by {100 * mean:.1f} points on average. "
         "But it did the opposite in c."
@@ -87,9 +86,10 @@ def test_a_gain_from_published_positions_alone_is_shown_as_such(study):
     expected = sum(0.5 <= random.Random(f" test {index}").random() < 0.8 for index in range(120)) / 120
     assert (published.value, balanced.value, difference.value) == pytest.approx((expected, 0, expected))
     assert (published.sign, balanced.sign, difference.sign) == (1, 0, 1)
-    assert "balanced positions do not confirm it" in conclude_pooled(pool_gains(skewed), 0.001).headline
+    headline = conclude_pooled(compare_inputs(ReportInputs(skewed)).pooled).headline
+    assert "balanced positions do not confirm it" in headline
     mixed = pool_gains([skewed[0], study("c", gaining(0.3, only="published"))])
-    assert (mixed.positions, mixed.p) == ("balanced", pytest.approx(1))
+    assert (mixed.positions, mixed.contrast.p) == ("balanced", pytest.approx(1))
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,16 @@ from dataclasses import replace
 
 import pytest
 
+from evolve.report.combined.overview import compare_inputs
 from evolve.report.conclusions import conclude, conclude_across, describe_power
-from evolve.report.contrasts import corrected_contrasts
 from evolve.report.details import contrast_table
+from evolve.report.inputs import ReportInputs
 from evolve.report.results import Results
 from evolve.stats.power import detectable
+
+
+def corrected_contrasts(studies):
+    return compare_inputs(ReportInputs(studies)).contrasts
 
 
 def headlines(study):
@@ -93,7 +98,7 @@ def test_a_lead_on_published_positions_alone_shows_in_a_balanced_study(build, tm
         return index < (90 if (strategy, positions) == ("order_vote", "published") else 60)
 
     family = corrected_contrasts([Results(build(tmp_path, right))])
-    table = contrast_table(family, family, False)
+    table = contrast_table(family, len(family), False)
     row = dict(zip((column.title for column in table.columns), table.rows[0], strict=True))
     assert (row["Difference"].value, abs(row["On published positions"].value)) == (0, 0.25)
 
@@ -190,7 +195,8 @@ def test_studies_on_the_same_items_are_paired_within_one_family(build, tmp_path)
     weak = Results(build(tmp_path, with_accuracy(lambda *_: 0.3), strategies=("fixed",)), "weak")
     strong = Results(build(tmp_path, with_accuracy(lambda *_: 0.8), strategies=("fixed",)), "strong")
     family = corrected_contrasts([weak, strong])
-    assert family[-1].holm == pytest.approx(5 * family[-1].p, rel=1e-6, abs=0)
+    # Two contrasts in each study, this one, and their mean gain.
+    assert family[-1].holm == pytest.approx(6 * family[-1].p, rel=1e-6, abs=0)
     assert conclude_across([weak, strong], family).headline == "strong (fixed) beat weak (fixed)."
 
 

@@ -16,6 +16,7 @@ from evolve.errors import InputError
 from evolve.limits import MAX_STRATEGY_CHARS
 from evolve.models.simulated.items import write_items
 from evolve.records.folder import Folder, open_study
+from evolve.records.plan import StoredPlan
 from evolve.report import exports
 from evolve.report.write import write_report
 from evolve.rules.registry import load_strategy
@@ -45,7 +46,7 @@ def study(tmp_path_factory):
 
 
 def exported(study, folder, **options):
-    return (write_report(study, out=folder, **options).path.parent / "winner.yaml").read_text()
+    return (write_report(StoredPlan.of(study), out=folder, **options).path.parent / "winner.yaml").read_text()
 
 
 def images_in(text):

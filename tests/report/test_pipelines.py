@@ -7,13 +7,14 @@ import yaml
 from matplotlib.figure import Figure
 
 from evolve.records.events import Ablation, Attempt, Candidate, ReadingValue, Usage
+from evolve.records.plan import StoredPlan
 from evolve.report.budgets import scoring_cost_table
 from evolve.report.changes import describe_changes
 from evolve.report.diagnostics import study_warnings
 from evolve.report.frontier import cost_points
 from evolve.report.pipelines import reading_label, reading_table
 from evolve.report.results import Results
-from evolve.report.table import summary_text
+from evolve.report.summary import summary_text
 from evolve.report.winner import describe_winner
 from evolve.report.write import write_report
 from evolve.rules.pipeline.reading import Reading
@@ -157,22 +158,22 @@ def test_the_report_draws_the_winner_and_exports_the_frontier(study, monkeypatch
     monkeypatch.setattr(
         Figure, "savefig", lambda f, *_, **__: texts.extend(t.get_text() for a in f.axes for t in a.texts)
     )
-    report = write_report(study)
+    report = write_report(StoredPlan.of(study))
     page, folder = report.path.read_text(), report.path.parent
     assert {"Reading 3", "leader at least 90%?", "letters, no images"} <= set(texts)
     assert "large: a-large-model, price 3" in page
     assert yaml.safe_load((folder / "frontier/03-200-tokens.yaml").read_text())["readings"] == [TEXT]
     assert "estimated from the mini" in (folder / "tables/frontier.tex").read_text()
-    assert "Search tokens" in summary_text(study)
+    assert "Search tokens" in summary_text(StoredPlan.of(study))
 
 
 def test_one_simulated_model_labels_the_study_without_calling_the_others_simulated(study, undrawn):
     study.record.settings["models"]["large"]["model"] = "simulated"
     study = replace(study, record=replace(study.record, simulated=True))
-    report = write_report(study)
+    report = write_report(StoredPlan.of(study))
     assert report.answers[0].startswith("[simulated]")
     assert "At least one of this study&#39;s models is a simulator" in report.path.read_text()
-    assert summary_text(study).startswith("SIMULATED: at least one model")
+    assert summary_text(StoredPlan.of(study)).startswith("SIMULATED: at least one model")
 
 
 def test_one_reading_that_is_stuck_on_a_letter_is_not_blamed_on_the_pipeline(study):

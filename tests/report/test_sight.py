@@ -4,15 +4,21 @@ from html import unescape
 import pytest
 
 from evolve.records.folder import open_study
+from evolve.records.plan import StoredPlan
+from evolve.report.combined.overview import compare_inputs
 from evolve.report.conclusions import conclude
-from evolve.report.contrasts import corrected_contrasts
 from evolve.report.diagnostics import study_warnings
+from evolve.report.inputs import ReportInputs
 from evolve.report.results import Results
 from evolve.report.sight import blind_check, shortcut_table, sight_table
 from evolve.report.write import write_report
 from evolve.study.results import results_of
 from evolve.study.run import search_study
 from evolve.study.settings import load_study
+
+
+def corrected_contrasts(studies):
+    return compare_inputs(ReportInputs(studies)).contrasts
 
 
 def first_right(outcomes, count):
@@ -125,7 +131,7 @@ def test_a_model_that_does_not_see_is_warned_of_once_even_before_any_result(chec
     ]
     for run in study.runs:
         run.selections.clear()
-    report = write_report(study)
+    report = write_report(StoredPlan.of(study))
     [warning] = [warning for warning in report.warnings if "may not see" in warning]
     assert warning.startswith("The start of fixed: the images do not clearly help (80% right with them")
     assert 'data-table="sight"' in report.path.read_text()
@@ -133,5 +139,13 @@ def test_a_model_that_does_not_see_is_warned_of_once_even_before_any_result(chec
 
 def test_results_have_the_blind_accuracies_or_null(checked, build, tmp_path):
     keys = "test_blind", "start_test_blind", "search_tokens"
-    assert [results_of(checked(96, 78))["runs"][0][key] for key in keys] == [0.65, 0.25, 2020 + 3 * 6464]
-    assert [results_of(build(tmp_path))["runs"][0][key] for key in keys] == [None, None, 2020 + 6464]
+    assert [results_of(StoredPlan.of(checked(96, 78)))["runs"][0][key] for key in keys] == [
+        0.65,
+        0.25,
+        2020 + 3 * 6464,
+    ]
+    assert [results_of(StoredPlan.of(build(tmp_path)))["runs"][0][key] for key in keys] == [
+        None,
+        None,
+        2020 + 6464,
+    ]

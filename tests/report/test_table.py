@@ -5,9 +5,12 @@ import pytest
 
 from evolve.errors import InputError
 from evolve.records.folder import TestUse
+from evolve.records.plan import StoredPlan
 from evolve.report import budgets, details
+from evolve.report.breakdowns import check_columns, study_breakdowns
 from evolve.report.results import Results
-from evolve.report.table import main_table, summary_text
+from evolve.report.summary import summary_text
+from evolve.report.table import main_table
 
 
 def rows(table):
@@ -31,7 +34,7 @@ def test_the_papers_counts_give_its_means_and_sds(build, tmp_path):
     )
     published = ["52.73 ± 0.42", "57.89 ± 0.65", "55.79 ± 0.43"]
     assert [row["Test"] for row in rows(main_table(Results(study)))] == published
-    assert all(figure in summary_text(study) for figure in published)
+    assert all(figure in summary_text(StoredPlan.of(study)) for figure in published)
 
 
 def test_the_main_table_counts_only_what_lies_within_each_budget(build, tmp_path):
@@ -43,11 +46,11 @@ def test_the_main_table_counts_only_what_lies_within_each_budget(build, tmp_path
 
 
 def test_one_seed_has_no_sd(build, tmp_path):
-    assert "±" not in summary_text(build(tmp_path, seeds=(3,)))
+    assert "±" not in summary_text(StoredPlan.of(build(tmp_path, seeds=(3,))))
 
 
 def test_the_summary_says_what_is_simulated_and_what_is_missing(build, tmp_path):
-    text = summary_text(build(tmp_path, simulated=True, reached={("fixed", 1): (5,)}))
+    text = summary_text(StoredPlan.of(build(tmp_path, simulated=True, reached={("fixed", 1): (5,)})))
     assert text.startswith("SIMULATED")
     assert text.endswith("Not finished: fixed/seed-1 at budget 15.")
 
@@ -60,7 +63,7 @@ def test_the_summary_loads_no_plotting_library():
 def test_a_budgets_cost_includes_the_proposer(build, tmp_path):
     study = Results(build(tmp_path, budgets=(5, 12)))
     steps = budgets.budget_steps(study)
-    assert (steps[1].budget, steps[1].generations) == (12, 15)
+    assert (steps[1].side.budget, steps[1].generations) == (12, 15)
     assert [steps[1].cost(measure) for measure in ("calls", "tokens", "seconds")] == [
         20 + 3 * (64 + 5),
         2020 + 3 * (6464 + 1000),
@@ -89,14 +92,14 @@ def test_gaps_and_gains_follow_the_selected_strategy_through_the_stages(build, t
 
 def test_breakdowns_split_the_test_items_by_a_column(build, tmp_path):
     study = Results(build(tmp_path, lambda *given: given[-1] < 45))
-    count, modality = details.breakdowns(study, ["Modality"])
+    count, modality = study_breakdowns(study, ["Modality"])
     assert [(row[0], row[1], row[3].value) for row in modality.rows] == [("CT", 30, 1), ("MRI", 90, 15 / 90)]
     assert [(row[0], row[3].value) for row in count.rows] == [("1", 23 / 60), ("2", 22 / 60)]
 
 
 def test_an_unknown_column_is_refused_with_the_known_ones(build, tmp_path):
     with pytest.raises(InputError, match=r"'organ'.*modality, image count, answer, group"):
-        details.check_columns([Results(build(tmp_path))], ["organ"])
+        check_columns([Results(build(tmp_path))], ["organ"])
 
 
 def test_every_use_of_the_test_part_is_listed(build, tmp_path):

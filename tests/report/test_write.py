@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 from evolve.cli import application
 from evolve.errors import InputError
+from evolve.records.plan import StoredPlan
 from evolve.report.inputs import open_inputs
 from evolve.report.write import write_report
 
@@ -130,10 +131,10 @@ def card_images(report):
 
 def test_turning_images_off_leaves_none_behind(build, tmp_path, undrawn):
     study = with_data(build, tmp_path, budgets=(0,), settings={"report": {"images": False}})
-    report = write_report(study, images=True)
+    report = write_report(StoredPlan.of(study), images=True)
     assert card_images(report) == 12
     shutil.copy(report.path, report.path.with_name(".index.html.0a1b2c3d"))
-    assert "left out on request" in write_report(study).path.read_text()
+    assert "left out on request" in write_report(StoredPlan.of(study)).path.read_text()
     assert not any(
         b"image/jpeg" in path.read_bytes() for path in report.path.parent.rglob("*") if path.is_file()
     )
@@ -142,20 +143,20 @@ def test_turning_images_off_leaves_none_behind(build, tmp_path, undrawn):
 def test_images_that_changed_or_are_gone_are_left_out_with_the_reason(build, tmp_path, undrawn):
     study = with_data(build, tmp_path, budgets=(0,))
     Image.new("RGB", (48, 32), "red").save(tmp_path / "scan.png")
-    report = write_report(study)
+    report = write_report(StoredPlan.of(study))
     assert card_images(report) == 0
     assert "missing or have changed" in report.path.read_text()
     (tmp_path / "data.jsonl").unlink()
-    page = write_report(study).path.read_text()
+    page = write_report(StoredPlan.of(study)).path.read_text()
     assert "the data cannot be read" in page
     assert page.count('<article class="card">') == 12
 
 
 def test_a_new_report_removes_its_old_files_and_no_others(build, tmp_path, undrawn):
     study = build(tmp_path, budgets=(0,))
-    tables = write_report(study, by=["group"]).path.parent / "tables"
+    tables = write_report(StoredPlan.of(study), by=["group"]).path.parent / "tables"
     (tables / "mine.csv").write_text("kept")
-    write_report(study)
+    write_report(StoredPlan.of(study))
     assert not (tables / "by-group.csv").exists()
     assert (tables / "mine.csv").read_text() == "kept"
 
@@ -163,7 +164,7 @@ def test_a_new_report_removes_its_old_files_and_no_others(build, tmp_path, undra
 def test_someone_elses_page_is_not_overwritten(build, tmp_path, undrawn):
     (tmp_path / "index.html").write_text("mine")
     with pytest.raises(InputError, match="not from an earlier report"):
-        write_report(build(tmp_path, budgets=(0,)), out=tmp_path)
+        write_report(StoredPlan.of(build(tmp_path, budgets=(0,))), out=tmp_path)
     assert (tmp_path / "index.html").read_text() == "mine"
 
 
@@ -172,7 +173,7 @@ def test_a_study_that_has_only_begun_is_reported_as_such(build, tmp_path, undraw
     for run in study.runs:
         run.selections.clear()
     study.runs[0].waves.clear()
-    report = write_report(study)
+    report = write_report(StoredPlan.of(study))
     assert report.answers == ("Nothing yet: no run has reached a budget.",)
     assert "not finished" in report.warnings[0]
     assert not (report.path.parent / "winner.yaml").exists()
@@ -180,7 +181,9 @@ def test_a_study_that_has_only_begun_is_reported_as_such(build, tmp_path, undraw
 
 def test_the_smallest_study_is_reported(build, tmp_path, undrawn):
     options = {"strategies": ("fixed",), "seeds": (0,), "budgets": (5,), "tests": 2}
-    report = write_report(build(tmp_path, edit=lambda item: replace(item, images=()), **options))
+    report = write_report(
+        StoredPlan.of(build(tmp_path, edit=lambda item: replace(item, images=()), **options))
+    )
     assert not report.simulated
     assert "imulated" not in report.path.read_text().split("</style>")[1]
     assert "is not shown to help" in report.answers[1]

@@ -6,12 +6,11 @@ import pytest
 from evolve.errors import InputError, RunError
 from evolve.models.simulated.items import write_items
 from evolve.records.plan import open_plan
-from evolve.report.grid.results import GridResults
 from evolve.slurm.jobs import run_report, run_task, run_transfers
 from evolve.slurm.launch import launch_study
 from evolve.slurm.queue import has_jobs
-from evolve.study.grid.results import grid_results_of
 from evolve.study.grid.settings import load_plan
+from evolve.study.results import results_of
 from evolve.study.run import search_grid
 from tests.slurm.test_launch import calls, environment, queue  # noqa: F401
 from tests.study.test_rule_files import SOURCE, START
@@ -29,7 +28,7 @@ class _Finished:
     report = "The report"
 
     def __init__(self, out):
-        self.results = grid_results_of(GridResults(open_plan(out)))
+        self.results = results_of(open_plan(out))
 
 
 @pytest.mark.parametrize("folds", [None, 2])

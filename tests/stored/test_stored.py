@@ -12,6 +12,7 @@ from evolve.models.simulated.model import Simulator
 from evolve.models.types import Call
 from evolve.records.folder import open_study
 from evolve.records.jsonl import encode_line, header, newest_version
+from evolve.records.plan import StoredPlan, open_plan
 from evolve.study.results import results_of
 from evolve.study.run import search_study
 from evolve.study.settings import load_study
@@ -52,7 +53,7 @@ def test_it_opens_without_its_data_and_gives_the_stored_results(home):
     study = open_study(home / "out")
     assert (len(study.items), [len(run.candidates) for run in study.runs]) == (16, [5, 5])
     assert len(stored_rows(home)) == 4
-    assert holds(results_of(study)["runs"], stored_rows(home))
+    assert holds(results_of(StoredPlan.of(study))["runs"], stored_rows(home))
     assert study_status(home / "out").done
 
 
@@ -81,7 +82,7 @@ def test_it_extends_without_redoing_committed_work(home, asked):
     (home / "study.yaml").write_text(text.replace("[2, 4]", "[2, 4, 8]").replace("[0]", "[0, 1]"))
     search_study(load_study(home / "study.yaml"), home / "out")
     assert all(path.read_bytes().startswith(before) for path, before in logs.items())
-    now = results_of(open_study(home / "out"))["runs"]
+    now = results_of(open_plan(home / "out"))["runs"]
     assert (len(now), holds(now, rows)) == (12, True)
     # The check of the model comes first. It finds its calls only while their keys are made as they were.
     assert [key in logged for key in asked] == [True] * 6 + [False] * (len(asked) - 6)

@@ -7,6 +7,7 @@ from evolve.models.simulated.landscape import Landscape
 from evolve.models.simulated.model import Simulator
 from evolve.models.simulated.server import SimServer
 from evolve.records.folder import open_study
+from evolve.records.plan import StoredPlan
 from evolve.study.results import write_results
 from evolve.study.run import search_study
 from evolve.study.settings import load_study
@@ -19,7 +20,7 @@ def search(study_file, tmp_path):
     def run(out="out", **changes):
         search_study(load_study(study_file(**changes)), tmp_path / out)
         study = open_study(tmp_path / out)
-        write_results(study)
+        write_results(StoredPlan.of(study))
         return study
 
     return run

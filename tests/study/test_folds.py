@@ -17,9 +17,9 @@ from evolve.report.grid.results import GridResults
 from evolve.stats.paired import paired
 from evolve.stats.power import detectable
 from evolve.study.estimate import estimate_study
-from evolve.study.grid.results import grid_results_of
 from evolve.study.grid.settings import load_plan
 from evolve.study.replay import replay_study
+from evolve.study.results import results_of
 from evolve.study.run import search_grid
 
 TRUTH = {"ability": 0.6, "effects": {"the images": 0.9, "option": 0.6}}
@@ -120,7 +120,7 @@ def test_the_gain_pairs_each_item_once_under_its_own_folds_selection(folds, keys
     expected = paired(
         [[row[id_] for id_ in groups] for row in selected], [start[id_] for id_ in groups], groups.values()
     )
-    content = grid_results_of(results)
+    content = results_of(results.grid)
     [gain] = content["gains"]
     assert expected.delta != 0
     assert [gain["items"], gain["gain"], *gain["gain_ci"]] == pytest.approx(

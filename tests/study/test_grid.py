@@ -11,10 +11,9 @@ from evolve.models.simulated.model import Simulator
 from evolve.records.plan import GridCell, open_plan, study_folders
 from evolve.report.grid.results import GridResults
 from evolve.study.estimate import estimate_study
-from evolve.study.grid.results import grid_results_of, grid_rows, write_grid_results
 from evolve.study.grid.settings import load_plan, study_files
 from evolve.study.replay import replay_study
-from evolve.study.results import ResultRow, rows_of
+from evolve.study.results import ResultRow, plan_rows, results_of, rows_of, write_results
 from evolve.study.run import search_grid
 from evolve.study.status import study_status
 
@@ -46,14 +45,14 @@ def grid(keys, tmp_path):
     def run(out="out", **changes):
         search_grid(load_plan(keys | changes), tmp_path / out)
         results = GridResults(open_plan(tmp_path / out))
-        write_grid_results(results)
+        write_results(results.grid)
         return results
 
     return run
 
 
 def test_a_cell_has_the_results_of_the_same_study_run_alone(grid, search):
-    rows = {(row.data, row.answerer): row for row in grid_rows(grid().grid)}
+    rows = {(row.data, row.answerer): row for row in plan_rows(grid().grid)}
     assert sorted(rows) == [("ct", "large"), ("ct", "small"), ("mri", "large"), ("mri", "small")]
     answerer = {key: value for key, value in LARGE.items() if key != "name"}
     [alone] = rows_of(search("alone", **KEYS | {"data": "mri/items.jsonl", "answerer": answerer}))
@@ -67,10 +66,10 @@ def test_a_grid_that_is_stopped_and_extended_ends_like_one_run_at_once(grid, tmp
     assert not study_status(tmp_path / "out").done
     grid(data=KEYS["data"][:1])
     extended, whole = grid(), grid("whole")
-    assert grid_results_of(extended) == grid_results_of(whole)
+    assert results_of(extended.grid) == results_of(whole.grid)
     # Each of four cells in the three others, and on the outside data with both answerers.
     assert [t.seeds for t in whole.transfers] == [1] * 4 * (3 + 2)
-    assert any(t.p for t in whole.transfers)
+    assert any(t.holm for t in whole.transfers)
     status = study_status(tmp_path / "out")
     assert (status.done, status.runs[0].name) == (True, "ct/small/random-0/fixed/seed-0")
 
@@ -109,7 +108,7 @@ def test_two_servers_that_give_one_name_to_different_weights_share_nothing(grid,
     items = read_items(tmp_path / "ct/items.jsonl")
     servers = [serve(Simulator(items, Landscape(ability=ability)).answer) for ability in (9, -9)]
     results = grid(data="ct/items.jsonl", answerer=[server.settings for server in servers], budgets=[0])
-    assert [row.test for row in grid_rows(results.grid)] == [1, 0]
+    assert [row.test for row in plan_rows(results.grid)] == [1, 0]
 
 
 def test_a_grid_replays_without_its_data_and_finds_a_changed_transfer(grid, tmp_path):
@@ -217,7 +216,7 @@ def test_a_single_study_and_a_grid_refuse_each_others_folder(grid, search, tmp_p
     with pytest.raises(InputError, match="move it to cells/ct/simulated/random-0"):
         grid(**single | {"data": ["ct/items.jsonl"]})
     shutil.move(tmp_path / "out", tmp_path / "grid/cells/ct/simulated/random-0")
-    assert len(grid_rows(grid("grid", **single | {"data": ["ct/items.jsonl"], "max_calls": 1}).grid)) == 1
+    assert len(plan_rows(grid("grid", **single | {"data": ["ct/items.jsonl"], "max_calls": 1}).grid)) == 1
     with pytest.raises(InputError, match="holds a grid"):
         search("grid", **single)
 

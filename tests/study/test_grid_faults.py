@@ -11,8 +11,8 @@ from evolve.models.simulated.model import Simulator
 from evolve.records.plan import open_plan
 from evolve.report.grid.conclusions import grid_warnings
 from evolve.report.grid.results import GridResults
-from evolve.study.grid.results import grid_results_of, write_grid_results
 from evolve.study.grid.settings import load_plan
+from evolve.study.results import results_of, write_results
 from evolve.study.run import search_grid
 
 DATA = ["ct/items.jsonl", "mri/items.jsonl", {"path": "outside/items.jsonl", "test_only": True}]
@@ -50,7 +50,7 @@ def grid(items, serve, tmp_path):
         }
         search_grid(load_plan(keys | changes), tmp_path / out)
         results = GridResults(open_plan(tmp_path / out))
-        write_grid_results(results)
+        write_results(results.grid)
         return results
 
     return run
@@ -71,7 +71,7 @@ def test_items_that_a_grid_meets_late_are_unanswered_in_its_studies_and_transfer
         grid(**more)
     late, early = grid(max_refused=2, **more), grid("early", max_refused=2, **more)
     assert all(outcome.refused == (outcome.id in ids) for outcome in outcomes(late.grid))
-    assert grid_results_of(late) == grid_results_of(early)
+    assert results_of(late.grid) == results_of(early.grid)
     assert all(any(repr(id_) in warning for warning in grid_warnings(late)) for id_ in ids)
     assert (replay_study(tmp_path / "out").runs, study_status(tmp_path / "out").done) == (4, True)
 
@@ -108,13 +108,13 @@ def test_the_report_on_folds_names_an_item_that_one_fold_tests(grid, items, tmp_
 
 def test_a_grid_repairs_its_logs_or_says_what_is_lost(grid, tmp_path, caplog):
     keys, out = {"data": DATA[::2]}, tmp_path / "out"
-    whole = grid_results_of(grid(**keys))
+    whole = results_of(grid(**keys).grid)
     shutil.copytree(out, tmp_path / "changed")
     for path in [*out.rglob("calls.jsonl"), *out.rglob("call-count.json")]:
         path.unlink()
     with pytest.raises(RunError, match="evolve run"):
         replay_study(out)
-    assert grid_results_of(grid(**keys)) == whole
+    assert results_of(grid(**keys).grid) == whole
     assert ("seed-0: the call log lacks" in caplog.text, "may have lost replies" in caplog.text) == (
         True,
         True,
@@ -122,7 +122,7 @@ def test_a_grid_repairs_its_logs_or_says_what_is_lost(grid, tmp_path, caplog):
     assert replay_study(out).runs == 1
     next((tmp_path / "changed").rglob("transfers/calls.jsonl")).unlink()
     changed = grid("changed", seed=1, **keys)
-    assert grid_results_of(changed) == whole
+    assert results_of(changed.grid) == whole
     assert any("cannot confirm them" in warning for warning in grid_warnings(changed))
     with pytest.raises(RunError, match=r"has lost \d+ of its \d+ replies.*cannot confirm them"):
         replay_study(tmp_path / "changed")

@@ -11,11 +11,12 @@ from evolve.errors import InputError
 from evolve.evaluation.results.files import read_file
 from evolve.evaluation.results.source import Answer, Predictions, ResultSource
 from evolve.messages import abbreviate
-from evolve.records.evaluation import is_evaluation, read_eval_record, read_predicted
+from evolve.records.evaluation import holds_plan, is_evaluation, read_eval_record, read_predicted
 from evolve.records.events import Positions
-from evolve.records.folder import Folder, Study, open_study
+from evolve.records.folder import Study, open_study
 from evolve.records.journal import Run
-from evolve.records.plan import is_grid, read_plan
+from evolve.records.plan import SINGLE, read_plan
+from evolve.records.scores import outcome_scores
 from evolve.records.setup import evaluation_setup, study_setup
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ T = TypeVar("T")
 
 def is_study(path: Path) -> bool:
     """Return whether a path is a folder that `run` wrote, and that `eval` did not also write to."""
-    return (is_grid(path) or Folder(path).record_file.is_file()) and not (path / "predictions.jsonl").exists()
+    return holds_plan(path) and not (path / "predictions.jsonl").exists()
 
 
 def read_predictions(source: ResultSource) -> Predictions:
@@ -55,10 +56,9 @@ def read_predictions(source: ResultSource) -> Predictions:
 def open_studies(source: ResultSource) -> list[Study]:
     """Return the study in a folder, or the chosen cell of a grid. With folds, there is one for each."""
     path = Path(source.path).expanduser()
-    if not is_grid(path):
-        return [open_study(path)]
     cells = read_plan(path).cells
-    matching = [cell for cell in cells if cell.matches(source.cell or "")]
+    # A single study ignores --cell, which may be meant for the other side.
+    matching = [cell for cell in cells if cell == SINGLE or cell.matches(source.cell or "")]
     if len({cell.whole for cell in matching}) != 1:
         names = abbreviate(dict.fromkeys(cell.whole.name for cell in matching or cells), 20)
         raise InputError(f"{path}: its cells are {names}. Choose one with --cell.")
@@ -139,6 +139,6 @@ def _strategy(studies: Sequence[Study], runs: Sequence[Run], budget: int, source
 
     def rank(run: Run) -> tuple[float, int]:
         scoring = run.scorings[_selected(run, budget), "holdout", studies[0].record.positions]
-        return -scoring.accuracy, scoring.usage.calls
+        return -outcome_scores(scoring.outcomes, studies[0].items).accuracy, scoring.usage.calls
 
     return min((run for run in runs if _selected(run, budget)), key=rank).strategy

@@ -4,12 +4,15 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from evolve.data.mapping.gold import as_letter
 from evolve.errors import InputError
-from evolve.evaluation.results.scoring import normalised
+from evolve.evaluation.results.scoring import ItemScores, normalised
 from evolve.evaluation.results.source import Predictions
 from evolve.messages import abbreviate
 from evolve.records.setup import setup_differences
+from evolve.stats.scores import ScoreTable
 
 Seeds = list[int | None]
 
@@ -23,6 +26,11 @@ class Pairing:
     groups: list[Hashable]
     gold: dict[str, str]
     warnings: list[str]
+
+    def table(self, side: ItemScores, seeds: Seeds) -> ScoreTable:
+        """Return the scores of some of a side's seeds. The gold is "" where neither side has it."""
+        credit = np.array([[side.by_seed[seed][id_] for id_ in self.ids] for seed in seeds])
+        return ScoreTable(self.ids, self.groups, [self.gold.get(id_, "") for id_ in self.ids], credit)
 
 
 def pair(a: Predictions, b: Predictions) -> Pairing:

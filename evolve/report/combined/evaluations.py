@@ -1,67 +1,40 @@
 """Paired comparisons of an evaluation with another, or with a study's selections."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import combinations, product
 
+from evolve.records.evaluation import StoredEvaluation
 from evolve.records.setup import evaluation_setup, study_setup
 from evolve.render.tables import Cell, Column, Table
-from evolve.report.contrasts import ALPHA, SeedScores
-from evolve.report.evaluation import EvalResults
 from evolve.report.results import Results
-from evolve.stats.estimate import Estimate
-from evolve.stats.paired import paired
-
-
-@dataclass(frozen=True)
-class EvalContrast:
-    """The difference between two sides, of which at least one is an evaluation. The leader is first."""
-
-    a: str
-    b: str
-    items: int
-    seeds: int
-    positions: str
-    simulated: bool
-    estimate: Estimate
-    p: float
-    # The adjusted p-value. It stays 1, so nothing is claimed, until the page's correction sets it.
-    holm: float = 1.0
-
-    @property
-    def label(self) -> str:
-        return f"{self.a} vs {self.b}"
-
-    @property
-    def claimed(self) -> bool:
-        return self.holm < ALPHA
+from evolve.report.sides import main_sides
+from evolve.stats.contrast import Contrast, contrast
+from evolve.stats.scores import ScoreTable
 
 
 def evaluation_contrasts(
-    evaluations: Sequence[EvalResults], studies: Sequence[Results]
-) -> tuple[list[EvalContrast], list[str]]:
+    evaluations: Sequence[StoredEvaluation], studies: Sequence[Results]
+) -> tuple[list[Contrast], list[str]]:
     """Return the comparisons that can be made, and a sentence on each pair that cannot be compared."""
-    contrasts: list[EvalContrast] = []
+    contrasts: list[Contrast] = []
     unpaired = []
-    pairs: list[tuple[EvalResults, EvalResults | Results]] = [*combinations(evaluations, 2)]
+    pairs: list[tuple[StoredEvaluation, StoredEvaluation | Results]] = [*combinations(evaluations, 2)]
     for a, b in (*pairs, *product(evaluations, studies)):
         if reason := _obstacle(a, b):
             unpaired.append(f"{a.name} and {b.name} are not paired: {reason}.")
-        elif isinstance(b, EvalResults):
-            shown = a.record.positions if a.record.positions == b.record.positions else "different"
-            contrasts.append(_contrast(a, a.scores, b.name, b.scores, a.groups, shown))
+        elif isinstance(b, StoredEvaluation):
+            contrasts.append(_leader_first((a.name, a.scores), (b.name, b.scores)))
         else:
             contrasts += _with_study(a, b)
     return contrasts, unpaired
 
 
-def _obstacle(a: EvalResults, b: EvalResults | Results) -> str | None:
+def _obstacle(a: StoredEvaluation, b: StoredEvaluation | Results) -> str | None:
     """Return why an evaluation cannot be paired with another side. It may have more items than a study."""
-    own = {(row.id, row.group, row.gold) for row in a.rows}
-    setup = evaluation_setup(a.record, (row.id for row in a.rows))
-    if isinstance(b, EvalResults):
-        same = own == {(row.id, row.group, row.gold) for row in b.rows}
-        other = evaluation_setup(b.record, (row.id for row in b.rows))
+    own, setup = _items(a.scores), evaluation_setup(a.record, a.scores.ids)
+    if isinstance(b, StoredEvaluation):
+        same, other = own == _items(b.scores), evaluation_setup(b.record, b.scores.ids)
     elif not b.all:
         return "the study has no finished run"
     else:
@@ -73,46 +46,39 @@ def _obstacle(a: EvalResults, b: EvalResults | Results) -> str | None:
     return None if same and not changed else "their items differ"
 
 
-def _with_study(evaluation: EvalResults, study: Results) -> Iterator[EvalContrast]:
+def _items(scores: ScoreTable) -> set[tuple[object, ...]]:
+    return set(zip(scores.ids, scores.groups, scores.gold, strict=True))
+
+
+def _with_study(evaluation: StoredEvaluation, study: Results) -> Iterator[Contrast]:
     """Yield the comparison with each strategy's selections, on the evaluation's positions."""
-    place = {row.id: index for index, row in enumerate(evaluation.rows)}
-    own = evaluation.scores[:, [place[item.id] for item in study.items("test")]]
-    positions = evaluation.record.positions
-    for strategy in study.strategies:
-        scores = study.scores(study.at(strategy), "test", positions)
-        yield _contrast(
-            evaluation, own, f"{study.name} ({strategy})", scores, study.groups("test"), positions
-        )
+    for side in main_sides(study):
+        scores = side.scores("test", evaluation.record.positions)
+        own = evaluation.scores.of(scores.ids)
+        yield _leader_first((evaluation.name, own), (f"{study.name} ({side.strategy})", scores))
 
 
-def _contrast(
-    evaluation: EvalResults, own: SeedScores, name: str, other: SeedScores, groups: list[str], positions: str
-) -> EvalContrast:
-    (a, first), (b, second) = sorted([(evaluation.name, own), (name, other)], key=lambda s: -s[1].mean())
-    tested, simulated = paired(first, second, groups), evaluation.record.simulated
-    return EvalContrast(a, b, tested.items, tested.seeds, positions, simulated, tested.estimate, tested.p)
+def _leader_first(*sides: tuple[str, ScoreTable]) -> Contrast:
+    (first, a), (second, b) = sorted(sides, key=lambda side: -side[1].accuracy)
+    return replace(contrast(a, b), names=(first, second))
 
 
-def evaluation_contrast_table(contrasts: Sequence[EvalContrast]) -> Table:
+def evaluation_contrast_table(
+    contrasts: Sequence[Contrast], evaluations: Sequence[StoredEvaluation]
+) -> Table:
     columns = [Column("Comparison"), Column("Positions"), Column("Items", "count"), Column("Seeds", "count")]
     columns += [Column("Difference", "points", "interval"), Column("p", "p"), Column("Holm p", "p")]
-    rows: list[list[Cell]] = [
-        [
-            c.label,
-            c.positions,
-            c.items,
-            c.seeds,
-            c.estimate,
-            c.p,
-            c.holm,
-            "gain" if c.claimed else "unresolved",
-        ]
-        for c in contrasts
-    ]
+    rows: list[list[Cell]] = []
+    simulated = False
+    for c in contrasts:
+        first, *others = (evaluation.record for evaluation in evaluations if evaluation.name in c.names)
+        positions = "different" if others and others[0].positions != first.positions else first.positions
+        rows.append([c.label, positions, c.items, c.seeds, c.estimate, c.p, c.holm, c.verdict])
+        simulated |= first.simulated
     note = (
         "Accuracy of the first minus the second, paired by item. A study's side is its selections on its "
         "test part, and an evaluation is paired with each of its seeds. The 95% interval is a jackknife over "
         "groups that includes variation over seeds. Verdicts follow Holm's correction over the whole page."
     )
-    title, simulated = "Paired comparisons with evaluations", any(c.simulated for c in contrasts)
+    title = "Paired comparisons with evaluations"
     return Table("evaluation-comparisons", title, note, [*columns, Column("Verdict")], rows, simulated)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -11,14 +11,17 @@ from scipy.sparse.csgraph import connected_components
 
 from evolve.messages import counted
 from evolve.records.events import Positions
-from evolve.records.folder import ItemRecord
+from evolve.records.overlap import content_of
 from evolve.render.tables import Cell, Column, Table
 from evolve.render.text import listing
 from evolve.report.conclusions import Conclusion, in_points, tested_sentence
-from evolve.report.contrasts import ALPHA, NO_CHANGE, OTHER_POSITIONS, SeedScores, Side
+from evolve.report.contrasts import OTHER_POSITIONS
 from evolve.report.results import Results
-from evolve.stats.estimate import Effect, Estimate
+from evolve.report.sides import Side, main_sides
+from evolve.stats.contrast import NO_CHANGE, Contrast, Family
+from evolve.stats.estimate import Estimate
 from evolve.stats.pooled import Term, pooled
+from evolve.stats.scores import ScoreTable
 
 _BOTH: tuple[Positions, ...] = "published", "balanced"
 
@@ -32,18 +35,13 @@ class PooledGain:
     left_out: Sequence[str]
     # The positions of the claim: the studies' own if they agree, and else balanced ones.
     positions: Positions
-    gains: dict[Positions, Effect]
-    # Each study's own gain.
+    # The gain on those positions. Its items are the distinct ones.
+    contrast: Contrast
+    # The mean gain, and each study's own.
+    mean: dict[Positions, Estimate]
     own: list[dict[Positions, Estimate]]
     # On each study's own positions. None unless every run was scored without images.
     blind: Estimate | None
-    distinct_items: int
-    # Whether every run kept its start.
-    unchanged: bool
-
-    @property
-    def p(self) -> float:
-        return self.gains[self.positions].p
 
     @property
     def items(self) -> int:
@@ -53,8 +51,8 @@ class PooledGain:
     def simulated(self) -> bool:
         return self.studies[0].record.simulated
 
-    def estimate(self, positions: Positions) -> Estimate:
-        return NO_CHANGE if self.unchanged else self.gains[positions].estimate
+    def corrected(self, family: Family) -> "PooledGain":
+        return replace(self, contrast=family.corrected(self.contrast))
 
 
 def pool_gains(every: Sequence[Results]) -> PooledGain | None:
@@ -72,60 +70,45 @@ def pool_gains(every: Sequence[Results]) -> PooledGain | None:
     ]
     groups = dict(zip(studies, shared_groups(studies), strict=True))
 
-    def gain(of: Sequence[Results], scores: Callable[[Side], SeedScores]) -> Effect:
-        return pooled([_term(side, scores, groups[study]) for study in of for side in _sides(study)])
+    def gain(of: Sequence[Results], scores: Callable[[Side], ScoreTable]) -> Contrast:
+        sides = [side for study in of for side in main_sides(study)]
+        items = len({key for study in of for key in _distinct(study)})
+        seeds = len({result.run.seed for side in sides for result in side.results})
+        if all(side.kept_start for side in sides):
+            return Contrast(NO_CHANGE, 1.0, items, seeds, unchanged=True)
+        effect = pooled([_term(side, scores, groups[side.study]) for side in sides])
+        return Contrast(effect.estimate, effect.p, items, seeds)
 
-    def both(of: Sequence[Results]) -> dict[Positions, Effect]:
-        return {"published": gain(of, _published), "balanced": gain(of, _balanced)}
+    def on(positions: Positions, of: Sequence[Results]) -> Contrast:
+        return gain(of, lambda side: side.scores("test", positions))
 
-    runs = [result for study in studies for side in _sides(study) for result in side.results]
-    has_blind = all(result.blind() and result.blind(start=True) for result in runs)
-    own = [
-        {key: effect.estimate if _changed(study) else NO_CHANGE for key, effect in both([study]).items()}
-        for study in studies
-    ]
+    runs = [result for study in studies for side in main_sides(study) for result in side.results]
+    has_blind = all(result.blind_scoring() and result.blind_scoring(start=True) for result in runs)
+    claimed: Positions = (
+        "published" if all(s.record.positions == "published" for s in studies) else "balanced"
+    )
+    mean = {positions: on(positions, studies) for positions in _BOTH}
     return PooledGain(
         studies,
         left_out,
-        "published" if all(study.record.positions == "published" for study in studies) else "balanced",
-        both(studies),
-        own,
+        claimed,
+        mean[claimed],
+        {positions: each.estimate for positions, each in mean.items()},
+        [{positions: on(positions, [study]).estimate for positions in _BOTH} for study in studies],
         gain(studies, Side.blind_scores).estimate if has_blind else None,
-        len({key for study in studies for key in _distinct(study)}),
-        not any(map(_changed, studies)),
     )
 
 
-def _published(side: Side) -> SeedScores:
-    return side.scores("published")
-
-
-def _balanced(side: Side) -> SeedScores:
-    return side.scores("balanced")
-
-
-def _sides(study: Results) -> list[Side]:
-    return [Side(study, study.at(strategy)) for strategy in study.strategies]
-
-
-def _changed(study: Results) -> bool:
-    return any(r.hashes() != r.hashes(start=True) for side in _sides(study) for r in side.results)
-
-
-def _term(side: Side, scores: Callable[[Side], SeedScores], groups: Sequence[int]) -> Term:
-    gains = scores(side) - scores(Side(side.study, side.results, start=True))
+def _term(side: Side, scores: Callable[[Side], ScoreTable], groups: Sequence[int]) -> Term:
+    gains = scores(side).credit - scores(side.start).credit
     return Term(gains, groups, [result.run.seed for result in side.results], 1 / len(side.study.strategies))
-
-
-def _content(item: ItemRecord) -> Hashable:
-    return item.question, frozenset(item.options), item.images
 
 
 def _distinct(study: Results) -> list[Hashable]:
     """Return a key for each test item that is the same in another study. Copies within one stay apart."""
     copies: dict[Hashable, int] = defaultdict(int)
     keys: list[Hashable] = []
-    for content in map(_content, study.items("test")):
+    for content in map(content_of, study.items("test")):
         copies[content] += 1
         keys.append((content, copies[content]))
     return keys
@@ -142,7 +125,7 @@ def shared_groups(studies: Sequence[Results]) -> list[list[int]]:
     for study in studies:
         holders: dict[Hashable, set[int]] = defaultdict(set)
         for item in study.items("test"):
-            for key in (_content(item), *item.images):
+            for key in (content_of(item), *item.images):
                 holders[key].add(number[item.group])
         # What several groups of one study have, such as a placeholder image, identifies no group.
         owners.append({key: held.pop() for key, held in holders.items() if len(held) == 1})
@@ -153,16 +136,16 @@ def shared_groups(studies: Sequence[Results]) -> list[list[int]]:
     return [[labels[number[group]] for group in study.groups("test")] for study in studies]
 
 
-def conclude_pooled(gain: PooledGain, holm: float, noun: str = "studies") -> Conclusion:
-    """Return the headline. `holm` is its p-value after the page's correction."""
+def conclude_pooled(gain: PooledGain, noun: str = "studies") -> Conclusion:
+    """Return the headline on a gain that has been corrected."""
     question, across = "Did evolution help overall?", f"Across the {len(gain.studies)} {noun}"
-    if gain.unchanged:
+    if gain.contrast.unchanged:
         return Conclusion(question, f"{across}, every run kept its start.", tuple(gain.left_out))
-    estimate, other = gain.estimate(gain.positions), OTHER_POSITIONS[gain.positions]
-    claim, size = holm < ALPHA, f"{100 * abs(estimate.value):.1f} points on average"
+    estimate, other = gain.contrast.estimate, OTHER_POSITIONS[gain.positions]
+    claim, size = gain.contrast.claimed, f"{100 * abs(estimate.value):.1f} points on average"
     effect = f"{'helped' if estimate.value > 0 else 'hurt'}, by {size}"
     headline = f"{across}, evolution {effect if claim else 'is not shown to help or to hurt on average'}."
-    if claim and other == "balanced" and gain.estimate(other).sign != estimate.sign:
+    if claim and other == "balanced" and gain.mean[other].sign != estimate.sign:
         headline += " This holds on published positions; balanced positions do not confirm it."
     opposite = [
         study.name
@@ -176,8 +159,8 @@ def conclude_pooled(gain: PooledGain, holm: float, noun: str = "studies") -> Con
         headline += " But a gain is still there without the images, which is a shortcut in the text."
     values = [100 * own[gain.positions].value for own in gain.own]
     evidence = (
-        tested_sentence(f"Selected vs start on {gain.positions} positions", estimate, gain.p, holm)
-        + f"; on {other} positions, {in_points(gain.estimate(other))}.",
+        tested_sentence(f"Selected vs start on {gain.positions} positions", gain.contrast)
+        + f"; on {other} positions, {in_points(gain.mean[other])}.",
         f"Their own gains run from {min(values):+z.1f} to {max(values):+z.1f} points. {_sharing(gain)} The "
         f"interval is for these {noun}, and says nothing of other models or data.",
         *gain.left_out,
@@ -187,10 +170,10 @@ def conclude_pooled(gain: PooledGain, holm: float, noun: str = "studies") -> Con
 
 
 def _sharing(gain: PooledGain) -> str:
-    if gain.distinct_items == gain.items:
+    if gain.contrast.items == gain.items:
         return f"They have {counted(gain.items, 'test item')} in all, none of them shared."
     return (
-        f"They share test items: {gain.distinct_items:,} of the {gain.items:,} are distinct, and what is "
+        f"They share test items: {gain.contrast.items:,} of the {gain.items:,} are distinct, and what is "
         "shared counts once in the interval."
     )
 
@@ -202,7 +185,7 @@ def pooled_table(gain: PooledGain, noun: str = "Study") -> Table:
         [study.name, study.budget, len(study.strategies), len(study.items("test")), *map(own.get, _BOTH)]
         for study, own in zip(gain.studies, gain.own, strict=True)
     ]
-    rows.append(["Mean", "", "", gain.distinct_items, *map(gain.estimate, _BOTH)])
+    rows.append(["Mean", "", "", gain.contrast.items, *map(gain.mean.get, _BOTH)])
     note = (
         "Test accuracy of the selected strategies minus that of their starts, averaged over starts and "
         "seeds. Every row weighs the same in the mean, whose items are the distinct ones. Its 95% interval "

@@ -8,10 +8,10 @@ from evolve.records.setup import evaluation_setup, setup_differences, study_setu
 from evolve.render.plots import Drawing
 from evolve.render.tables import Table
 from evolve.render.text import listing, one_line
-from evolve.report.combined.evaluations import EvalContrast, evaluation_contrast_table, evaluation_contrasts
+from evolve.report.combined.evaluations import evaluation_contrast_table, evaluation_contrasts
 from evolve.report.combined.headline import PooledGain, conclude_pooled, pool_gains, pooled_table
 from evolve.report.conclusions import Conclusion, conclude_across, few_unpaired, tested_sentence
-from evolve.report.contrasts import Contrast, Tested, contrasts_between, contrasts_within, corrected
+from evolve.report.contrasts import StudyContrast, contrasts_between, contrasts_within
 from evolve.report.details import contrast_table, side_by_side
 from evolve.report.evaluation import evaluation_table
 from evolve.report.figures import comparisons
@@ -21,29 +21,24 @@ from evolve.report.paper.methods import comparison_methods
 from evolve.report.paper.tables import accuracy_table, comparison_table, mean_gain_table, study_tables
 from evolve.report.primary import Primary, find_primary
 from evolve.report.results import Results
+from evolve.stats.contrast import Contrast, Family
 
 
 @dataclass(frozen=True)
 class PageTests:
     """Every comparison on which a page may base a claim, Holm-corrected as one family."""
 
-    contrasts: list[Contrast]
-    with_evaluations: list[EvalContrast]
+    contrasts: list[StudyContrast]
+    with_evaluations: list[Contrast]
     # A sentence on each pair with an evaluation that cannot be compared.
     unpaired: list[str]
-    # The number of tests in the family that are not among `contrasts`.
-    others: int
     primaries: dict[Results, Primary]
     pooled: PooledGain | None
-    pooled_holm: float
+    # The size of Holm's family.
+    count: int
 
     @property
-    def count(self) -> int:
-        """The size of Holm's family."""
-        return sum(contrast.counted for contrast in self.contrasts) + self.others
-
-    @property
-    def between_studies(self) -> list[Contrast]:
+    def between_studies(self) -> list[StudyContrast]:
         return [contrast for contrast in self.contrasts if contrast.question == "study"]
 
 
@@ -75,17 +70,14 @@ def compare_inputs(inputs: ReportInputs) -> PageTests:
     contrasts += [c for a, b in combinations(inputs.searched, 2) for c in contrasts_between(a, b)]
     with_evaluations, unpaired = evaluation_contrasts(inputs.evaluations, inputs.searched)
     pooled = pool_gains(inputs.searched)
-    overall = [pooled.p] if pooled and not pooled.unchanged else []
-    contrasts, adjusted = corrected(contrasts, [*(c.p for c in with_evaluations), *overall])
-    with_evaluations = [replace(c, holm=holm) for c, holm in zip(with_evaluations, adjusted, strict=False)]
+    family = Family([*contrasts, *with_evaluations, *([pooled.contrast] if pooled else [])])
     return PageTests(
-        contrasts,
-        with_evaluations,
+        [family.corrected(contrast) for contrast in contrasts],
+        [family.corrected(contrast) for contrast in with_evaluations],
         few_unpaired(unpaired),
-        len(adjusted),
         primaries,
-        pooled,
-        adjusted[-1] if overall else 1.0,
+        pooled.corrected(family) if pooled else None,
+        family.size,
     )
 
 
@@ -97,11 +89,11 @@ def build_overview(inputs: ReportInputs, tested: PageTests) -> Overview:
     between = tested.between_studies
     simulated = any(contrast.a.study.record.simulated for contrast in between)
     if between:
-        tables.append(contrast_table(between, tested.contrasts, simulated, tested.others))
+        tables.append(contrast_table(between, tested.count, simulated))
     if tested.with_evaluations:
-        tables.append(evaluation_contrast_table(tested.with_evaluations))
-    paired: list[Tested] = [*between, *tested.with_evaluations]
-    simulated = simulated or any(contrast.simulated for contrast in tested.with_evaluations)
+        tables.append(evaluation_contrast_table(tested.with_evaluations, inputs.evaluations))
+        simulated = simulated or tables[-1].simulated
+    paired = [*between, *tested.with_evaluations]
     drawings = [comparisons(paired, simulated)] if paired else []
     narrow = [
         *study_tables(inputs.searched),
@@ -112,7 +104,7 @@ def build_overview(inputs: ReportInputs, tested: PageTests) -> Overview:
     methods = comparison_methods(tested.pooled, len(paired), tested.count, bool(inputs.simulated))
     paper = Paper("combined", methods, narrow)
     noun = "studies and cells" if len(inputs.cells) > len(inputs.grids) else "studies"
-    headline = conclude_pooled(tested.pooled, tested.pooled_holm, noun) if tested.pooled else None
+    headline = conclude_pooled(tested.pooled, noun) if tested.pooled else None
     return Overview(
         _title(inputs), headline, _comparison(inputs, tested), _differences(inputs), tables, drawings, paper
     )
@@ -129,14 +121,14 @@ def _comparison(inputs: ReportInputs, tested: PageTests) -> Conclusion:
     if not inputs.evaluations:
         return studies
     contrasts = sorted(tested.with_evaluations, key=lambda contrast: contrast.p)
-    wins = "; ".join(f"{c.a} beat {c.b}" for c in contrasts if c.claimed)
+    wins = "; ".join(" beat ".join(c.names) for c in contrasts if c.claimed)
     if wins or studies.claim:
         headline = " ".join([studies.headline] * studies.claim + [f"{wins}."] * bool(wins))
     elif contrasts or tested.between_studies:
         headline = "None is shown to be better than another."
     else:
         headline = "They are shown side by side, but are not compared."
-    own = [tested_sentence(c.label, c.estimate, c.p, c.holm) + "." for c in contrasts]
+    own = [tested_sentence(c.label, c) + "." for c in contrasts]
     evidence = (*studies.evidence, *own) if studies.claim else (*own, *studies.evidence)
     return Conclusion(
         "How do they compare?", headline, (*evidence, *tested.unpaired), bool(wins) or studies.claim
@@ -149,6 +141,6 @@ def _differences(inputs: ReportInputs) -> list[str]:
     for study in inputs.searched:
         setup = setups[study.name]
         setups[study.name] = replace(setup, facts={**setup.facts, "the budget": str(study.budget)})
-    setups |= {e.name: evaluation_setup(e.record, (row.id for row in e.rows)) for e in inputs.evaluations}
+    setups |= {e.name: evaluation_setup(e.record, e.scores.ids) for e in inputs.evaluations}
     subject = "The results" if inputs.evaluations else "The studies"
     return [one_line(warning) for warning in setup_differences(setups, subject)]

@@ -6,15 +6,14 @@ from evolve.messages import abbreviate, counted
 from evolve.records.call_count import read_count
 from evolve.records.overlap import searched_overlap
 from evolve.records.plan import GridCell
-from evolve.render.tables import show
 from evolve.render.text import listing, one_line
 from evolve.report.combined.headline import conclude_pooled
-from evolve.report.conclusions import Conclusion, conclude, conclude_across, in_points
-from evolve.report.contrasts import ALPHA
+from evolve.report.conclusions import Conclusion, conclude, conclude_across, in_points, verdict_phrase
 from evolve.report.diagnostics import study_warnings
 from evolve.report.grid.results import GridResults
 from evolve.report.grid.transfers import TransferResult
 from evolve.report.results import Results
+from evolve.stats.contrast import Contrast
 
 # How many comparisons a conclusion quotes. The tables have the others.
 _QUOTED = 4
@@ -41,7 +40,7 @@ def conclude_grid(results: GridResults) -> list[Conclusion]:
         if transfers := results.transfers_to(test_only=test_only):
             conclusions.append(_transfer(results, question, place, transfers))
     if results.pooled:
-        leading.append(conclude_pooled(results.pooled, results.pooled_holm, "cells"))
+        leading.append(conclude_pooled(results.pooled, "cells"))
     return leading + conclusions
 
 
@@ -71,7 +70,7 @@ def _transfer(
     results: GridResults, question: str, place: str, transfers: Sequence[TransferResult]
 ) -> Conclusion:
     scored = [transfer for transfer in transfers if transfer.gain]
-    tested = sorted((t for t in scored if t.p is not None), key=lambda t: t.p or 0)
+    tested = sorted(((t, t.gain) for t in scored if t.gain and t.gain.counted), key=lambda pair: pair[1].p)
     lacking = len(transfers) - len(scored)
     missing = f" There is no result for {lacking} of {len(transfers)}; the warnings say why." * bool(lacking)
     if not scored:
@@ -79,7 +78,7 @@ def _transfer(
     if not tested:
         unchanged = "there is nothing to carry over: every run that was scored kept its start."
         return Conclusion(question, f"{place}, {unchanged}{missing}")
-    gains, losses = ([t for t in tested if t.verdict == verdict] for verdict in ("gain", "loss"))
+    gains, losses = ([t for t in scored if t.verdict == verdict] for verdict in ("gain", "loss"))
     cases = counted(len(scored), "comparison")
     effects = [f"{verb} in {len(t)} of {cases}" for verb, t in (("better", gains), ("worse", losses)) if t]
     headline = (
@@ -89,18 +88,13 @@ def _transfer(
     )
     if any(t.gain_balanced and t.gain_balanced.sign < 1 for t in gains):
         headline += " This holds on published positions; balanced positions do not confirm all of it."
-    evidence = tuple(_transfer_sentence(results, transfer) for transfer in tested[:_QUOTED])
+    evidence = tuple(_transfer_sentence(results, *pair) for pair in tested[:_QUOTED])
     return Conclusion(question, headline + missing, evidence, bool(effects))
 
 
-def _transfer_sentence(results: GridResults, t: TransferResult) -> str:
-    assert t.gain and t.p is not None and t.holm is not None
-    sentence = f"{_route(results, t)}: {in_points(t.gain)}"
-    if t.left_out:
-        sentence += f" on the {counted(t.items, 'item')} that the search never met"
-    if t.holm < ALPHA:
-        return f"{sentence}, Holm p {'' if t.holm < 0.001 else '= '}{show(t.holm, 'p')}."
-    return sentence + (": suggestive, but it fails Holm's correction." if t.p < ALPHA else ".")
+def _transfer_sentence(results: GridResults, t: TransferResult, gain: Contrast) -> str:
+    unseen = f" on the {counted(t.items, 'item')} that the search never met" if t.left_out else ""
+    return f"{_route(results, t)}: {in_points(gain.estimate)}{unseen}{verdict_phrase(gain)}."
 
 
 def _route(results: GridResults, t: TransferResult) -> str:

@@ -7,10 +7,11 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.patches import Rectangle
 
 from evolve.records.plan import GridCell
-from evolve.render.plots import GREY, INK, Drawing, canvas, colour, finish, key, panels
+from evolve.render.plots import GREY, INK, Drawing, canvas, colour, finish, key
 from evolve.render.text import one_line, shorten
-from evolve.report.folds import FoldResults, by_fold
-from evolve.report.grid.results import GridResults, gain_of
+from evolve.report.figures import forest_plot
+from evolve.report.folds import fold_sides
+from evolve.report.grid.results import GridResults
 from evolve.stats.estimate import Estimate
 
 # Beyond this many columns, the matrix's figures would not fit their boxes.
@@ -22,26 +23,17 @@ def gain_figure(results: GridResults) -> Drawing | None:
     contrasts = results.scoped([c for c in results.contrasts if c.question == "evolution"])
     if not contrasts:
         return None
-    keys = [key("claimed", colour(0), "o", "-"), key("not claimed", INK, "o", "-", hollow=True)]
-    keys += [key("one fold", colour(1), "|")] if results.record.folds else []
+    keys = [key("one fold", colour(1), "|")] if results.record.folds else []
     # Names are wrapped and never cut, because those of two models often differ only at the end.
     wrapped = [
         wrap(one_line(f"{c.scope}: {c.a.strategy}" if c.scope else c.a.strategy), 50) for c in contrasts
     ]
     labels, tall = ["\n".join(lines) for lines in wrapped], 0.12 + 0.18 * max(map(len, wrapped))
-    longest = max(len(line) for lines in wrapped for line in lines)
-    figure, (axes,) = panels(1, keys, height=0.4 + tall * len(labels), left=0.4 + 0.075 * longest)
-    axes.axvline(0, color=GREY)
+    figure, axes = forest_plot(contrasts, labels, 0.4 + tall * len(labels), keys)
     for row, contrast in enumerate(contrasts):
-        study = contrast.a.study
-        for number, fold in enumerate(study.folds if isinstance(study, FoldResults) else ()):
-            gain = gain_of(fold, [by_fold(result)[number] for result in contrast.a.results]).gain
-            axes.plot(100 * gain.value, row, "|", color=colour(1), markersize=12)
-        color, face = (colour(0), colour(0)) if contrast.claimed else (INK, "white")
-        axes.plot([100 * end for end in contrast.estimate.ci], [row, row], color=color)
-        axes.plot(100 * contrast.estimate.value, row, "o", color=color, markerfacecolor=face)
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set(ylim=(len(labels) - 0.4, -0.6), xlabel="Test gain over the start, points")
+        for fold in fold_sides(contrast.a):
+            axes.plot(100 * fold.gain().estimate.value, row, "|", color=colour(1), markersize=12, zorder=1.9)
+    axes.set_xlabel("Test gain over the start, points")
     caption = "The selected strategies minus their start, with 95% intervals over groups and seeds."
     return finish(figure, "gains", caption, results.simulated)
 
@@ -50,7 +42,7 @@ def transfer_figure(results: GridResults) -> Drawing | None:
     """Draw, for each start, a matrix of gains with a row for each source and a column for each target."""
     # The gain, whether it is claimed, and whether items were left out.
     boxes: dict[tuple[str, GridCell, GridCell], tuple[Estimate, bool, bool]] = {
-        (t.strategy, t.source, t.target): (t.gain, t.verdict in ("gain", "loss"), bool(t.left_out))
+        (t.strategy, t.source, t.target): (t.gain.estimate, t.gain.claimed, bool(t.left_out))
         for t in results.transfers
         if t.gain
     }

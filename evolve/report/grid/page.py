@@ -99,8 +99,7 @@ def _tables(results: GridResults) -> list[Table]:
     found += [pooled_table(results.pooled, "Cell")] if results.pooled else []
     found.append(position_gain_table(list(results.cells.values())))
     if results.contrasts:
-        scoped = results.scoped(results.contrasts)
-        found.append(contrast_table(scoped, scoped, results.simulated, results.others_tested))
+        found.append(contrast_table(results.scoped(results.contrasts), results.tests, results.simulated))
     found += [tables.transfer_table(results, test_only=False), tables.transfer_table(results, test_only=True)]
     return [table for table in (*found, tables.overlap_table(results), _shortcuts(results)) if table]
 

@@ -1,30 +1,23 @@
 """The results of a grid: each cell's, their comparisons, and the transfers between them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 from evolve.records.plan import GridCell, StoredPlan
 from evolve.report.combined.headline import pool_gains
-from evolve.report.contrasts import (
-    NO_CHANGE,
-    Contrast,
-    contrasts_between,
-    contrasts_within,
-    corrected,
-    difference,
-)
+from evolve.report.contrasts import StudyContrast, contrasts_between, contrasts_within
 from evolve.report.folds import FoldResults
 from evolve.report.grid.transfers import TransferResult, transfer_results
 from evolve.report.primary import find_primary
-from evolve.report.results import Results, RunResult
-from evolve.stats.estimate import Estimate
+from evolve.report.results import Results
+from evolve.stats.contrast import Family
 
 
 class GridResults:
     """What a grid has found so far. `cells` has each cell's results, over all its folds if there are any.
 
-    The p-values of `contrasts`, `transfers` and `pooled` are Holm-corrected as one family.
+    The p-values of `contrasts`, `transfers` and `pooled` are Holm-corrected as one family of `tests`.
     """
 
     def __init__(self, grid: StoredPlan, budget: int | None = None) -> None:
@@ -45,21 +38,21 @@ class GridResults:
                 contrasts += contrasts_between(self.cells[a], self.cells[b])
         transfers = transfer_results(grid, self.cells)
         self.primary = find_primary(grid.path, {cell.name: study for cell, study in self.cells.items()})
-        self.pooled = pool_gains(list(self.cells.values()))
-        others = [t.p for t in transfers if t.p is not None]
-        others += [self.pooled.p] if self.pooled and not self.pooled.unchanged else []
-        self.contrasts, adjusted = corrected(
-            self.primary.joined(contrasts) if self.primary else contrasts, others
+        contrasts = self.primary.joined(contrasts) if self.primary else contrasts
+        pooled = pool_gains(list(self.cells.values()))
+        family = Family(
+            [*contrasts, *(t.gain for t in transfers if t.gain), *([pooled.contrast] if pooled else [])]
         )
-        self.others_tested, holm = len(adjusted), iter(adjusted)
-        self.transfers = [t if t.p is None else replace(t, holm=next(holm)) for t in transfers]
-        self.pooled_holm = next(holm, 1.0)
+        self.tests = family.size
+        self.contrasts = [family.corrected(contrast) for contrast in contrasts]
+        self.transfers = [replace(t, gain=family.corrected(t.gain)) if t.gain else t for t in transfers]
+        self.pooled = pooled.corrected(family) if pooled else None
 
-    def within(self, cell: GridCell) -> list[Contrast]:
+    def within(self, cell: GridCell) -> list[StudyContrast]:
         """Return the comparisons of rules, of budgets and with the start in one cell."""
         return [c for c in self.contrasts if c.question != "study" and c.a.study is self.cells[cell]]
 
-    def scoped(self, contrasts: Sequence[Contrast]) -> list[Contrast]:
+    def scoped(self, contrasts: Sequence[StudyContrast]) -> list[StudyContrast]:
         """Return comparisons whose labels name their cell, if there are several cells."""
         several = len(self.cells) > 1
         return [
@@ -69,24 +62,6 @@ class GridResults:
     def transfers_to(self, *, test_only: bool) -> list[TransferResult]:
         """Return the results on test-only data, or those in the cells that are searched."""
         return [t for t in self.transfers if (t.target in self.record.test_only) == test_only]
-
-
-@dataclass(frozen=True)
-class Gain:
-    """The test accuracy of one start's selections at one budget, and their gain over the start."""
-
-    seeds: int
-    items: int
-    test: float
-    start_test: float
-    gain: Estimate
-
-
-def gain_of(study: Results, results: Sequence[RunResult]) -> Gain:
-    selected, start = study.scores(results, "test"), study.scores(results, "test", start=True)
-    changed = any(result.hashes() != result.hashes(start=True) for result in results)
-    gain = difference(selected, start, study.groups("test")) if changed else NO_CHANGE
-    return Gain(len(results), selected.shape[1], float(selected.mean()), float(start.mean()), gain)
 
 
 def _labels(grid: StoredPlan) -> dict[GridCell, str]:

@@ -2,16 +2,16 @@
 
 from statistics import fmean
 
-from evolve.messages import counted
 from evolve.records.overlap import Overlap
 from evolve.records.plan import GridCell
-from evolve.render.tables import Cell, Column, MeanAndSd, Table, as_text
-from evolve.report.folds import FoldResults, by_fold
-from evolve.report.grid.results import GridResults, gain_of
+from evolve.render.tables import Cell, Column, Table
+from evolve.report.folds import fold_sides
+from evolve.report.grid.results import GridResults
 from evolve.report.grid.transfers import TransferResult
-from evolve.report.table import KEY_COLUMNS, without_columns
+from evolve.report.sides import all_sides, main_sides
+from evolve.report.table import ACCURACY_COLUMNS, KEY_COLUMNS, accuracy_cells, key_cells
 
-_CELL_COLUMNS = [Column("Data"), Column("Answerer"), Column("Split")]
+CELL_COLUMNS = [Column("Data"), Column("Answerer"), Column("Split")]
 _PAIR_COLUMNS = [Column("Evolved in"), Column("Scored in"), Column("Strategy")]
 _OVERLAPS: dict[Overlap, str] = {"item": "Same item", "image": "Same image", "group": "Same group name"}
 
@@ -22,20 +22,15 @@ def _names(cell: GridCell) -> list[Cell]:
 
 def grid_table(results: GridResults) -> Table:
     """Return the main table, with a row for each cell, strategy and budget."""
-    columns = [*_CELL_COLUMNS, *KEY_COLUMNS, Column("Test items", "count")]
-    columns += [Column(title, "percent", "spread") for title in ("Holdout", "Test", "Start on test")]
-    columns += [Column("Gain", "points", "interval"), Column("Search calls", "count")]
+    columns = [*CELL_COLUMNS, *KEY_COLUMNS, Column("Test items", "count")]
+    columns += [*ACCURACY_COLUMNS, Column("Gain", "points", "interval"), Column("Search calls", "count")]
     rows: list[list[Cell]] = [
         [
-            *(*_names(cell), strategy, budget, len(runs), len(study.items("test"))),
-            MeanAndSd.of(run.scoring("holdout").accuracy for run in runs),
-            MeanAndSd.of(run.scoring("test").accuracy for run in runs),
-            MeanAndSd.of(run.scoring("test", start=True).accuracy for run in runs),
-            gain_of(study, runs).gain,
-            fmean(run.search_calls for run in runs),
+            *(*_names(cell), *key_cells(side), len(study.items("test")), *accuracy_cells(side)),
+            *(side.gain().estimate, fmean(run.search_calls for run in side.results)),
         ]
         for cell, study in results.cells.items()
-        for strategy, budget, runs in study.by_strategy_and_budget()
+        for side in all_sides(study)
     ]
     positions = next(iter(results.cells.values())).record.positions
     note = (
@@ -54,27 +49,17 @@ def grid_table(results: GridResults) -> Table:
 
 def fold_table(results: GridResults) -> Table | None:
     """Return the table of each fold's own figures at the main budget, if there are folds."""
-    columns = [*_CELL_COLUMNS, Column("Strategy"), Column("Fold", "id"), Column("Test items", "count")]
+    columns = [*CELL_COLUMNS, Column("Strategy"), Column("Fold", "id"), Column("Test items", "count")]
     columns += [Column("Seeds that left the start", "id")]
-    columns += [Column(title, "percent", "spread") for title in ("Holdout", "Test", "Start on test")]
-    columns += [Column("Gain", "points", "interval")]
+    columns += [*ACCURACY_COLUMNS, Column("Gain", "points", "interval")]
     rows: list[list[Cell]] = []
     for cell, study in results.cells.items():
-        if not isinstance(study, FoldResults):
-            return None
-        for strategy in study.strategies:
-            for number, fold in enumerate(study.folds):
-                runs = [by_fold(result)[number] for result in study.at(strategy)]
-                left = sum(run.selection.generation > 0 for run in runs)
-                rows.append(
-                    [
-                        *(*_names(cell), strategy, number, len(fold.items("test")), f"{left} of {len(runs)}"),
-                        MeanAndSd.of(run.scoring("holdout").accuracy for run in runs),
-                        MeanAndSd.of(run.scoring("test").accuracy for run in runs),
-                        MeanAndSd.of(run.scoring("test", start=True).accuracy for run in runs),
-                        gain_of(fold, runs).gain,
-                    ]
-                )
+        for side in main_sides(study):
+            for number, fold in enumerate(fold_sides(side)):
+                left = sum(run.selection.generation > 0 for run in fold.results)
+                row: list[Cell] = [*_names(cell), side.strategy, number, len(fold.study.items("test"))]
+                row += [f"{left} of {len(fold.results)}", *accuracy_cells(fold), fold.gain().estimate]
+                rows.append(row)
     note = (
         "Each fold alone, at the budget of the conclusions. A fold has few test items, so folds differ by "
         "chance. Do not report the best one, or choose a strategy by these test scores."
@@ -100,7 +85,7 @@ def transfer_table(results: GridResults, *, test_only: bool) -> Table | None:
         [
             *(*_pair(results, t), t.seeds, t.items, sum(t.left_out.values()), t.start_test, t.test),
             *([t.own_test] * (not test_only)),
-            *(t.gain, *([t.gain_balanced] * published), t.holm, t.verdict),
+            *(t.estimate, *([t.gain_balanced] * published), t.holm, t.verdict),
         ]
         for t in transfers
     ]
@@ -131,7 +116,7 @@ def overlap_table(results: GridResults) -> Table | None:
             *_pair(results, t),
             *(t.left_out.get(kind, 0) for kind in _OVERLAPS),
             t.items,
-            t.gain,
+            t.estimate,
             t.gain_with_overlap,
         ]
         for t in results.transfers
@@ -143,15 +128,3 @@ def overlap_table(results: GridResults) -> Table | None:
         "no verdict uses it. It is fair only if two data sets use the same names for different groups."
     )
     return Table("overlap", "Items left out", note, columns, rows, results.simulated) if rows else None
-
-
-def grid_summary(results: GridResults) -> str:
-    """Return the main table as plain text, with only the columns that fit a terminal."""
-    table = grid_table(results)
-    constant = [c.title for i, c in enumerate(_CELL_COLUMNS) if len({row[i] for row in table.rows}) < 2]
-    lines = ["SIMULATED: at least one model is a simulator."] if table.simulated else []
-    narrow = without_columns(table, [*constant, "Holdout", "Search calls"])
-    lines.append(as_text(narrow) if table.rows else "No run has reached a budget yet.")
-    if missing := sum(len(study.missing) for study in results.cells.values()):
-        lines.append(f"Not finished: {counted(missing, 'run')}.")
-    return "\n".join(lines)

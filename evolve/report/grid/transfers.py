@@ -5,18 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
-from numpy.typing import NDArray
-
 from evolve.records.events import Positions, Scoring
 from evolve.records.folder import ItemRecord
 from evolve.records.overlap import Overlap, searched_overlap
 from evolve.records.plan import GridCell, StoredPlan
-from evolve.report.contrasts import ALPHA, NO_CHANGE, SeedScores, difference
-from evolve.report.folds import by_fold
+from evolve.records.scores import outcome_scores
 from evolve.report.results import Results, RunResult
+from evolve.report.sides import Side
+from evolve.stats.contrast import Contrast, contrast
 from evolve.stats.estimate import Estimate
-from evolve.stats.paired import paired
+from evolve.stats.scores import ScoreTable, stacked
 
 _OTHER_BUDGET = (
     "Selections are scored in other cells only at the largest budget. To score them at this one, lower the "
@@ -40,23 +38,25 @@ class TransferResult:
     test: float | None = None
     start_test: float | None = None
     own_test: float | None = None
-    gain: Estimate | None = None
+    gain: Contrast | None = None
     gain_balanced: Estimate | None = None
     # With the items that are left out, if there are any. It is biased, and supports no claim.
     gain_with_overlap: Estimate | None = None
-    # None where nothing is tested, as when every run kept its start.
-    p: float | None = None
-    holm: float | None = None
     # Why there are no figures, if there are none.
     obstacle: str | None = None
 
     @property
     def verdict(self) -> str:
-        if self.gain is None:
-            return "no result"
-        if self.holm is None:
-            return "unchanged"
-        return "unresolved" if self.holm >= ALPHA else "gain" if self.gain.value > 0 else "loss"
+        return self.gain.verdict if self.gain else "no result"
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return self.gain.estimate if self.gain else None
+
+    @property
+    def holm(self) -> float | None:
+        """The adjusted p-value. None where nothing is tested, as when every run kept its start."""
+        return self.gain.holm if self.gain and self.gain.counted else None
 
 
 @dataclass
@@ -72,8 +72,10 @@ class _Target:
         self.scorings = [self.grid.transfer_folder(part).scorings() for part in self.parts]
 
     @cached_property
-    def items(self) -> list[ItemRecord]:
-        return sorted((i for part in self.parts for i in self.grid.test_items(part)), key=lambda i: i.id)
+    def items(self) -> dict[str, ItemRecord]:
+        """The items by id, in the order of their ids."""
+        tested = (item for part in self.parts for item in self.grid.test_items(part))
+        return {item.id: item for item in sorted(tested, key=lambda item: item.id)}
 
     @cached_property
     def obstacles(self) -> list[dict[str, str]]:
@@ -98,38 +100,41 @@ class _Target:
         )
         return next(filter(None, reasons), None)
 
-    def scores(self, result: RunResult, positions: Positions, *, start: bool) -> list[float] | None:
-        """Return each item's mean score over the folds that were scored on it, or None if one is missing."""
-        right: dict[str, list[bool]] = {item.id: [] for item in self.items}
+    def scores(self, result: RunResult, positions: Positions, *, start: bool) -> ScoreTable | None:
+        """Return the scores of a run's strategies here, or None if a scoring is missing."""
+        folds = []
         for fold, each in enumerate(result.hashes(start=start)):
             if (scoring := self.scorings[self.part_for(fold)].get((each or "", positions))) is None:
                 return None
-            for outcome in scoring.outcomes:
-                right[outcome.id].append(outcome.correct)
-        return [sum(values) / len(values) for values in right.values()]
+            folds.append(scoring.outcomes)
+        if len(folds) == len(self.parts):
+            return outcome_scores([o for outcomes in folds for o in outcomes], self.items).of(self.items)
+        # On test-only data every fold's strategy is scored on every item, which gets their mean.
+        each_fold = stacked(outcome_scores(outcomes, self.items).of(self.items) for outcomes in folds)
+        return each_fold.with_credit(each_fold.credit.mean(axis=0))
 
-    def sides(self, result: RunResult) -> list[list[float]] | None:
+    def sides(self, result: RunResult) -> list[ScoreTable] | None:
         """Return the selection's and the start's scores, on the study's positions and on balanced ones."""
         both: tuple[Positions, ...] = result.positions, "balanced"
-        rows = [self.scores(result, positions, start=start) for positions in both for start in (False, True)]
-        return None if None in rows else [row for row in rows if row]
+        tables = [
+            self.scores(result, positions, start=start) for positions in both for start in (False, True)
+        ]
+        return None if None in tables else [table for table in tables if table]
 
 
 def transfer_results(grid: StoredPlan, cells: Mapping[GridCell, Results]) -> list[TransferResult]:
-    """Return a result for each source, target and start, at the largest budget. `holm` is not yet set."""
+    """Return a result for each source, target and start, at the largest budget, not yet corrected."""
     results = []
     for whole in dict.fromkeys(target.whole for target in grid.targets):
         parts = [target for target in grid.targets if target.whole == whole]
         target = _Target(grid, parts, cells.get(whole))
         for source in dict.fromkeys(source.whole for source in grid.record.sources(parts[0])):
             study, overlap = cells[source], target.overlap(cells[source])
-            unseen = np.array([item.id not in overlap for item in target.items])
+            unseen = [id_ for id_ in target.items if id_ not in overlap]
             dropped = {source, whole} & {cell.whole for cell in grid.record.dropped}
             for strategy in study.record.strategies:
                 left_out = dict(Counter(overlap.values()))
-                empty = TransferResult(
-                    source, whole, strategy, max(study.budgets), int(unseen.sum()), left_out
-                )
+                empty = TransferResult(source, whole, strategy, max(study.budgets), len(unseen), left_out)
                 runs = study.at(strategy, empty.budget)
                 result = _measured(empty, runs, target, unseen)
                 # Only the seeds whose selection lasted to the largest budget are scored: no fair sample.
@@ -142,7 +147,7 @@ def transfer_results(grid: StoredPlan, cells: Mapping[GridCell, Results]) -> lis
 
 
 def _measured(
-    empty: TransferResult, results: Sequence[RunResult], target: _Target, unseen: NDArray[np.bool_]
+    empty: TransferResult, results: Sequence[RunResult], target: _Target, unseen: Sequence[str]
 ) -> TransferResult:
     # Leaving out only the seeds that cannot run here would flatter the others.
     if obstacle := next(filter(None, map(target.obstacle, results)), None):
@@ -150,24 +155,19 @@ def _measured(
     scored = {result: sides for result in results if (sides := target.sides(result))}
     if not scored:
         return replace(empty, obstacle="It is not scored yet.")
-    selected, start, balanced, balanced_start = np.array(list(scored.values())).swapaxes(0, 1)
-    groups = np.array([item.group for item in target.items])
-    changed = any(fold.selection.generation for result in scored for fold in by_fold(result))
-
-    def gain(a: SeedScores, b: SeedScores, kept: NDArray[np.bool_]) -> Estimate:
-        return difference(a[:, kept], b[:, kept], groups[kept].tolist()) if changed else NO_CHANGE
-
-    with_overlap = None if unseen.all() else gain(selected, start, np.ones_like(unseen))
+    whole = [stacked(seeds) for seeds in zip(*scored.values(), strict=True)]
+    unchanged = all(result.hashes() == result.hashes(start=True) for result in scored)
+    with_overlap = contrast(whole[0], whole[1], unchanged=unchanged).estimate if empty.left_out else None
     result = replace(empty, seeds=len(scored), gain_with_overlap=with_overlap)
-    if not unseen.any():
+    if not unseen:
         return replace(result, obstacle="The search met every one of these items, or its group or an image.")
+    selected, start, balanced, balanced_start = (table.of(unseen) for table in whole)
     own = target.own.at(empty.strategy, empty.budget) if target.own else []
     return replace(
         result,
-        test=float(selected[:, unseen].mean()),
-        start_test=float(start[:, unseen].mean()),
-        own_test=float(target.own.scores(own, "test")[:, unseen].mean()) if target.own and own else None,
-        gain=gain(selected, start, unseen),
-        gain_balanced=gain(balanced, balanced_start, unseen),
-        p=paired(selected[:, unseen], start[:, unseen], groups[unseen].tolist()).p if changed else None,
+        test=selected.accuracy,
+        start_test=start.accuracy,
+        own_test=Side(target.own, own).scores().of(unseen).accuracy if target.own and own else None,
+        gain=contrast(selected, start, unchanged=unchanged),
+        gain_balanced=contrast(balanced, balanced_start, unchanged=unchanged).estimate,
     )

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from evolve.messages import counted
+from evolve.records.evaluation import StoredEvaluation
 from evolve.records.folder import outside_uses
 from evolve.records.plan import GridCell
 from evolve.render.text import listing, one_line
 from evolve.report.blocks import ANSWERER
 from evolve.report.combined.headline import PooledGain
-from evolve.report.evaluation import EvalResults
 from evolve.report.grid.results import GridResults
 from evolve.report.paper.materials import (
     data_name,
@@ -67,23 +67,23 @@ def grid_methods(results: GridResults) -> str:
             f"The selections and their starts were also scored {listing(places)} with nothing fitted again, "
             "leaving out items that shared a group, an image or their content with the pool or the holdout."
         )
-    tests = sum(contrast.counted for contrast in results.contrasts) + results.others_tested
-    return _paragraph([*results.cells.values()], sentences, results.primary, tests, results.pooled)
+    return _paragraph([*results.cells.values()], sentences, results.primary, results.tests, results.pooled)
 
 
-def evaluation_methods(evaluation: EvalResults) -> str:
+def evaluation_methods(evaluation: StoredEvaluation) -> str:
     record = evaluation.record
     further = [f"{model_phrase(model, {})} as {role}" for role, model in record.models.items()]
     source = f" from {data_name(record.data.model_dump())}" if record.data else ""
     sentences = [
         *[_SIMULATED] * record.simulated,
         f"We scored a strategy of the rule {evaluation.rule} (content hash {record.strategy}) on "
-        f"{counted(len(evaluation.rows), 'multiple-choice question')}{source} in "
-        f"{counted(len(set(evaluation.groups)), 'group')}, with the options {ORDERS[record.positions]}.",
+        f"{counted(evaluation.scores.items, 'multiple-choice question')}{source} in "
+        f"{counted(len(set(evaluation.scores.groups)), 'group')}, "
+        f"with the options {ORDERS[record.positions]}.",
         f"The answering model was {model_phrase(record.model, record.versions)}"
         + (f", with {listing(further)}." if further else "."),
         *image_sentences(record.images),
-        f"An item with no readable answer counted as wrong ({evaluation.unanswered:,} of them).",
+        f"An item with no readable answer counted as wrong ({evaluation.scores.unanswered:,} of them).",
         *_searched(evaluation),
         "The 95% confidence interval of the accuracy is Wilson's, at the effective sample size given by a "
         "leave-one-group-out jackknife.",
@@ -92,8 +92,8 @@ def evaluation_methods(evaluation: EvalResults) -> str:
     return one_line(" ".join(sentences))
 
 
-def _searched(evaluation: EvalResults) -> Iterator[str]:
-    if met := sum(row.searched is not None for row in evaluation.rows):
+def _searched(evaluation: StoredEvaluation) -> Iterator[str]:
+    if met := evaluation.searched:
         yield (
             f"The search that produced the strategy had met {met:,} of these items, themselves or through a "
             "group or an image, so the accuracy may be too high."
@@ -165,7 +165,7 @@ def _pooling(pooled: PooledGain | None, noun: str) -> Iterator[str]:
         yield (
             f"The mean gain weighs the {len(pooled.studies)} {noun} equally, on {pooled.positions} "
             "positions. Its jackknife leaves each group and each seed out of all of them at once, so that "
-            f"their {pooled.distinct_items:,} distinct test items count once."
+            f"their {pooled.contrast.items:,} distinct test items count once."
         )
 
 

@@ -1,15 +1,18 @@
 """The narrow tables of a paper. In each, the first column heads the rows and the second names them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import get_args
 
 from evolve.messages import counted
-from evolve.render.tables import Cell, Column, MeanAndSd, Table
+from evolve.records.evaluation import StoredEvaluation
+from evolve.records.events import Positions
+from evolve.render.tables import Cell, Column, Table
 from evolve.report.combined.headline import PooledGain, pooled_table
-from evolve.report.contrasts import Contrast, Tested
-from evolve.report.evaluation import EvalResults
 from evolve.report.grid.results import GridResults
-from evolve.report.positions import position_gains
 from evolve.report.results import Results
+from evolve.report.sides import main_sides, over_seeds
+from evolve.stats.contrast import Contrast
 
 _HEADING = Column("")
 _POSITIONS = [Column(title, "points", "interval") for title in ("Published", "Balanced")]
@@ -23,14 +26,12 @@ def study_tables(studies: Sequence[Results]) -> list[Table]:
     gains: list[list[Cell]] = []
     for study in finished:
         heading = f"{study.name}: {_scope(study)}"
-        for strategy in study.strategies:
-            results = study.at(strategy)
-            published, balanced, _ = position_gains(study, results)
-            start = float(study.scores(results, "test", start=True).mean())
-            selected = MeanAndSd.of(result.scoring("test").accuracy for result in results)
+        for side in main_sides(study):
+            published, balanced = (side.gain("test", p).estimate for p in get_args(Positions))
             own = published if study.record.positions == "published" else balanced
-            accuracies.append([heading, strategy, start, selected, own])
-            gains += [[heading, strategy, published, balanced]] if study.budget else []
+            start, selected = side.start.scores().accuracy, over_seeds(side.scores())
+            accuracies.append([heading, side.strategy, start, selected, own])
+            gains += [[heading, side.strategy, published, balanced]] if study.budget else []
     only = finished[0] if len(finished) == 1 else None
     scope = f" {_scope(only)}." if only else ""
     positions = {study.record.positions for study in finished}
@@ -64,20 +65,14 @@ def _scope(study: Results) -> str:
     return f"{counted(len(study.items('test')), 'item')}{folds}, budget {study.budget}, {searches}"
 
 
-def comparison_table(contrasts: Sequence[Tested], simulated: bool) -> Table:
-    rows: list[list[Cell]] = []
-    for c in contrasts:
-        if isinstance(c, Contrast):
-            p, scope = None if c.unchanged else c.holm, c.scope
-            rows.append(
-                [scope or "", c.label.removeprefix(f"{scope}, ") if scope else c.label, c.estimate, p]
-            )
-        else:
-            rows.append(["", c.label, c.estimate, c.holm])
+def comparison_table(contrasts: Sequence[Contrast], simulated: bool) -> Table:
+    rows: list[list[Cell]] = [
+        [c.scope, replace(c, scope="").label, c.estimate, None if c.unchanged else c.holm] for c in contrasts
+    ]
     if any(row[0] for row in rows):
         rows = [[row[0] or "Between cells", *row[1:]] for row in rows]
     note = f"Differences in points, paired by item, {_INTERVALS}. The p-values are Holm-adjusted"
-    if any(isinstance(c, Contrast) and c.primary for c in contrasts):
+    if any(c.primary for c in contrasts):
         note += ", except that of the primary comparison, which was declared beforehand"
     note += ". A dash marks sides that are the same strategy." if any(row[3] is None for row in rows) else "."
     columns = [_HEADING, Column("Comparison"), Column("Difference", "points", "interval"), Column("p", "p")]
@@ -103,7 +98,7 @@ def transfer_table(results: GridResults) -> Table:
         [
             f"Evolved in {results.labels[t.source]}",
             target(results.labels[t.target], t.strategy, t.target in results.record.test_only),
-            *(t.items, t.gain, t.holm),
+            *(t.items, t.estimate, t.holm),
         ]
         for t in results.transfers
     ]
@@ -117,9 +112,10 @@ def transfer_table(results: GridResults) -> Table:
     return Table("transfers", "Transfer", note, [*columns, Column("p", "p")], rows, results.simulated)
 
 
-def accuracy_table(evaluations: Sequence[EvalResults]) -> Table:
+def accuracy_table(evaluations: Sequence[StoredEvaluation]) -> Table:
     rows: list[list[Cell]] = [
-        [f"{e.model}, {e.record.positions} positions", e.name, len(e.rows), e.accuracy] for e in evaluations
+        [f"{e.model}, {e.record.positions} positions", e.name, e.scores.items, e.scores.estimate]
+        for e in evaluations
     ]
     note = "Percent correct, with 95% intervals over groups."
     if len({row[0] for row in rows}) == 1:

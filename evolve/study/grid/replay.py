@@ -14,11 +14,10 @@ from evolve.models.calllog import CallLog
 from evolve.models.open import open_models
 from evolve.records.jsonl import read_json, refuse_newer
 from evolve.records.plan import GridCell, GridRecord, StoredPlan
-from evolve.report.grid.results import GridResults
-from evolve.study.grid.results import grid_results_of
 from evolve.study.grid.transfer import score_transfers
 from evolve.study.inputs import QuestionSets
 from evolve.study.prepare import item_changes, item_records
+from evolve.study.results import results_of
 from evolve.study.run_config import StoredSettings
 from evolve.study.stored_items import stored_items, stored_pictures
 
@@ -113,7 +112,7 @@ def _check_results(grid: StoredPlan) -> None:
     if not path.exists():
         return
     refuse_newer(path, "results")
-    replayed = grid_results_of(GridResults(grid))
+    replayed = results_of(grid)
     try:
         stored = read_json(path)
         for name, keys in _ROW_KEYS.items():

@@ -139,7 +139,7 @@ def _strategy(study: Study, chosen: ResultSource, generation: int | None) -> tup
         if (wanted := getattr(chosen, option)) is not None:
             _require(wanted, [getattr(run, option) for run in runs], option)
             runs = [run for run in runs if getattr(run, option) == wanted]
-    results = [RunResult(run, s, study.record.positions) for run in runs for s in run.selections.values()]
+    results = [RunResult(study, run, s) for run in runs for s in run.selections.values()]
     if chosen.budget is not None and generation is not None:
         raise InputError("--budget and --generation each choose a strategy. Give one of the two.")
     if chosen.budget:

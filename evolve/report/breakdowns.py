@@ -1,0 +1,102 @@
+"""Tables of accuracy by a column of the data."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from evolve.errors import InputError
+from evolve.records.evaluation import StoredEvaluation
+from evolve.records.folder import ItemRecord
+from evolve.render.tables import Cell, Column, Table
+from evolve.render.text import file_names
+from evolve.report.results import Results
+from evolve.report.sides import main_sides
+from evolve.stats.scores import ScoreTable
+
+# An evaluation stores no metadata, so these are all that its accuracy can be broken down by.
+EVAL_COLUMNS = ("answer", "group")
+# Without `by`, this many metadata columns are shown, each with at most this many values.
+_MAX_COLUMNS, _MAX_VALUES = 4, 12
+_BUILT_IN: dict[str, Callable[[ItemRecord], str]] = {
+    "image count": lambda item: str(len(item.images)),
+    "answer": lambda item: item.answer,
+    "group": lambda item: item.group,
+}
+_EXPLORATORY = "The 95% intervals are uncorrected, so only exploratory."
+
+
+def check_columns(studies: Sequence[Results], by: Sequence[str], others: Sequence[str] = ()) -> None:
+    """Raise `InputError` if `by` names a column that is in none of the studies, nor among `others`."""
+    for column in by:
+        if column.strip().lower() not in others and not any(_find_column(column, s) for s in studies):
+            known = dict.fromkeys(
+                [*(key for study in studies for key in (*_metadata_columns(study), *_BUILT_IN)), *others]
+            )
+            raise InputError(
+                f"--by {column!r}: the items have no such column. Use one of: {', '.join(known)}."
+            )
+
+
+def study_breakdowns(study: Results, by: Sequence[str]) -> list[Table]:
+    """Return tables of test accuracy by image count, and by the columns in `by` or the default ones."""
+    if by:
+        chosen = [name for column in by if (name := _find_column(column, study))]
+    else:
+        suitable = [c for c in _metadata_columns(study) if 1 < len(set(_values(study, c))) <= _MAX_VALUES]
+        chosen = [*suitable[:_MAX_COLUMNS], "answer"]
+    columns = list(dict.fromkeys(["image count", *chosen]))
+    scores = {side.strategy: side.scores() for side in main_sides(study)}
+    note = f"Budget {study.budget}, mean over seeds. {_EXPLORATORY}"
+    tables = []
+    for column, name in zip(columns, file_names(columns), strict=True):
+        content = _breakdown(column, _values(study, column), scores)
+        tables.append(
+            Table(f"by-{name}", f"Test accuracy by {column}", note, *content, study.record.simulated)
+        )
+    return tables
+
+
+def evaluation_breakdowns(evaluation: StoredEvaluation, by: Sequence[str]) -> list[Table]:
+    """Return tables of accuracy by those of `EVAL_COLUMNS` that are in `by`, or else by the answer."""
+    scores, simulated, tables = evaluation.scores, evaluation.record.simulated, []
+    for column in [c for c in EVAL_COLUMNS if c in {name.strip().lower() for name in by}] or ["answer"]:
+        values = scores.gold if column == "answer" else [str(group) for group in scores.groups]
+        content = _breakdown(column, values, {"Accuracy": scores})
+        tables.append(Table(f"by-{column}", f"Accuracy by {column}", _EXPLORATORY, *content, simulated))
+    return tables
+
+
+def _breakdown(
+    column: str, values: Sequence[str], scores: Mapping[str, ScoreTable]
+) -> tuple[list[Column], list[list[Cell]]]:
+    """Return a table's columns, and a row for each value. `values` has that of each item."""
+    strata = defaultdict(list)
+    for place, value in enumerate(values):
+        strata[value].append(place)
+    rows: list[list[Cell]] = []
+    for value in sorted(strata, key=lambda value: (value.isdecimal() and len(value), value)):
+        own = [table.where(strata[value]) for table in scores.values()]
+        rows.append([value, own[0].items, len(set(own[0].groups)), *(table.estimate for table in own)])
+    columns = [Column(column), Column("Items", "count"), Column("Groups", "count")]
+    return columns + [Column(title, "percent", "interval") for title in scores], rows
+
+
+def _values(study: Results, column: str) -> list[str]:
+    """Return each test item's value in a column."""
+    read = None if column in _metadata_columns(study) else _BUILT_IN[column]
+    return [(read(item) if read else item.metadata.get(column)) or "(none)" for item in study.items("test")]
+
+
+def _metadata_columns(study: Results) -> list[str]:
+    return sorted({key for item in study.study.items.values() for key in item.metadata})
+
+
+def _find_column(column: str, study: Results) -> str | None:
+    """Return the study's name for a column, ignoring case and separators, or None if it has none."""
+
+    def normalise(name: str) -> str:
+        return name.strip().lower().replace("_", " ").replace("-", " ")
+
+    known = [*_metadata_columns(study), *_BUILT_IN]
+    if column in known:
+        return column
+    return next((name for name in known if normalise(name) == normalise(column)), None)

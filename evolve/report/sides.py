@@ -1,0 +1,87 @@
+"""The sides of a study's comparisons: what one start's runs selected at one budget, or that start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from evolve.records.events import Part, Positions
+from evolve.render.tables import MeanAndSd
+from evolve.report.results import Results, RunResult
+from evolve.stats.contrast import Contrast, contrast
+from evolve.stats.scores import ScoreTable, stacked
+
+
+@dataclass(frozen=True)
+class Side:
+    """A strategy's results at one budget, one for each seed."""
+
+    study: Results
+    results: Sequence[RunResult]
+    # Whether this side is the runs' starting strategy, instead of the ones that they selected.
+    is_start: bool = False
+
+    @property
+    def strategy(self) -> str:
+        return self.results[0].run.strategy
+
+    @property
+    def budget(self) -> int:
+        return self.results[0].selection.budget
+
+    @property
+    def start(self) -> "Side":
+        return replace(self, is_start=True)
+
+    @property
+    def kept_start(self) -> bool:
+        """Whether every run selected its start."""
+        return self.same_as(self.start)
+
+    def same_as(self, other: "Side") -> bool:
+        """Whether both sides come from one search, and have the same strategy in every seed."""
+        own, others = ([r.hashes(start=side.is_start) for r in side.results] for side in (self, other))
+        return self.study is other.study and self.strategy == other.strategy and own == others
+
+    def scores(self, part: Part = "test", positions: Positions | None = None) -> ScoreTable:
+        """Return the scores on a part. `positions` defaults to those of the study's protocol."""
+        return stacked(result.scores(part, positions, start=self.is_start) for result in self.results)
+
+    def blind_scores(self) -> ScoreTable:
+        """Return the test scores without images, of the seeds that have them."""
+        return stacked(filter(None, (result.blind(start=self.is_start) for result in self.results)))
+
+    def minus(
+        self,
+        other: "Side",
+        part: Part = "test",
+        positions: Positions | None = None,
+        method: str = "jackknife",
+    ) -> Contrast:
+        a, b = self.scores(part, positions), other.scores(part, positions)
+        return contrast(a, b, method=method, unchanged=self.same_as(other))
+
+    def gain(self, part: Part = "test", positions: Positions | None = None) -> Contrast:
+        """Return this side minus its start."""
+        return self.minus(self.start, part, positions)
+
+
+def main_sides(study: Results) -> list[Side]:
+    """Return the selections of each strategy at the main budget."""
+    return [Side(study, study.at(strategy)) for strategy in study.strategies]
+
+
+def all_sides(study: Results) -> list[Side]:
+    """Return the selections of each strategy at each budget that has results."""
+    every = (study.at(strategy, budget) for strategy in study.record.strategies for budget in study.budgets)
+    return [Side(study, results) for results in every if results]
+
+
+def on_shared_seeds(a: Side, b: Side) -> tuple[Side, Side]:
+    """Return both sides with only the seeds that they share, in the same order."""
+    other = {result.run.seed: result for result in b.results}
+    shared = [result for result in a.results if result.run.seed in other]
+    return replace(a, results=shared), replace(b, results=[other[result.run.seed] for result in shared])
+
+
+def over_seeds(scores: ScoreTable) -> MeanAndSd:
+    """Return the mean and the SD of the seeds' accuracies."""
+    return MeanAndSd.of(seed.accuracy for seed in scores.by_seed())
