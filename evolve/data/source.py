@@ -9,9 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import (
     Field,
     PrivateAttr,
-    SerializerFunctionWrapHandler,
     field_validator,
-    model_serializer,
     model_validator,
 )
 
@@ -20,7 +18,6 @@ from evolve.data.options import PositionalOptions
 from evolve.limits import MAX_IMAGES_PER_ITEM
 
 ROLES = ("id", "question", "context", "options", "answer", "images", "group", "hidden")
-_RELEASED_KEYS = ("path", "columns", "images", "answer_base", "skip_open", "revision", "subset", "split")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_NAME = re.compile(r".*\.(jsonl?|ndjson|[ct]sv|txt|parquet|arrow|xls[xm]?)", re.IGNORECASE)
 
@@ -92,12 +89,6 @@ class DataSource(Settings):
                 f"unknown text encoding {name!r}; use one of Python's names, such as cp1250 or shift_jis"
             ) from None
         return name
-
-    @model_serializer(mode="wrap")
-    def _omit_unused_keys(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        # A study that uses no key newer than version 0.1.0 must be stored as it was then.
-        used = {key for key, field in type(self).model_fields.items() if getattr(self, key) != field.default}
-        return {key: value for key, value in serialize(self).items() if key in _RELEASED_KEYS or key in used}
 
     @property
     def version(self) -> int:

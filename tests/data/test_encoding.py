@@ -45,8 +45,7 @@ def test_an_unknown_encoding_is_refused(name):
         DataSource.parse({"path": "d.csv", "encoding": name}, "data")
 
 
-def test_the_encoding_is_stored_only_where_it_is_set():
-    assert "encoding" not in DataSource(path="d.csv").model_dump(mode="json")
+def test_the_encoding_is_stored_with_the_source():
     source = DataSource(path="d.csv", encoding="cp1250")
     assert DataSource.parse(source.model_dump(mode="json"), "data") == source
 
