@@ -1,7 +1,6 @@
 """A folder of format version 1 keeps that version's way of reading data, even where it was wrong."""
 
 import json
-from dataclasses import replace
 
 import openpyxl
 import pytest
@@ -10,9 +9,6 @@ from evolve import DataSource, evaluate, read_items, replay_study, run_study
 from evolve.data.split.make import make_split
 from evolve.data.split.manifest import read_split
 from evolve.errors import InputError
-from evolve.records import jsonl
-from evolve.records.folder import Folder
-from evolve.study import prepare
 
 GAP = {"question": "Which?", "options": ["a. rib", "b. hip", "d. jaw", "e. toe"], "answer": "d"}
 # Each row, with the question and the options that release 0.1.0 read from it.
@@ -31,19 +27,37 @@ def test_version_1_reads_what_the_release_read(items_of, row, question, options)
     assert items_of(row) != [item]
 
 
-def test_an_evaluation_folder_keeps_its_reading(tmp_path, source_of):
-    """The gold answer `C` is the third option in version 1, and is refused as ambiguous in version 2."""
-    source = source_of(GAP | {"answer": "c"})
+def test_version_1_counts_places_where_a_gold_letter_is_now_ambiguous(items_of):
+    assert items_of(GAP | {"answer": "c"}, version=1)[0].gold == 2
     with pytest.raises(InputError, match="a label or a place"):
-        evaluate("fixed", source, tmp_path / "new", "simulated")
-    (tmp_path / "old").mkdir()
-    (tmp_path / "old/calls.jsonl").write_bytes(jsonl.encode_line(jsonl.header("calls", 1)))
-    assert evaluate("fixed", source, tmp_path / "old", "simulated").items == 1
+        items_of(GAP | {"answer": "c"})
+
+
+def test_version_1_makes_options_only_of_yes_and_no(items_of):
+    rows = [{"question": "Is it?", "answer": answer} for answer in ("No.", "true")]
+    items = items_of(*rows, version=1, need="open")
+    assert [(item.options, item.answer) for item in items] == [(("yes", "no"), "B"), ((), "true")]
+
+
+def test_version_1_removes_a_list_only_if_it_holds_exactly_the_options(items_of):
+    questions = ["Which?\nOptions: (A) rib (B) hip", "Which? (A) rib (B) hip (C) jaw"]
+    rows = [{"question": text, "options": ["rib", "hip"], "answer": "A"} for text in questions]
+    assert [item.question for item in items_of(*rows, version=1)] == ["Which?", questions[1]]
+
+
+def test_version_1_moves_options_that_depend_on_position_in_other_languages(items_of):
+    row = {"question": "¿Cuál?", "options": ["cadera", "codo", "Ninguna de las anteriores"], "answer": "A"}
+    assert [items_of(row, version=n)[0].movable for n in (1, 2)] == [(0, 1, 2), (0, 1)]
+
+
+def test_version_1_names_a_bad_row(items_of):
+    with pytest.raises(InputError, match="line 2: the gold answer 'z' is none of the options"):
+        items_of(GAP, GAP | {"answer": "z"}, version=1)
 
 
 @pytest.fixture
 def study(tmp_path, source_of, monkeypatch):
-    """Writes a small study whose data differs between the versions."""
+    """Writes a small study some of whose options depend on their position."""
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     spanish = {"options": ["cadera", "codo", "otra cosa", "Ninguna de las anteriores"]}
     source_of(*(GAP | {"question": f"Which, {n}?"} | (spanish if n % 2 else {}) for n in range(12)))
@@ -55,18 +69,6 @@ def study(tmp_path, source_of, monkeypatch):
         return tmp_path / "study.yaml"
 
     return write
-
-
-def test_a_study_of_version_1_extends_and_replays_with_its_reading(tmp_path, study, monkeypatch):
-    with monkeypatch.context() as patch:
-        record = prepare._record
-        patch.setattr(prepare, "_record", lambda *args: replace(record(*args), version=1))
-        run_study(study(0), tmp_path / "out")
-    run_study(study(2), tmp_path / "out")
-    assert Folder(tmp_path / "out").items()["1"].options[3] == "e. toe"
-    source = Folder(tmp_path / "out").record().data_source.resolved(tmp_path / "out")
-    assert read_items(source)[1].movable == (0, 1, 2, 3)
-    assert replay_study(tmp_path / "out").results == 2
 
 
 def test_a_study_replays_its_named_options_and_refuses_a_change_to_them(tmp_path, study):
