@@ -1,6 +1,6 @@
 """Tables of what each budget would have selected, what it cost, and how well its score generalised."""
 
-from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean
 from typing import get_args
 
@@ -8,46 +8,26 @@ from evolve.records.events import Part, Usage
 from evolve.records.journal import Run
 from evolve.render.tables import Cell, Column, MeanAndSd, Table
 from evolve.report.results import OUT_OF_FOLD, Results, RunResult
-from evolve.report.sides import Side
+from evolve.report.sides import Side, budget_sides
 from evolve.report.table import KEY_COLUMNS, key_cells
 from evolve.stats.estimate import Estimate
 
 
-@dataclass(frozen=True)
-class BudgetStep:
-    """One strategy's results at one budget. All the steps of a strategy use the same seeds."""
-
-    side: Side
-    holdout: Estimate
-    test: Estimate
-    test_gain: Estimate
-    # The test gain over the previous budget. None for the first budget.
-    increment: Estimate | None
-
-    @property
-    def generations(self) -> float:
-        return fmean(result.generations for result in self.side.results)
-
-    def cost(self, measure: str) -> float:
-        """Return the mean calls, tokens or seconds per run, for the answerer and proposer together."""
-        return fmean(getattr(result.usage[0] + result.usage[1], measure) for result in self.side.results)
+def search_cost(side: Side, measure: str) -> float:
+    """Return the mean calls, tokens or seconds per run, for the answerer and proposer together."""
+    return fmean(getattr(result.usage[0] + result.usage[1], measure) for result in side.results)
 
 
-def budget_steps(study: Results) -> list[BudgetStep]:
-    """Return a step for each strategy and budget."""
-    steps = []
-    for strategy in study.strategies:
-        previous: Side | None = None
-        for results in study.by_budget(strategy).values():
-            side = Side(study, results)
-            holdout, test = side.scores("holdout").estimate, side.scores().estimate
-            increment = side.minus(previous).estimate if previous else None
-            steps.append(BudgetStep(side, holdout, test, side.gain().estimate, increment))
-            previous = side
-    return steps
+def estimates(side: Side) -> tuple[Estimate, Estimate, Estimate]:
+    """Return the accuracy on the holdout and on the test, and the test gain over the start."""
+    return side.scores("holdout").estimate, side.scores().estimate, side.gain().estimate
 
 
-def budget_table(study: Results, steps: list[BudgetStep]) -> Table:
+def _steps(study: Results) -> list[Side]:
+    return [side for strategy in study.strategies for side in budget_sides(study, strategy)]
+
+
+def budget_table(study: Results) -> Table:
     """Return the table of accuracies and gains at each budget."""
     columns = [
         *KEY_COLUMNS,
@@ -56,7 +36,11 @@ def budget_table(study: Results, steps: list[BudgetStep]) -> Table:
         Column("Test gain over start", "points", "interval"),
         Column("Test gain over previous budget", "points", "interval"),
     ]
-    rows = [[*key_cells(s.side), s.holdout, s.test, s.test_gain, s.increment] for s in steps]
+    rows = []
+    for strategy in study.strategies:
+        sides = budget_sides(study, strategy)
+        increments = [None, *(side.minus(previous).estimate for previous, side in pairwise(sides))]
+        rows += [[*key_cells(s), *estimates(s), more] for s, more in zip(sides, increments, strict=True)]
     note = (
         "What each budget would have selected, taken from the same runs and paired by seed. "
         "The 95% intervals are over groups and seeds, and are not corrected for multiple comparisons."
@@ -64,16 +48,16 @@ def budget_table(study: Results, steps: list[BudgetStep]) -> Table:
     return Table("budgets", "Accuracy by budget", note, columns, rows, study.record.simulated)
 
 
-def cost_table(study: Results, steps: list[BudgetStep]) -> Table:
+def cost_table(study: Results) -> Table:
     """Return the table of cumulative search cost at each budget."""
     columns = [*KEY_COLUMNS[:2], Column("Generations", "count")]
     for model in ("Answerer", "Proposer"):
         columns += [Column(f"{model} calls", "count"), Column(f"{model} tokens", "count")]
         columns += [Column(f"{model} seconds", "number"), Column(f"{model} cached", "percent")]
     rows = []
-    for step in steps:
-        row: list[Cell] = [step.side.strategy, step.side.budget, step.generations]
-        for usages in zip(*(result.usage for result in step.side.results), strict=True):
+    for side in _steps(study):
+        row: list[Cell] = [side.strategy, side.budget, side.generations]
+        for usages in zip(*(result.usage for result in side.results), strict=True):
             total, runs = sum(usages, Usage()), len(usages)
             row += [total.calls / runs, total.tokens / runs, total.seconds / runs, total.cached_rate]
         rows.append(row)
@@ -121,14 +105,14 @@ def _scoring_usage(run: Run) -> list[Usage]:
     return [sum(group, Usage()) for group in usages]
 
 
-def gap_table(study: Results, steps: list[BudgetStep]) -> Table:
+def gap_table(study: Results) -> Table:
     """Return the table of how accuracy changes from the search to the holdout to the test."""
     columns = [*KEY_COLUMNS, *(Column(stage, "percent", "spread") for stage in ("Search", "Holdout", "Test"))]
     columns += [Column(gap, "points", "spread") for gap in ("Search to holdout", "Holdout to test")]
     rows = []
-    for step in steps:
-        scores = [stage_accuracies(result) for result in step.side.results]
-        row = [*key_cells(step.side), *map(MeanAndSd.of, zip(*scores, strict=True))]
+    for side in _steps(study):
+        scores = [stage_accuracies(result) for result in side.results]
+        row = [*key_cells(side), *map(MeanAndSd.of, zip(*scores, strict=True))]
         rows.append(row + [MeanAndSd.of(s[stage + 1] - s[stage] for s in scores) for stage in (0, 1)])
     note = (
         "Accuracy of the selected strategy at each stage, mean ± SD over seeds. The search and holdout "
@@ -140,14 +124,14 @@ def gap_table(study: Results, steps: list[BudgetStep]) -> Table:
     return Table("gaps", "From search to holdout to test", note, columns, rows, study.record.simulated)
 
 
-def gain_table(study: Results, steps: list[BudgetStep]) -> Table:
+def gain_table(study: Results) -> Table:
     """Return the table of gains over the start in the search, on the holdout and on the test."""
     columns = [*KEY_COLUMNS, Column("Search", "points", "spread")]
     columns += [Column("Holdout", "points", "interval"), Column("Test", "points", "interval")]
     rows: list[list[Cell]] = []
-    for step in steps:
-        search = MeanAndSd.of(stage_gains(result)[0] for result in step.side.results)
-        rows.append([*key_cells(step.side), search, step.side.gain("holdout").estimate, step.test_gain])
+    for side in _steps(study):
+        search = MeanAndSd.of(stage_gains(result)[0] for result in side.results)
+        rows.append([*key_cells(side), search, side.gain("holdout").estimate, side.gain().estimate])
     note = (
         "The selected strategy minus the start on the same items, so item difficulty cancels out. Figures "
         "are mean ± SD over seeds, or have an uncorrected 95% interval. Only the test gain is free of "
@@ -156,12 +140,12 @@ def gain_table(study: Results, steps: list[BudgetStep]) -> Table:
     return Table("gains", "Gain over the start at each stage", note, columns, rows, study.record.simulated)
 
 
-def stage_accuracies(result: RunResult, *, start: bool = False) -> list[float]:
+def stage_accuracies(result: RunResult) -> list[float]:
     """Return the accuracy in the search, on the holdout and on the test."""
-    return [result.scores(part, start=start).accuracy for part in get_args(Part)]
+    return [result.scores(part).accuracy for part in get_args(Part)]
 
 
 def stage_gains(result: RunResult) -> list[float]:
     """Return the gain over the start at each of those stages."""
-    pairs = zip(stage_accuracies(result), stage_accuracies(result, start=True), strict=True)
+    pairs = zip(stage_accuracies(result), stage_accuracies(result.unsearched), strict=True)
     return [selected - start for selected, start in pairs]

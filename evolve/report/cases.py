@@ -38,7 +38,7 @@ def choose_cases(study: Results) -> Cases:
     sources = {name: f"seed {r.run.seed}, generation {r.selection.generation}" for name, r in chosen.items()}
     if len(chosen) == 1:
         ((name, only),) = chosen.items()
-        scorings[f"{name} (start)"] = only.scoring("test", start=True)
+        scorings[f"{name} (start)"] = only.unsearched.scoring("test")
         sources[f"{name} (start)"] = "generation 0"
     outcomes = {name: {o.id: o for o in scoring.outcomes} for name, scoring in scorings.items()}
     cards = [

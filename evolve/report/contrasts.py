@@ -7,7 +7,7 @@ from typing import Literal
 
 from evolve.records.events import Positions
 from evolve.report.results import Results, best_on_holdout
-from evolve.report.sides import Side, main_sides, on_shared_seeds
+from evolve.report.sides import Side, budget_sides, main_sides, on_shared_seeds
 from evolve.stats.contrast import Contrast
 from evolve.stats.estimate import Estimate
 
@@ -56,9 +56,9 @@ def contrasts_within(study: Results) -> Iterator[StudyContrast]:
         for side in sides:
             yield study_contrast("evolution", side, side.start, (f"{side.strategy}: selected", "start"))
     for strategy in study.strategies:
-        searched = [Side(study, runs) for budget, runs in study.by_budget(strategy).items() if budget > 0]
+        searched = [side for side in budget_sides(study, strategy) if side.budget > 0]
         # Two budgets that round up to the same wave give the same search, so they are not compared.
-        if searched and searched[-1].results[0].generations > searched[0].results[0].generations:
+        if searched and searched[-1].generations > searched[0].generations:
             a, b = searched[-1], searched[0]
             yield study_contrast("budget", a, b, (f"{strategy}: budget {a.budget}", str(b.budget)))
 

@@ -122,7 +122,7 @@ def _few_seeds(study: Results) -> Iterator[str]:
             "show how much another search would differ. Add more `seeds`."
         )
     two_seeds = [name for name in study.strategies if len(study.at(name)) == 2]
-    if differing := [name for name in two_seeds if len({r.hashes() for r in study.at(name)}) == 2]:
+    if differing := [name for name in two_seeds if len({r.hashes for r in study.at(name)}) == 2]:
         yield (
             f"Only two seeds of {listing(differing)} have results. The intervals are very wide if the two "
             "differ, and too narrow if they agree by chance. Add more `seeds`."

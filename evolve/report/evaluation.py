@@ -12,6 +12,9 @@ from evolve.render.text import one_line
 from evolve.report.breakdowns import evaluation_breakdowns
 from evolve.report.calibration import ForecastSeries, calibration_parts
 from evolve.report.conclusions import Conclusion, describe_groups
+from evolve.report.paper.files import Paper
+from evolve.report.paper.methods import evaluation_methods
+from evolve.report.paper.tables import accuracy_table
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class EvalSection:
     drawings: dict[str, Drawing]
     # The strategy's YAML, without a pipeline's fitted state, which may hold images.
     block: str
+    paper: Paper
 
 
 def build_eval_section(evaluation: StoredEvaluation, prefix: str, by: Sequence[str]) -> EvalSection:
@@ -44,6 +48,7 @@ def build_eval_section(evaluation: StoredEvaluation, prefix: str, by: Sequence[s
         {table.name: table for table in tables},
         {drawing.name: drawing for drawing in drawings},
         dump_yaml({key: value for key, value in evaluation.record.block.items() if key != "fitted"}),
+        Paper(evaluation.name, evaluation_methods(evaluation), [accuracy_table([evaluation])]),
     )
 
 

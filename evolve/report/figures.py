@@ -10,10 +10,10 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from evolve.render.plots import GREY, INK, Drawing, colour, finish, key, marker, panels
 from evolve.render.text import shorten
-from evolve.report.budgets import BudgetStep, stage_gains
+from evolve.report.budgets import estimates, search_cost, stage_gains
 from evolve.report.results import Results, RunResult
-from evolve.report.sides import Side
-from evolve.stats.contrast import NO_CHANGE, Contrast
+from evolve.report.sides import budget_sides, main_sides
+from evolve.stats.contrast import Contrast
 from evolve.stats.estimate import Estimate
 
 
@@ -49,7 +49,7 @@ def forest_plot(
     keys = [key("claimed", colour(0), "o", "-"), key("not claimed", INK, "o", "-", hollow=True), *keys]
     longest = max(len(line) for label in labels for line in label.split("\n"))
     figure, (axes,) = panels(1, keys, height=height, left=0.4 + 0.075 * longest)
-    axes.axvline(0, color=GREY)
+    axes.axvline(0, color=GREY, zorder=1.8)
     for row, contrast in enumerate(contrasts):
         color, face = (colour(0), colour(0)) if contrast.claimed else (INK, "white")
         axes.plot([100 * end for end in contrast.estimate.ci], [row, row], color=color)
@@ -71,27 +71,17 @@ def comparisons(contrasts: Sequence[Contrast], simulated: bool) -> Drawing:
     return finish(figure, "comparisons", caption, simulated)
 
 
-def budget_curves(study: Results, steps: Sequence[BudgetStep]) -> Drawing:
+def budget_curves(study: Results) -> Drawing:
     """Draw holdout accuracy, test accuracy and test gain against generations."""
     figure, (holdout, test, gain) = panels(3, _legend(study))
-    largest = max(step.generations for step in steps)
+    steps = {strategy: budget_sides(study, strategy) for strategy in study.strategies}
+    largest = max(sides[-1].generations for sides in steps.values())
     gain.axhline(0, color=GREY)
-    for index, strategy in enumerate(study.strategies):
-        own_steps = [step for step in steps if step.side.strategy == strategy]
+    for index, (strategy, searched) in enumerate(steps.items()):
+        sides = [searched[0].start, *searched] if searched[0].generations else searched
         # Strategies are offset slightly, so that their intervals do not overlap.
         offset = 0.02 * (largest or 1) * (index - (len(study.strategies) - 1) / 2)
-        xs = [step.generations + offset for step in own_steps]
-        curves = [
-            [s.holdout for s in own_steps],
-            [s.test for s in own_steps],
-            [s.test_gain for s in own_steps],
-        ]
-        if own_steps[0].generations:
-            start = Side(study, study.at(strategy)).start
-            xs.insert(0, offset)
-            curves[0].insert(0, start.scores("holdout").estimate)
-            curves[1].insert(0, start.scores().estimate)
-            curves[2].insert(0, NO_CHANGE)
+        xs, curves = [side.generations + offset for side in sides], zip(*map(estimates, sides), strict=True)
         for axes, curve in zip((holdout, test, gain), curves, strict=True):
             _error_bars(axes, xs, curve, *_style(study, strategy))
     titles = "Holdout accuracy, %", "Test accuracy, %", "Test gain over the start, points"
@@ -104,25 +94,18 @@ def budget_curves(study: Results, steps: Sequence[BudgetStep]) -> Drawing:
     return finish(figure, "budgets", caption, study.record.simulated)
 
 
-def cost_curves(study: Results, steps: Sequence[BudgetStep]) -> Drawing:
+def cost_curves(study: Results) -> Drawing:
     """Draw test accuracy against the cumulative calls, tokens and seconds of the search."""
     figure, all_axes = panels(3, _legend(study))
-    labels = {
-        "calls": "Cumulative calls",
-        "tokens": "Cumulative tokens",
-        "seconds": "Cumulative server seconds",
-    }
-    for axes, (measure, label) in zip(all_axes, labels.items(), strict=True):
-        for strategy in study.strategies:
-            own_steps = [step for step in steps if step.side.strategy == strategy]
-            _error_bars(
-                axes,
-                [s.cost(measure) for s in own_steps],
-                [s.test for s in own_steps],
-                *_style(study, strategy),
-            )
-        axes.set_xlabel(label)
-        _from_zero(axes, max(step.cost(measure) for step in steps))
+    steps = {strategy: budget_sides(study, strategy) for strategy in study.strategies}
+    tests = {strategy: [side.scores().estimate for side in sides] for strategy, sides in steps.items()}
+    units = {"calls": "calls", "tokens": "tokens", "seconds": "server seconds"}
+    for axes, (measure, unit) in zip(all_axes, units.items(), strict=True):
+        costs = {name: [search_cost(side, measure) for side in sides] for name, sides in steps.items()}
+        for strategy in steps:
+            _error_bars(axes, costs[strategy], tests[strategy], *_style(study, strategy))
+        axes.set_xlabel(f"Cumulative {unit}")
+        _from_zero(axes, max(map(max, costs.values())))
     all_axes[0].set_ylabel("Test accuracy, %")
     caption = "Test accuracy at each budget against the cost of one search, including the proposer's calls."
     return finish(figure, "costs", caption, study.record.simulated)
@@ -145,7 +128,7 @@ def _scatter(study: Results, axes: Axes, read: Callable[[RunResult], tuple[float
 def generalisation(study: Results) -> Drawing:
     """Draw how the selected strategies' scores carry over from the search and holdout to the test."""
     figure, (start, holdout, gains) = panels(3, _legend(study))
-    _scatter(study, start, lambda r: (r.scores("test", start=True).accuracy, r.scores("test").accuracy))
+    _scatter(study, start, lambda r: (r.unsearched.scores("test").accuracy, r.scores("test").accuracy))
     start.set(title="Start against selected", xlabel="Start on test, %", ylabel="Selected on test, %")
     _scatter(study, holdout, lambda r: (r.scores("holdout").accuracy, r.scores("test").accuracy))
     holdout.set(title="Holdout against test", xlabel="Selected on holdout, %", ylabel="Selected on test, %")
@@ -169,13 +152,11 @@ def calls_and_positions(study: Results) -> Drawing:
     """Draw test accuracy against cost per item, and published against balanced positions."""
     figure, (calls, positions) = panels(2, [*_legend(study), key("start", INK, "o", hollow=True)], height=2.5)
     largest = 0.0
-    for strategy in study.strategies:
-        color, symbol = _style(study, strategy)
-        for start in (True, False):
-            tests = [result.scores("test", start=start) for result in study.at(strategy)]
-            xs = [result.cost_per_item("test", start=start) for result in study.at(strategy)]
-            face, size = ("white", 9) if start else (color, 5)
-            ys = [100 * test.accuracy for test in tests]
+    for selected in main_sides(study):
+        color, symbol = _style(study, selected.strategy)
+        for side, face, size in (selected.start, "white", 9), (selected, color, 5):
+            xs = [result.cost_per_item("test") for result in side.results]
+            ys = [100 * result.scores("test").accuracy for result in side.results]
             calls.plot(xs, ys, symbol, color=color, markerfacecolor=face, markersize=size, alpha=0.85)
             largest = max(largest, *xs)
     unit = "priced tokens" if study.has_pipeline else "calls"

@@ -9,6 +9,7 @@ from evolve.records.events import Part, Positions, Scoring, Usage
 from evolve.records.folder import Study
 from evolve.report.results import Results, RunResult
 from evolve.report.sides import Side
+from evolve.stats.scores import ScoreTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,23 +26,30 @@ class PooledResult(RunResult):
         answerer, proposer = zip(*(fold.usage for fold in self.folds), strict=True)
         return sum(answerer, Usage()), sum(proposer, Usage())
 
-    def hashes(self, *, start: bool = False) -> tuple[str | None, ...]:
-        return tuple(each for fold in self.folds for each in fold.hashes(start=start))
+    @cached_property
+    def unsearched(self) -> "PooledResult":
+        folds = tuple(fold.unsearched for fold in self.folds)
+        return replace(self, selection=folds[0].selection, folds=folds)
 
-    def cost_per_item(self, part: Part, *, start: bool = False) -> float:
-        return sum(fold.cost_per_item(part, start=start) for fold in self.folds) / len(self.folds)
+    @property
+    def hashes(self) -> tuple[str, ...]:
+        return tuple(fold.selection.hash for fold in self.folds)
 
-    def blind_scoring(self, *, start: bool = False) -> Scoring | None:
-        scorings = [scoring for fold in self.folds if (scoring := fold.blind_scoring(start=start))]
-        return _joined(scorings) if len(scorings) == len(self.folds) else None
+    def cost_per_item(self, part: Part) -> float:
+        return sum(fold.cost_per_item(part) for fold in self.folds) / len(self.folds)
 
-    def scoring(self, part: Part, positions: Positions | None = None, *, start: bool = False) -> Scoring:
-        return _joined([fold.scoring(part, positions, start=start) for fold in self.folds])
+    def scoring(self, part: Part, positions: Positions | None = None) -> Scoring:
+        scorings = [fold.scoring(part, positions) for fold in self.folds]
+        outcomes = tuple(outcome for scoring in scorings for outcome in scoring.outcomes)
+        return replace(
+            scorings[0], hash="", outcomes=outcomes, usage=sum((s.usage for s in scorings), Usage())
+        )
 
-
-def _joined(scorings: Sequence[Scoring]) -> Scoring:
-    outcomes = tuple(outcome for scoring in scorings for outcome in scoring.outcomes)
-    return replace(scorings[0], hash="", outcomes=outcomes, usage=sum((s.usage for s in scorings), Usage()))
+    @cached_property
+    def blind(self) -> ScoreTable | None:
+        if not all(fold.blind for fold in self.folds):
+            return None
+        return self._table(o for fold in self.folds for o in fold.run.blind[fold.selection.hash].outcomes)
 
 
 def by_fold(result: RunResult) -> tuple[RunResult, ...]:
@@ -99,11 +107,11 @@ def strategy_to_keep(study: Results) -> tuple[Results, RunResult] | None:
     if not study.all:
         return None
 
-    def holdout(result: RunResult, *, start: bool = False) -> float:
-        return result.scores("holdout", start=start).accuracy
+    def holdout(result: RunResult) -> float:
+        return result.scores("holdout").accuracy
 
     best = max(study.strategies, key=lambda name: sum(map(holdout, study.at(name))) / len(study.at(name)))
     pairs = [pair for result in study.at(best) for pair in zip(study.folds, by_fold(result), strict=True)]
     return max(
-        pairs, key=lambda p: (holdout(p[1]) - holdout(p[1], start=True), -p[1].cost_per_item("holdout"))
+        pairs, key=lambda p: (holdout(p[1]) - holdout(p[1].unsearched), -p[1].cost_per_item("holdout"))
     )

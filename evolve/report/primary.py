@@ -142,7 +142,8 @@ class Primary:
 
         def whole(side: DeclaredSide) -> Side:
             study = self._study(side)
-            return Side(study, study.at(side.strategy, side.budget or budget), is_start=side.budget == 0)
+            found = Side(study, study.at(side.strategy, side.budget or budget))
+            return found if side.budget else found.start
 
         a, b = on_shared_seeds(*map(whole, sides))
         if not a.results:
@@ -169,6 +170,6 @@ def _name(side: DeclaredSide) -> str:
 
 def _same_sides(a: StudyContrast, b: StudyContrast) -> bool:
     def key(side: Side) -> object:
-        return id(side.study), side.strategy, 0 if side.is_start else side.budget
+        return id(side.study), side.strategy, side.budget
 
     return {key(a.a), key(a.b)} == {key(b.a), key(b.b)}

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 
 from evolve.errors import InputError
 from evolve.messages import abbreviate
-from evolve.records.events import Candidate, Part, Positions, Scoring, Selection, Usage
+from evolve.records.events import Candidate, Outcome, Part, Positions, Scoring, Selection, Usage
 from evolve.records.folder import ItemRecord, Study
 from evolve.records.journal import Run
 from evolve.records.scores import outcome_scores
@@ -28,7 +28,7 @@ class RunResult:
     selection: Selection
     # Set in a study with pipelines, where cost is measured in priced tokens instead of calls.
     prices: Prices | None = None
-    _tables: dict[tuple[Part, Positions | None, bool], ScoreTable] = field(default_factory=dict, init=False)
+    _tables: dict[tuple[Part, Positions | None], ScoreTable] = field(default_factory=dict, init=False)
 
     @property
     def positions(self) -> Positions:
@@ -46,6 +46,11 @@ class RunResult:
     @property
     def selected(self) -> Candidate:
         return self.candidates[self.selection.generation]
+
+    @cached_property
+    def unsearched(self) -> "RunResult":
+        """The same run's result at budget 0, which is its start."""
+        return replace(self, selection=Selection(0, 0, (), 0, self.start.hash or "", "the start"))
 
     @property
     def generations(self) -> int:
@@ -72,43 +77,36 @@ class RunResult:
         """The prompt and generated tokens of the search's answerer calls, not weighted by price."""
         return self.usage[0].tokens
 
-    def cost_per_item(self, part: Part, *, start: bool = False) -> float:
+    @property
+    def hashes(self) -> tuple[str, ...]:
+        """The hash of the selected strategy. A result over folds has one for each."""
+        return (self.selection.hash,)
+
+    def cost_per_item(self, part: Part) -> float:
         """Return the mean priced tokens for an item in a study with pipelines, and else the mean calls."""
-        scoring = self.scoring(part, start=start)
         if self.prices:
-            return self.prices.tokens_per_item(self.run, self.start if start else self.selected, scoring)
-        return fmean(outcome.calls for outcome in scoring.outcomes)
+            return self.prices.tokens_per_item(self.run, self.selected, self.scoring(part))
+        return fmean(outcome.calls for outcome in self.scoring(part).outcomes)
 
-    def hashes(self, *, start: bool = False) -> tuple[str | None, ...]:
-        """Return the hash of the selected or the starting strategy. A result over folds has one for each."""
-        return (self.start.hash if start else self.selection.hash,)
+    def scoring(self, part: Part, positions: Positions | None = None) -> Scoring:
+        """Return a scoring of the selected strategy. `positions` defaults to the study's own."""
+        return self.run.scorings[self.selection.hash, part, positions or self.positions]
 
-    def scores(self, part: Part, positions: Positions | None = None, *, start: bool = False) -> ScoreTable:
+    def scores(self, part: Part, positions: Positions | None = None) -> ScoreTable:
         """Return the table of a `scoring`, sorted by id. For the pool, it is that of the mini."""
-        if (key := (part, positions, start)) not in self._tables:
-            candidate = self.start if start else self.selected
-            scored = candidate if part == "pool" else self.scoring(part, positions, start=start)
-            self._tables[key] = self._table(scored)
-        return self._tables[key]
+        if (part, positions) not in self._tables:
+            scored = self.selected if part == "pool" else self.scoring(part, positions)
+            self._tables[part, positions] = self._table(scored.outcomes)
+        return self._tables[part, positions]
 
-    def blind(self, *, start: bool = False) -> ScoreTable | None:
-        """Return the selected or the starting strategy's test scores without images, if it has them."""
-        scoring = self.blind_scoring(start=start)
-        return self._table(scoring) if scoring else None
+    @cached_property
+    def blind(self) -> ScoreTable | None:
+        """The test scores without images, if there are any."""
+        scoring = self.run.blind.get(self.selection.hash)
+        return self._table(scoring.outcomes) if scoring else None
 
-    def _table(self, scored: Candidate | Scoring) -> ScoreTable:
-        return outcome_scores(sorted(scored.outcomes, key=lambda outcome: outcome.id), self.study.items)
-
-    def blind_scoring(self, *, start: bool = False) -> Scoring | None:
-        return self.run.blind.get((self.start.hash if start else self.selection.hash) or "")
-
-    def scoring(self, part: Part, positions: Positions | None = None, *, start: bool = False) -> Scoring:
-        """Return a scoring of the selected strategy, or of the starting one if `start` is set.
-
-        `positions` defaults to those of the study's protocol.
-        """
-        strategy_hash = self.start.hash if start else self.selection.hash
-        return self.run.scorings[strategy_hash or "", part, positions or self.positions]
+    def _table(self, outcomes: Iterable[Outcome]) -> ScoreTable:
+        return outcome_scores(sorted(outcomes, key=lambda outcome: outcome.id), self.study.items)
 
 
 class Results:
@@ -170,12 +168,6 @@ class Results:
         """Return one result for each seed that has reached `budget`, by default the main budget."""
         wanted = strategy, self.budget if budget is None else budget
         return [result for result in self.reached if (result.run.strategy, result.selection.budget) == wanted]
-
-    def by_budget(self, strategy: str) -> dict[int, list[RunResult]]:
-        """Return a strategy's results by budget, all from the seeds that have reached the main budget."""
-        seeds = {result.run.seed for result in self.at(strategy)}
-        steps = {b: [r for r in self.at(strategy, b) if r.run.seed in seeds] for b in self.budgets}
-        return {budget: results for budget, results in steps.items() if seeds and len(results) == len(seeds)}
 
     @property
     def missing(self) -> list[str]:

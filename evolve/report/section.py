@@ -21,6 +21,7 @@ from evolve.report.pipelines import reading_table
 from evolve.report.positions import position_gain_table
 from evolve.report.primary import Primary
 from evolve.report.results import Results
+from evolve.report.sides import budget_sides
 from evolve.report.table import main_table
 from evolve.report.thumbnails import StudyImages, Thumbnails, load_thumbnails
 from evolve.report.winner import Winner, describe_winner
@@ -92,22 +93,21 @@ def build_section(
 
 
 def _tables_and_figures(study: Results, by: Sequence[str]) -> tuple[list[Table], list[Drawing]]:
-    steps = budgets.budget_steps(study)
     tables = [
         main_table(study),
-        budgets.budget_table(study, steps),
-        budgets.cost_table(study, steps),
+        budgets.budget_table(study),
+        budgets.cost_table(study),
         budgets.scoring_cost_table(study),
-        budgets.gap_table(study, steps),
-        budgets.gain_table(study, steps),
+        budgets.gap_table(study),
+        budgets.gain_table(study),
         details.position_table(study),
         *study_breakdowns(study, by),
         details.run_table(study),
     ]
     tables += filter(None, [position_gain_table([study])])
     drawings = [figures.calls_and_positions(study)]
-    if any(step.generations for step in steps):
-        drawings += [figures.budget_curves(study, steps), figures.cost_curves(study, steps)]
+    if any(side.generations for name in study.strategies for side in budget_sides(study, name)):
+        drawings += [figures.budget_curves(study), figures.cost_curves(study)]
         drawings.append(figures.generalisation(study))
     calibration, curves = study_calibration({study.name: study})
     return tables + calibration, drawings + curves

@@ -1,7 +1,8 @@
-"""The sides of a study's comparisons: what one start's runs selected at one budget, or that start."""
+"""The sides of a study's comparisons: what one start's runs selected at one budget."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from evolve.records.events import Part, Positions
 from evolve.render.tables import MeanAndSd
@@ -12,12 +13,10 @@ from evolve.stats.scores import ScoreTable, stacked
 
 @dataclass(frozen=True)
 class Side:
-    """A strategy's results at one budget, one for each seed."""
+    """A strategy's results at one budget, one for each seed. At budget 0 they are those of its start."""
 
     study: Results
     results: Sequence[RunResult]
-    # Whether this side is the runs' starting strategy, instead of the ones that they selected.
-    is_start: bool = False
 
     @property
     def strategy(self) -> str:
@@ -28,8 +27,12 @@ class Side:
         return self.results[0].selection.budget
 
     @property
+    def generations(self) -> float:
+        return fmean(result.generations for result in self.results)
+
+    @property
     def start(self) -> "Side":
-        return replace(self, is_start=True)
+        return Side(self.study, [result.unsearched for result in self.results])
 
     @property
     def kept_start(self) -> bool:
@@ -38,16 +41,16 @@ class Side:
 
     def same_as(self, other: "Side") -> bool:
         """Whether both sides come from one search, and have the same strategy in every seed."""
-        own, others = ([r.hashes(start=side.is_start) for r in side.results] for side in (self, other))
+        own, others = ([result.hashes for result in side.results] for side in (self, other))
         return self.study is other.study and self.strategy == other.strategy and own == others
 
     def scores(self, part: Part = "test", positions: Positions | None = None) -> ScoreTable:
         """Return the scores on a part. `positions` defaults to those of the study's protocol."""
-        return stacked(result.scores(part, positions, start=self.is_start) for result in self.results)
+        return stacked(result.scores(part, positions) for result in self.results)
 
     def blind_scores(self) -> ScoreTable:
         """Return the test scores without images, of the seeds that have them."""
-        return stacked(filter(None, (result.blind(start=self.is_start) for result in self.results)))
+        return stacked(result.blind for result in self.results if result.blind)
 
     def minus(
         self,
@@ -73,6 +76,13 @@ def all_sides(study: Results) -> list[Side]:
     """Return the selections of each strategy at each budget that has results."""
     every = (study.at(strategy, budget) for strategy in study.record.strategies for budget in study.budgets)
     return [Side(study, results) for results in every if results]
+
+
+def budget_sides(study: Results, strategy: str) -> list[Side]:
+    """Return a strategy's selections at each budget, all from the seeds that have reached the main budget."""
+    seeds = {result.run.seed for result in study.at(strategy)}
+    steps = ([r for r in study.at(strategy, budget) if r.run.seed in seeds] for budget in study.budgets)
+    return [Side(study, results) for results in steps if len(results) == len(seeds)]
 
 
 def on_shared_seeds(a: Side, b: Side) -> tuple[Side, Side]:

@@ -1,7 +1,7 @@
 """The two checks without images: whether the model sees, and whether a gain needs the images."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
@@ -11,7 +11,7 @@ from evolve.records.scores import outcome_scores
 from evolve.render.tables import Cell, Column, Table
 from evolve.report.contrasts import StudyContrast
 from evolve.report.results import Results
-from evolve.report.sides import on_shared_seeds, over_seeds
+from evolve.report.sides import Side, on_shared_seeds, over_seeds
 from evolve.stats.contrast import NO_CHANGE, contrast, difference_of_gains
 from evolve.stats.estimate import Estimate
 from evolve.stats.scores import ScoreTable
@@ -48,10 +48,7 @@ class BlindCheck:
 
 def blind_check(tested: StudyContrast) -> BlindCheck | None:
     """Return a comparison repeated without images, or None if no seed has both sides scored that way."""
-    scored = (
-        replace(side, results=[r for r in side.results if r.blind_scoring(start=side.is_start)])
-        for side in (tested.a, tested.b)
-    )
+    scored = (Side(side.study, [r for r in side.results if r.blind]) for side in (tested.a, tested.b))
     a, b = on_shared_seeds(*scored)
     if not a.results:
         return None
@@ -82,8 +79,8 @@ def sight_table(study: Results) -> Table | None:
         seeing, without = (outcome_scores(outcomes, study.study.items) for outcomes in on_mini)
         rows.append([strategy, "mini", *_sight_row(study, seeing, without)])
         for result in study.at(strategy)[:1]:
-            if blind := result.blind(start=True):
-                rows.append([strategy, "test", *_sight_row(study, result.scores("test", start=True), blind)])
+            if blind := result.unsearched.blind:
+                rows.append([strategy, "test", *_sight_row(study, result.unsearched.scores("test"), blind)])
     columns = [Column("Start of"), Column("Part"), Column("Items", "count")]
     columns += [Column(title, "percent") for title in ("With images", "Without images", "Chance")]
     columns.append(Column("Gain from the images", "points", "interval"))

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from evolve.errors import InputError
 from evolve.messages import simulated_prefix
-from evolve.records.evaluation import StoredEvaluation
 from evolve.records.plan import StoredPlan
 from evolve.render.page import exports, write_page
 from evolve.render.plots import house_style
@@ -18,9 +17,6 @@ from evolve.report.evaluation import EvalSection, build_eval_section
 from evolve.report.grid.page import write_grid_page
 from evolve.report.grid.results import GridResults
 from evolve.report.inputs import ReportInputs, open_inputs
-from evolve.report.paper.files import Paper
-from evolve.report.paper.methods import evaluation_methods
-from evolve.report.paper.tables import accuracy_table
 from evolve.report.section import Section, build_section
 
 
@@ -86,12 +82,10 @@ def _write(inputs: ReportInputs, folder: Path, images: bool | None, by: Sequence
         evaluations = [build_eval_section(e, prefix("evaluations", e.name), by) for e in inputs.evaluations]
         overview = build_overview(inputs, tested) if inputs.count > 1 else None
     files: dict[str, str | bytes] = {**overview.paper.files} if overview else {}
-    papers = {section.prefix: section.paper for section in sections}
-    papers |= {each.prefix: _evaluation_paper(each.evaluation) for each in evaluations}
-    files |= {start + name: text for start, paper in papers.items() for name, text in paper.files.items()}
     parts: list[Section | EvalSection] = [*sections, *evaluations]
     for part in parts:
         files |= exports(part.prefix, part.tables.values(), part.drawings.values())
+        files |= {part.prefix + name: text for name, text in part.paper.files.items()}
     for section in sections:
         files |= {section.prefix + name: text for name, text in section.strategy_files.items()}
     links = {name: f"{prefix('grids', name)}index.html" for name in inputs.grids}
@@ -100,7 +94,7 @@ def _write(inputs: ReportInputs, folder: Path, images: bool | None, by: Sequence
         folder / "index.html",
         "evolve.report",
         "page.html",
-        values | {"sections": sections, "evaluations": evaluations, "papers": papers},
+        values | {"sections": sections, "evaluations": evaluations},
         tables=overview.tables if overview else (),
         drawings=overview.drawings if overview else (),
         files=files,
@@ -110,10 +104,6 @@ def _write(inputs: ReportInputs, folder: Path, images: bool | None, by: Sequence
         for name, grid in inputs.grids.items()
     }
     return _summary(page, inputs, parts, grids, overview)
-
-
-def _evaluation_paper(evaluation: StoredEvaluation) -> Paper:
-    return Paper(evaluation.name, evaluation_methods(evaluation), [accuracy_table([evaluation])])
 
 
 def _write_grid(results: GridResults, folder: Path, images: bool | None, by: Sequence[str]) -> Report:

@@ -97,7 +97,7 @@ def rows_of(study: Study) -> list[ResultRow]:
 
 
 def _row(result: RunResult) -> ResultRow:
-    blind, start_blind = result.blind(), result.blind(start=True)
+    blind, start_blind = result.blind, result.unsearched.blind
     return ResultRow(
         strategy=result.run.strategy,
         seed=result.run.seed,
@@ -106,7 +106,7 @@ def _row(result: RunResult) -> ResultRow:
         generation=result.selection.generation,
         holdout=result.scores("holdout").accuracy,
         test=result.scores("test").accuracy,
-        start_test=result.scores("test", start=True).accuracy,
+        start_test=result.unsearched.scores("test").accuracy,
         test_published=result.scores("test", "published").accuracy,
         test_balanced=result.scores("test", "balanced").accuracy,
         unanswered=result.scores("test").unanswered,

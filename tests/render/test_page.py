@@ -8,12 +8,12 @@ TABLE = Table("scores", "Scores", "", [Column("Accuracy", "percent")], [[0.5]], 
 
 
 def write(folder, **options):
-    return write_page(folder / "page.html", "evolve.render", "head.html", {}, **options)
+    return write_page(folder / "page.html", "evolve.render", "base.html", {}, **options)
 
 
 def test_a_page_is_written_with_its_tables_and_other_files(tmp_path):
     page = write(tmp_path, tables=[TABLE], files={"notes/a.txt": "text"})
-    assert page.read_text().startswith('<meta charset="utf-8">')
+    assert page.read_text().startswith("<!doctype html>")
     assert (tmp_path / "tables/scores.csv").read_text().split() == ["Accuracy", "0.5"]
     assert "50.00" in (tmp_path / "tables/scores.tex").read_text()
     assert (tmp_path / "notes/a.txt").read_text() == "text"

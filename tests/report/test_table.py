@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -9,6 +10,7 @@ from evolve.records.plan import StoredPlan
 from evolve.report import budgets, details
 from evolve.report.breakdowns import check_columns, study_breakdowns
 from evolve.report.results import Results
+from evolve.report.sides import budget_sides
 from evolve.report.summary import summary_text
 from evolve.report.table import main_table
 
@@ -62,14 +64,14 @@ def test_the_summary_loads_no_plotting_library():
 
 def test_a_budgets_cost_includes_the_proposer(build, tmp_path):
     study = Results(build(tmp_path, budgets=(5, 12)))
-    steps = budgets.budget_steps(study)
-    assert (steps[1].side.budget, steps[1].generations) == (12, 15)
-    assert [steps[1].cost(measure) for measure in ("calls", "tokens", "seconds")] == [
+    _, side = budget_sides(study, "fixed")
+    assert (side.budget, side.generations) == (12, 15)
+    assert [budgets.search_cost(side, measure) for measure in ("calls", "tokens", "seconds")] == [
         20 + 3 * (64 + 5),
         2020 + 3 * (6464 + 1000),
         2 + 3 * (6 + 1.5),
     ]
-    row = rows(budgets.cost_table(study, steps))[1]
+    row = rows(budgets.cost_table(study))[1]
     assert (row["Answerer cached"], row["Proposer cached"], row["Proposer tokens"]) == (
         "25.00",
         "n/a",
@@ -80,14 +82,14 @@ def test_a_budgets_cost_includes_the_proposer(build, tmp_path):
 def test_gaps_and_gains_follow_the_selected_strategy_through_the_stages(build, tmp_path):
     right_of = {"pool": {0: 10, 13: 18}, "holdout": {0: 20, 13: 28}, "test": {0: 60, 3: 63, 13: 66}}
     study = Results(build(tmp_path, lambda s, _, g, part, p, index: index < right_of[part].get(g, 0)))
-    steps = budgets.budget_steps(study)
-    assert [cell.mean for cell in budgets.gap_table(study, steps).rows[1][3:]] == pytest.approx(
+    assert [cell.mean for cell in budgets.gap_table(study).rows[1][3:]] == pytest.approx(
         [0.9, 0.7, 0.55, -0.2, -0.15]
     )
-    search, holdout, test = budgets.gain_table(study, steps).rows[1][3:]
+    search, holdout, test = budgets.gain_table(study).rows[1][3:]
     assert [search.mean, holdout.value, test.value] == pytest.approx([0.4, 0.2, 0.05])
-    assert steps[0].increment is None
-    assert steps[1].increment.value == pytest.approx(3 / 120)
+    first, second = (row[-1] for row in budgets.budget_table(study).rows[:2])
+    assert first is None
+    assert second.value == pytest.approx(3 / 120)
 
 
 def test_breakdowns_split_the_test_items_by_a_column(build, tmp_path):
@@ -110,3 +112,13 @@ def test_every_use_of_the_test_part_is_listed(build, tmp_path):
     table = details.scorings_table(Results(study))
     assert [row["By"] for row in rows(table)] == ["fixed/seed-0"] * 4 + ["eval"]
     assert "5 times" in table.note
+
+
+def test_no_reply_is_called_clear_where_a_view_gave_no_letter(build, tmp_path):
+    study, claim = build(tmp_path), "No reply in the search or in these test scorings was unclear"
+    assert claim in main_table(Results(study)).note
+    run = study.runs[0]
+    scoring = run.scorings[run.selections[15].hash, "test", "balanced"]
+    first, *others = scoring.outcomes
+    run.add(replace(scoring, outcomes=(replace(first, votes="A-"), *others)))
+    assert claim not in main_table(Results(study)).note

@@ -140,7 +140,7 @@ def test_the_strategy_to_keep_has_the_largest_lead_on_its_own_holdout(folds):
     [study] = folds(seeds=[0, 1]).cells.values()
 
     def lead(result):
-        return result.scoring("holdout").accuracy - result.scoring("holdout", start=True).accuracy
+        return result.scores("holdout").accuracy - result.unsearched.scores("holdout").accuracy
 
     leads = [lead(result) for fold in study.folds for result in fold.all]
     assert lead(strategy_to_keep(study)[1]) == max(leads) > min(leads)
@@ -154,6 +154,6 @@ def test_folds_in_a_grid_transfer_to_the_same_fold_and_all_to_test_only_data(fol
     across, external = found["simulated", "data", "other"], found["simulated", "outside", "other"]
     assert (across.items, across.left_out, external.items) == (48, {}, 12)
     scorings = results.grid.transfer_folder(external.target).scorings()
-    hashes = results.cells[external.source].all[0].hashes()
+    hashes = results.cells[external.source].all[0].hashes
     assert external.test == pytest.approx(sum(scorings[each, "balanced"].accuracy for each in hashes) / 2)
     assert [c.question for c in results.contrasts].count("study") == 1

@@ -83,7 +83,7 @@ def pool_gains(every: Sequence[Results]) -> PooledGain | None:
         return gain(of, lambda side: side.scores("test", positions))
 
     runs = [result for study in studies for side in main_sides(study) for result in side.results]
-    has_blind = all(result.blind_scoring() and result.blind_scoring(start=True) for result in runs)
+    has_blind = all(result.blind and result.unsearched.blind for result in runs)
     claimed: Positions = (
         "published" if all(s.record.positions == "published" for s in studies) else "balanced"
     )

@@ -94,17 +94,17 @@ class _Target:
 
     def obstacle(self, result: RunResult) -> str | None:
         reasons = (
-            self.obstacles[self.part_for(fold)].get(each or "")
-            for start in (True, False)
-            for fold, each in enumerate(result.hashes(start=start))
+            self.obstacles[self.part_for(fold)].get(each)
+            for side in (result.unsearched, result)
+            for fold, each in enumerate(side.hashes)
         )
         return next(filter(None, reasons), None)
 
-    def scores(self, result: RunResult, positions: Positions, *, start: bool) -> ScoreTable | None:
+    def scores(self, result: RunResult, positions: Positions) -> ScoreTable | None:
         """Return the scores of a run's strategies here, or None if a scoring is missing."""
         folds = []
-        for fold, each in enumerate(result.hashes(start=start)):
-            if (scoring := self.scorings[self.part_for(fold)].get((each or "", positions))) is None:
+        for fold, each in enumerate(result.hashes):
+            if (scoring := self.scorings[self.part_for(fold)].get((each, positions))) is None:
                 return None
             folds.append(scoring.outcomes)
         if len(folds) == len(self.parts):
@@ -116,9 +116,7 @@ class _Target:
     def sides(self, result: RunResult) -> list[ScoreTable] | None:
         """Return the selection's and the start's scores, on the study's positions and on balanced ones."""
         both: tuple[Positions, ...] = result.positions, "balanced"
-        tables = [
-            self.scores(result, positions, start=start) for positions in both for start in (False, True)
-        ]
+        tables = [self.scores(side, positions) for positions in both for side in (result, result.unsearched)]
         return None if None in tables else [table for table in tables if table]
 
 
@@ -156,7 +154,7 @@ def _measured(
     if not scored:
         return replace(empty, obstacle="It is not scored yet.")
     whole = [stacked(seeds) for seeds in zip(*scored.values(), strict=True)]
-    unchanged = all(result.hashes() == result.hashes(start=True) for result in scored)
+    unchanged = all(result.hashes == result.unsearched.hashes for result in scored)
     with_overlap = contrast(whole[0], whole[1], unchanged=unchanged).estimate if empty.left_out else None
     result = replace(empty, seeds=len(scored), gain_with_overlap=with_overlap)
     if not unseen:

@@ -39,7 +39,7 @@ def procedure_sentences(cells: Sequence[Results]) -> Iterator[str]:
         f"{scored} scored on the test items with the options {ORDERS[own]} ({own} positions), which is the "
         f"order of the main results, and again {ORDERS[other]} ({other} positions)."
     )
-    if blind := [bool(run.blind_scoring()) for run in runs if run.run.blind]:
+    if blind := [bool(run.blind) for run in runs if run.run.blind]:
         whole = len(blind) == len(runs) and all(blind)
         yield f"{'They' if whole else 'Some'} were also scored with the images withheld."
     yield "An item with no readable answer counted as wrong."
