@@ -23,7 +23,6 @@ from evolve.report.inputs import ReportInputs
 from evolve.report.results import Results
 from evolve.stats.contrast import ALPHA
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
 
 # With noise between views, a vote over more of them would be a true gain.
 FLAT = {"ability": 1.0, "view_noise": 0, "wording_noise": 0.6, "group_wording_sd": 0.3}
@@ -48,7 +47,7 @@ def run(seed, protocol, landscape, strategies):
             "search": {"mini": 30},
         }
         (folder / "study.yaml").write_text(dump_yaml(settings))
-        search_study(load_study(folder / "study.yaml"), folder / "out")
+        search_study(folder / "study.yaml", folder / "out")
         return Results(open_study(folder / "out"))
 
 

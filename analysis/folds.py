@@ -88,7 +88,7 @@ def fold_cases(metadata, seed):
 
 def selection(evaluator, cases, settings, seed, fold):
     context = replace(study_context(evaluator, settings), cases=cases)
-    config = RunConfig("fixed", seed, FIXED, settings, (BUDGET,), 2, ImagePrep(), {}, fold=fold)
+    config = RunConfig("fixed", seed, FIXED, settings, (BUDGET,), ImagePrep(), {}, fold=fold)
     candidates = run_search(context, FIXED, settings, config.stream_seed, BUDGET).candidates
     entrants, holdout = finalists(candidates, settings), cases.part("holdout")
     scored = [*entrants, candidates[0]] if entrants else []

@@ -84,7 +84,7 @@ class World:
 
     def new_run(self, settings, budget, seed):
         prices = {None: 1.0} | dict.fromkeys(list(self.backends)[1:], 1.0) | (self.prices or {})
-        config = RunConfig("pipeline", seed, START, settings, (budget,), 2, ImagePrep(), prices)
+        config = RunConfig("pipeline", seed, START, settings, (budget,), ImagePrep(), prices)
         history = Run("pipeline", seed)
         return RunContext(config, history, history, CallLog())
 

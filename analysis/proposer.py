@@ -13,7 +13,6 @@ from pathlib import Path
 from evolve.models.simulated.items import write_items
 from evolve.records.folder import open_study
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
 
 
 def main():
@@ -27,7 +26,7 @@ def main():
     settings |= {"strategies": ["order_vote"], "seeds": [0], "budgets": [args.budget]}
     (study := args.folder / "study.yaml").write_text(json.dumps(settings))
     try:
-        search_study(load_study(study), args.folder / "out")
+        search_study(study, args.folder / "out")
     finally:
         children = open_study(args.folder / "out").runs[0].candidates[1:]
         attempts = [attempt for child in children for attempt in child.attempts]

@@ -21,7 +21,6 @@ from evolve.models.open import Models
 from evolve.models.settings import ModelSettings
 from evolve.records.events import Outcome
 from evolve.records.journal import Run
-from evolve.records.jsonl import newest_version
 from evolve.search.selection import choose, finalists
 from evolve.stats.spread import t_quantile
 from evolve.study.context import RunContext, StudyContext
@@ -199,9 +198,7 @@ def study_context(evaluator, settings, backend=None):
 
 def run_search(study, start, settings, seed, budget):
     run = Run(start.rule, seed)
-    config = RunConfig(
-        start.rule, seed, start, settings, (budget,), newest_version("study"), ImagePrep(), {None: 1}
-    )
+    config = RunConfig(start.rule, seed, start, settings, (budget,), ImagePrep(), {None: 1})
     asyncio.run(search(RunContext(config, run, run, CallLog()), study, config.waves))
     return run
 

@@ -6,8 +6,8 @@ import pytest
 
 from evolve.config.yaml import parse_yaml
 from evolve.rules.registry import complete_block
-from evolve.study.grid.settings import load_plan
 from evolve.study.keys import StudySettings
+from evolve.study.plan import load_plan
 
 ROOT = Path(__file__).parent.parent
 PAGES = [

@@ -12,6 +12,7 @@ from typer import Argument, Context, Exit, Option, Typer
 
 from evolve.cli.app import Output, app, command
 from evolve.cli.progress import shown_progress
+from evolve.cli.study import ReusedFolder, finished
 from evolve.errors import RunError
 from evolve.messages import counted
 
@@ -82,11 +83,12 @@ def launch(
     study: StudyArgument,
     out: Annotated[Path, Option(metavar="DIR", help="The study's folder, which every node must see.")],
     dry_run: Annotated[bool, Option("--dry-run", help="Print the scripts, and submit nothing.")] = False,
+    reuse: ReusedFolder = None,
 ) -> Output:
     """Run, resume or extend a study on Slurm."""
     from evolve.slurm.launch import launch_study
 
-    result = launch_study(study, out, dry_run=dry_run)
+    result = launch_study(study, out, dry_run=dry_run, reuse=reuse)
     if dry_run:
         return result, "\n".join(
             filter(None, [result.task_script, result.transfer_script, result.report_script])
@@ -124,7 +126,6 @@ def transfers(out: Path, index: int) -> Output:
 @command("report", _jobs)
 def report(out: Path) -> Output:
     """Write the report, once the array tasks have ended."""
-    from evolve.cli.study import finished
     from evolve.slurm.jobs import run_report
 
     return finished(run_report(out))

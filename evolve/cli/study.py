@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from evolve.study.run import StudyResult
 
 StudyFolder = Annotated[Path, Argument(metavar="DIR", help="The folder given as --out to `evolve run`.")]
+ReusedFolder = Annotated[
+    Path | None,
+    Option(metavar="OLD", help="Begin with the split and the logged replies of the study in this folder."),
+]
 
 
 @command("init")
@@ -51,14 +55,15 @@ def run(
     max_calls: Annotated[
         int | None, Option(metavar="N", help="Stop after N new calls. The same command resumes.")
     ] = None,
+    reuse: ReusedFolder = None,
 ) -> Output:
     """Run, resume or extend a study, and write its report."""
     if dry_run:
-        return _estimate(study, out, max_calls)
+        return _estimate(study, out, max_calls, reuse)
     from evolve.study.run import run_study
 
     with shown_progress() as progress:
-        result = run_study(study, out, max_calls=max_calls, progress=progress)
+        result = run_study(study, out, max_calls=max_calls, progress=progress, reuse=reuse)
     return finished(result)
 
 
@@ -69,11 +74,11 @@ def finished(result: "StudyResult") -> Output:
     return result, "\n\n".join([result.table, "\n".join(result.answers), f"Report: {result.report}"])
 
 
-def _estimate(study: Path, out: Path, max_calls: int | None) -> Output:
+def _estimate(study: Path, out: Path, max_calls: int | None, reuse: Path | None) -> Output:
     from evolve.study.estimate import estimate_study
-    from evolve.study.grid.settings import load_plan
+    from evolve.study.plan import load_plan
 
-    estimate = estimate_study(load_plan(study).capped(max_calls), out)
+    estimate = estimate_study(load_plan(study).capped(max_calls), out, reuse=reuse)
     text = simulated_prefix(estimate.simulated)
     text += f"{counted(estimate.runs, 'run')} to do: about {counted(estimate.calls, 'answerer call')}"
     text += f" and {estimate.proposer_calls:,} or more proposer calls." if estimate.proposer_calls else "."
@@ -99,7 +104,7 @@ def replay(
         Option(metavar="FILE", help="Run this Python file of the study's own rules. May be repeated."),
     ] = None,
 ) -> Output:
-    """Rerun a study from its logs, without a model, and confirm its results or name the first difference."""
+    """Confirm a study's results from its logs, without a model, or name the first difference."""
     from evolve.study.replay import replay_study
 
     result = replay_study(folder, data=data, rules=rules or ())
@@ -107,7 +112,13 @@ def replay(
         "The data and split match." if result.data_checked else "The split matches; the data was not checked."
     )
     counts = counted(result.runs, "run"), counted(result.waves, "wave"), counted(result.results, "result")
-    return result, f"{simulated_prefix(result.simulated)}Identical: {', '.join(counts)}. {checked}"
+    search = (
+        f"The search was repeated, and is identical: {', '.join(counts)}."
+        if result.search_repeated
+        else "The search was not repeated, because it, or a rule, has changed since the study began."
+    )
+    verified = f"Verified {counted(result.scorings, 'scoring')} from the logged replies."
+    return result, f"{simulated_prefix(result.simulated)}{verified} {search} {checked}"
 
 
 @command("status")

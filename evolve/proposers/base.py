@@ -10,23 +10,16 @@ from evolve.search.islands import Request
 
 
 class Tried:
-    """The strategies that a run has already tried.
+    """The strategies that a run has already tried. They are compared without their fitted state."""
 
-    They are compared without their fitted state, except in a study of format version 1.
-    """
-
-    def __init__(self, blocks: Iterable[Block] = (), version: int = 2) -> None:
-        self._version = version
-        self._hashes = {self._hash(block) for block in blocks}
-
-    def _hash(self, block: Block) -> str:
-        return (block if self._version == 1 else block.unfitted()).hash()
+    def __init__(self, blocks: Iterable[Block] = ()) -> None:
+        self._hashes = {block.unfitted().hash() for block in blocks}
 
     def add(self, block: Block) -> None:
-        self._hashes.add(self._hash(block))
+        self._hashes.add(block.unfitted().hash())
 
     def __contains__(self, block: object) -> bool:
-        return isinstance(block, Block) and self._hash(block) in self._hashes
+        return isinstance(block, Block) and block.unfitted().hash() in self._hashes
 
 
 @dataclass(frozen=True)
@@ -40,8 +33,6 @@ class ProposalContext:
     tried: Tried
     # The earlier attempts at this proposal, with their errors.
     failures: tuple[Attempt, ...] = ()
-    # Frozen keys that the rule gained after the study began. Showing them would change prompts and patches.
-    hidden: frozenset[str] = frozenset()
     # For a rule with nested keys: what a language model is told about them.
     guide: str = ""
     # Raises an InputError if a valid strategy lies outside the space of the search.

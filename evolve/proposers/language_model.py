@@ -51,14 +51,12 @@ _CUT_OFF = "the reply was cut off before it was complete; think less, and begin 
 class LanguageModel:
     """The proposer that asks a language model for a patch.
 
-    Stored studies are replayed through these prompts, so their wording must not change.
-
     A chat template may open the model's thinking itself, so a thought that is cut off has no mark at all.
-    From format version 2, a reply that is cut off is used only if it cannot be such a thought.
+    So a reply that is cut off is used only if it cannot be such a thought.
     """
 
-    def __init__(self, ask: Ask, version: int = 2) -> None:
-        self._ask, self._version = ask, version
+    def __init__(self, ask: Ask) -> None:
+        self._ask = ask
 
     async def propose(self, context: ProposalContext) -> Patch:
         if len(context.failures) >= 2:
@@ -69,7 +67,7 @@ class LanguageModel:
             return await self._write(context, detailed=False)
 
     async def _write(self, context: ProposalContext, *, detailed: bool) -> Patch:
-        request, block = context.request, block_text(context.parent, context.hidden)
+        request, block = context.request, block_text(context.parent)
         rng = stream(request.seed, request.wave, request.island, f"sampling {len(context.failures)}")
         opening = _OPENING[request.kind]
         call = Call(
@@ -86,12 +84,8 @@ class LanguageModel:
             with suppress(ContextOverflow):
                 reply = await self._ask(replace(call, max_tokens=4 * call.max_tokens))
         text = self._complete_part(reply, request.kind)
-        if reply.truncated and not text and self._version > 1:
+        if reply.truncated and not text:
             return Patch(reply.text, error=_CUT_OFF)
-        text = text or reply.text
-        spoken = without_thinking(text, keep_tags=True, version=self._version)
-        # Patches are read with the thinking marks of version 1, so a thought with later marks goes here.
-        text = text if spoken == without_thinking(text, keep_tags=True, version=1) else spoken
         # A server that cannot continue a prefix starts its reply afresh, in either form.
         continued = request.kind == "diff" and lacks_opening(text)
         return Patch(f"{opening}\n{text.lstrip()}" if continued else text)
@@ -104,7 +98,7 @@ class LanguageModel:
         marked = without_thinking(reply.text, keep_tags=True) != reply.text
         # A thought in place of an edit's first lines does no harm, because it matches nothing.
         is_answer = marked or begins_as_patch(text) or (kind == "diff" and lacks_opening(text))
-        return text if is_answer or self._version == 1 else ""
+        return text if is_answer else ""
 
     async def _reword(self, context: ProposalContext) -> Patch:
         """Return a patch of the instructions alone, for a model that twice failed to write a valid one."""
@@ -122,12 +116,11 @@ class LanguageModel:
         reply = await self._ask(
             Call(messages, 'New instruction: "', 0, _REWORDED_TOKENS, 0.8, rng.getrandbits(31))
         )
-        text = reply.text if self._version == 1 else without_thinking(reply.text, keep_tags=True)
-        cut_off = reply.truncated and self._version > 1
-        found = (_QUOTED_SENTENCE if cut_off else _QUOTED).match(text.strip())
+        text = without_thinking(reply.text, keep_tags=True)
+        found = (_QUOTED_SENTENCE if reply.truncated else _QUOTED).match(text.strip())
         if not found:
             # A whole reply with no closing quote is something else: it is checked as it stands.
-            return Patch(reply.text, error=_CUT_OFF if cut_off else None)
+            return Patch(reply.text, error=_CUT_OFF if reply.truncated else None)
         lines = (dump_yaml({key: wording}) for wording in (old, found[1]))
         return Patch("<<<<<<< SEARCH\n{}=======\n{}>>>>>>> REPLACE".format(*lines))
 
@@ -162,7 +155,7 @@ def _prompt(context: ProposalContext, detailed: bool) -> str:
                 f"Another strategy got {accuracy(other.outcomes):.1%} right with:\n{dump_yaml(changes)}"
             )
         sections.append(context.feedback)
-    sections.append(f"The current strategy:\n```yaml\n{block_text(context.parent, context.hidden)}```")
+    sections.append(f"The current strategy:\n```yaml\n{block_text(context.parent)}```")
     if context.failures:
         last = context.failures[-1]
         sections.append(f"Your last reply could not be used: {last.error}")

@@ -38,33 +38,28 @@ def evolvable(rule: type[Block]) -> dict[str, dict[str, Any]]:
 class Mutator:
     """The proposer that needs no model. It changes one key of the parent at random."""
 
-    def __init__(self, version: int = 2) -> None:
-        self._version = version
-
     async def propose(self, context: ProposalContext) -> Patch:
         request = context.request
         rng = stream(request.seed, request.wave, request.island, f"mutation {len(context.failures)}")
-        return Patch(
-            block_text(new_mutant(context.parent, rng, context.tried, self._version), context.hidden)
-        )
+        return Patch(block_text(new_mutant(context.parent, rng, context.tried)))
 
 
-def new_mutant(parent: Block, rng: Random, tried: Container[Block], version: int = 2) -> Block:
+def new_mutant(parent: Block, rng: Random, tried: Container[Block]) -> Block:
     """Return a mutant that has not been tried, or else a repeat, which the caller refuses."""
     child = parent
     for _ in range(_TRIES):
-        child = mutate(parent, rng, version)
+        child = mutate(parent, rng)
         if child not in tried:
             break
     return child
 
 
-def mutate(block: Block, rng: Random, version: int = 2) -> Block:
+def mutate(block: Block, rng: Random) -> Block:
     """Return the block with one key changed."""
     schemas, values = evolvable(type(block)), block.plain()
     for _ in range(_TRIES):
         [key] = rng.choices(list(schemas), [_WEIGHTS.get(key, 1.0) for key in schemas])
-        value = _another(key, values[key], schemas[key], rng, version)
+        value = _another(key, values[key], schemas[key], rng)
         try:
             if value != values[key]:
                 return block.model_validate(values | {key: value})
@@ -73,7 +68,7 @@ def mutate(block: Block, rng: Random, version: int = 2) -> Block:
     return block
 
 
-def _another(key: str, value: Any, schema: dict[str, Any], rng: Random, version: int) -> Any:
+def _another(key: str, value: Any, schema: dict[str, Any], rng: Random) -> Any:
     kind = schema.get("type")
     if "enum" in schema:
         return rng.choice(schema["enum"])
@@ -86,7 +81,7 @@ def _another(key: str, value: Any, schema: dict[str, Any], rng: Random, version:
     low, high = schema.get("minimum", value - abs(value) - 2), schema.get("maximum", value + abs(value) + 2)
     step = rng.choice((-2, -1, -1, 1, 1, 2)) if kind == "integer" else rng.gauss(0, (high - low) / 4)
     # Two decimals keep strategies readable, unless the whole range lies within one such step.
-    digits = 2 - floor(log10(high - low)) if version > 1 and 0 < high - low < 0.01 else 2
+    digits = 2 - floor(log10(high - low)) if 0 < high - low < 0.01 else 2
     return round(min(high, max(low, value + step)), digits)
 
 

@@ -1,7 +1,4 @@
-"""Turning a proposer's reply into a block, accepting small mistakes of format.
-
-The proposer reads the error messages, and journals store them, so their wording must not change.
-"""
+"""Turning a proposer's reply into a block, accepting small mistakes of format."""
 
 import json
 import re
@@ -32,7 +29,7 @@ _NESTED_WORDING = re.compile(r"( +|\s*- +)(system|caption|instructions|prefix):\
 
 
 def _without_thinking(reply: str) -> str:
-    return without_thinking(reply, keep_tags=True, version=1)
+    return without_thinking(reply, keep_tags=True)
 
 
 def kind_of(patch: str) -> Literal["diff", "full"]:
@@ -63,19 +60,19 @@ def begins_as_patch(reply: str) -> bool:
     return bool(_OPEN.fullmatch(first) or _FENCE.match(first) or _KEY.match(first))
 
 
-def block_text(block: Block, hidden: frozenset[str] = frozenset()) -> str:
-    """Return a strategy as the YAML that proposers read and write, without the `hidden` keys."""
-    return dump_yaml({key: value for key, value in block.plain().items() if key not in hidden})
+def block_text(block: Block) -> str:
+    """Return a strategy as the YAML that proposers read and write."""
+    return dump_yaml(block.plain())
 
 
-def apply_patch(parent: Block, patch: str, hidden: frozenset[str] = frozenset()) -> Block:
+def apply_patch(parent: Block, patch: str) -> Block:
     """Return the patched strategy, or raise an InputError that is written for the proposer to read."""
     patch = _without_thinking(patch).replace("\r\n", "\n")
     if len(patch) > MAX_PATCH_CHARS:
         raise InputError(f"the reply is over the limit of {MAX_PATCH_CHARS:,} characters; write less.")
     before, nested = parent.plain(), isinstance(parent, Pipeline)
     if kind_of(patch) == "diff":
-        text = block_text(parent, hidden)
+        text = block_text(parent)
         for search, replace in _edits(patch):
             text = _edit(text, search, replace, nested=nested)
     else:

@@ -52,7 +52,7 @@ async def _accept(
     if patch.error:
         return None, attempt
     try:
-        written = apply_patch(context.parent, patch.text, context.hidden)
+        written = apply_patch(context.parent, patch.text)
         if context.check:
             context.check(written)
     except InputError as error:

@@ -57,7 +57,7 @@ class Outcome:
     # The raw probability that the model put on any letter.
     mass: float | None = None
     # The rule's own final log-probabilities, in the data's order of options. If it gives them, `margin`
-    # and `confidence` come from these instead of the views.
+    # and `confidence` come from these instead of the views. In a scoring, other rules have their views' mean.
     logprobs: tuple[float, ...] | None = field(default=None, metadata=_OPTIONAL)
     # Whether it is unanswered because the server refused the item, under this or any other strategy.
     refused: bool = field(default=False, metadata=_OPTIONAL)

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
+from itertools import product
 from pathlib import Path
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
@@ -15,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.files.atomic import write_atomic
-from evolve.records.events import Part, Positions
+from evolve.records.events import Part, Positions, Scoring
 from evolve.records.journal import Run, read_run
 from evolve.records.jsonl import (
     check_header,
@@ -26,6 +27,7 @@ from evolve.records.jsonl import (
     read_json,
     read_lines,
 )
+from evolve.records.upgrade import REVISION, upgrade
 
 if TYPE_CHECKING:
     from evolve.data.images.prepare import ImagePrep
@@ -53,8 +55,12 @@ class StudyRecord:
     versions: dict[str, str]
     # The fixed settings that the user chose, as `search.islands`. The rest were that release's defaults.
     chosen: tuple[str, ...] | None = None
-    # The format version that the study began with. It fixes the study's fitness and selection for good.
+    # The format version that the study began with. Its data and logged replies are read as they were then.
     version: int = newest_version("study")
+    # The revision of the search that made its runs.
+    revision: int = REVISION
+    # If it began with the replies of another study: the starts of that one, whose calls can be repeated.
+    reused: tuple[dict[str, Any], ...] = ()
 
     @property
     def answerer_model(self) -> str:
@@ -122,6 +128,11 @@ class TestUse:
     items: int
     accuracy: float
 
+    @classmethod
+    def of(cls, scoring: Scoring, by: str, model: str) -> Self:
+        items = len(scoring.outcomes)
+        return cls(scoring.time, by, model, scoring.hash, scoring.positions, items, scoring.accuracy)
+
 
 @dataclass(frozen=True)
 class RefusedItem:
@@ -143,7 +154,7 @@ def read_record(path: Path, kind: str, shape: type[T]) -> T:
     try:
         found = read_json(path)
         check_header(found, kind, path)
-        return TypeAdapter(shape).validate_python(found)
+        return TypeAdapter(shape).validate_python(upgrade(kind, found))
     except (orjson.JSONDecodeError, ValidationError):
         raise InputError(f"{path} is damaged. Restore it from a copy, or use a new folder.") from None
 
@@ -167,8 +178,23 @@ class Folder:
         """Whether any run has committed work, damaged or not."""
         return any(any(read_lines(p, "journal")) for p in self.path.glob("runs/*/seed-*/journal.jsonl"))
 
+    @property
+    def committed(self) -> bool:
+        """Whether it holds scores, queued jobs or another study's replies, so its inputs cannot change."""
+        if self.begun or (self.path / "slurm").exists():
+            return True
+        record = self.record() if self.record_file.is_file() else None
+        older = record and record.revision != REVISION and any(self.path.glob("runs/*/*/calls.jsonl"))
+        return bool(older or (record and record.reused))
+
     def run_dir(self, strategy: str, seed: int) -> Path:
         return self.path / "runs" / strategy / f"seed-{seed}"
+
+    def call_logs(self) -> dict[tuple[str, int], Path]:
+        """Return the path of each recorded run's call log, by its strategy and seed."""
+        record = self.record()
+        runs = product(record.strategies, record.seeds)
+        return {run: self.run_dir(*run) / "calls.jsonl" for run in runs}
 
     def record(self) -> StudyRecord:
         if (self.path / "grid.json").is_file():
@@ -223,6 +249,10 @@ class Folder:
         # A file each, since commands on several nodes may score at once.
         write_record(self.path / "test-uses" / f"{token_hex(6)}.json", "test-use", asdict(use))
 
+    def noted_test_uses(self) -> list[TestUse]:
+        """Return the scorings of the test part that are in no journal of this folder."""
+        return [read_record(path, "test-use", TestUse) for path in self.path.glob("test-uses/*.json")]
+
 
 @dataclass(frozen=True)
 class Study:
@@ -238,12 +268,12 @@ class Study:
         """Every scoring of the test part, by the runs and by other commands, oldest first."""
         model = self.record.answerer_model
         uses = [
-            TestUse(s.time, run.name, model, s.hash, s.positions, len(s.outcomes), s.accuracy)
+            TestUse.of(s, run.name, model)
             for run in self.runs
             for s in run.scorings.values()
             if s.part == "test"
         ]
-        uses += [read_record(p, "test-use", TestUse) for p in self.folder.path.glob("test-uses/*.json")]
+        uses += self.folder.noted_test_uses()
         return sorted(uses, key=lambda use: (use.time, use.by, use.hash, use.positions))
 
 

@@ -134,6 +134,11 @@ def read_run(path: Path, strategy: str, seed: int, refused: Container[str] = ())
     return run
 
 
+def intact_scorings(path: Path) -> list[Scoring]:
+    """Return the scorings on a journal's intact lines, whatever else it has lost."""
+    return [event for _, _, event in _events(path) if isinstance(event, Scoring)]
+
+
 class Journal:
     """A journal that is open for writing. `run` holds its events."""
 

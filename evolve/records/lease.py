@@ -105,6 +105,12 @@ def live_owners(folders: Iterable[Path], seconds: float | None = None) -> dict[P
     return live
 
 
+def in_use(folder: Path, heartbeat: Heartbeat | None) -> RunError:
+    """Return the error for a folder that has another owner."""
+    owner = f"process {heartbeat.pid} on {heartbeat.host}" if heartbeat else "another process"
+    return RunError(f"{folder} is in use: {owner} is already writing to it. Wait for it, or stop it.")
+
+
 class Lease:
     """The right to write to a folder.
 
@@ -130,7 +136,7 @@ class Lease:
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise self._taken(read_heartbeat(self._folder)) from None
+            raise in_use(self._folder, read_heartbeat(self._folder)) from None
         except OSError as error:
             if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
                 raise
@@ -148,13 +154,7 @@ class Lease:
             STALE_SECONDS,
         )
         if owner := live_owners([self._folder]).get(self._folder):
-            raise self._taken(owner)
-
-    def _taken(self, heartbeat: Heartbeat | None) -> RunError:
-        owner = f"process {heartbeat.pid} on {heartbeat.host}" if heartbeat else "another process"
-        return RunError(
-            f"{self._folder} is in use: {owner} is already writing to it. Wait for it, or stop it."
-        )
+            raise in_use(self._folder, owner)
 
     def beat(self, state: LeaseState = "running", error: str | None = None) -> None:
         heartbeat = Heartbeat(state, socket.gethostname(), os.getpid(), time.time(), error)

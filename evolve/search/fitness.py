@@ -18,8 +18,7 @@ PARTIAL_CREDIT_SHARE = 0.85
 # That part is as noisy as accuracy. A small weight still ranks strategies that share their views.
 DECISION_WEIGHT = 0.1
 
-# `mixed` is format version 1's way of ranking by margin: an answer without one scores 1 or 0.
-Scale = Literal["accuracy", "margin", "mixed"]
+Scale = Literal["accuracy", "margin"]
 
 
 @dataclass(frozen=True)
@@ -31,15 +30,13 @@ class Fitness:
     cost: float = 0.0
 
     @classmethod
-    def for_run(cls, settings: SearchSettings, start: Sequence[Outcome], version: int = 2) -> Self:
+    def for_run(cls, settings: SearchSettings, start: Sequence[Outcome]) -> Self:
         """Return the fitness for a run whose start had these outcomes.
 
         The scale is chosen once, because scores on different scales cannot be ranked against each other.
         """
         if settings.fitness == "accuracy":
             return cls("accuracy", settings.cost)
-        if version == 1:
-            return cls("mixed", settings.cost)
         with_margin = sum(outcome.margin is not None for outcome in start)
         answered = sum(outcome.prediction is not None for outcome in start)
         return cls("margin" if 2 * with_margin > answered else "accuracy", settings.cost)
@@ -54,13 +51,13 @@ class Fitness:
             np.array([o.margin for o in outcomes], float),
             np.array([o.correct for o in outcomes]),
         )
-        credits: list[float] = ranked_margins(margins, right, mixed=self.scale == "mixed").tolist()
+        credits: list[float] = ranked_margins(margins, right).tolist()
         if not self.cost:
             return credits
         return [credit - self.cost * _charged_calls(o) for credit, o in zip(credits, outcomes, strict=True)]
 
 
-def ranked_margins(margins: Floats, right: NDArray[np.bool_], *, mixed: bool = False) -> Floats:
+def ranked_margins(margins: Floats, right: NDArray[np.bool_]) -> Floats:
     """Return each answer's credit: like accuracy, but near misses and narrow wins count about half.
 
     That removes most of the noise. The credit uses the rank of each margin among the candidate's own, so a
@@ -72,11 +69,10 @@ def ranked_margins(margins: Floats, right: NDArray[np.bool_], *, mixed: bool = F
     """
     sizes, ahead, missing = np.abs(margins), margins > 0, np.isnan(margins)
     ordered = np.sort(sizes)
-    count, right_without_margin = (max(1, (~missing).sum()), 1.0) if mixed else (len(sizes), DECISION_WEIGHT)
-    ranks = (ordered.searchsorted(sizes, "left") + ordered.searchsorted(sizes, "right")) / 2 / count
+    ranks = (ordered.searchsorted(sizes, "left") + ordered.searchsorted(sizes, "right")) / 2 / len(sizes)
     weights = np.minimum(1.0, ranks / PARTIAL_CREDIT_SHARE)
     credits = 0.5 + np.where(ahead, weights, -weights) / 2 + DECISION_WEIGHT * (1.0 * right - ahead)
-    return np.where(missing, right_without_margin * right, credits)
+    return np.where(missing, DECISION_WEIGHT * right, credits)
 
 
 def _charged_calls(outcome: Outcome) -> float:

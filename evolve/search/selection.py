@@ -10,7 +10,6 @@ from evolve.search.fitness import Fitness
 from evolve.search.islands import best_first
 from evolve.search.settings import SearchSettings
 from evolve.stats.paired import jackknife_p
-from evolve.stats.spread import jackknife
 from evolve.stats.totals import by_group
 
 
@@ -29,18 +28,17 @@ def choose(
     holdout: Mapping[int, Sequence[Outcome]],
     groups: Sequence[str],
     settings: SearchSettings,
-    version: int = 2,
 ) -> tuple[Candidate, str]:
     """Return the winner and the reason. `holdout` has the outcomes by generation, the start's included."""
     if not entrants:
         return start, "no proposal beat the start in the search"
-    fitness = Fitness.for_run(settings, start.outcomes, version)
+    fitness = Fitness.for_run(settings, start.outcomes)
     scores = {generation: fitness.item_scores(outcomes) for generation, outcomes in holdout.items()}
     leader = min(entrants, key=lambda entrant: (-fmean(scores[entrant.generation]), entrant.generation))
     if settings.alpha is None:
         return leader, "best on the holdout"
     leads = np.subtract(scores[leader.generation], scores[0])
-    if _one_sided_p(leads, groups, version) > settings.alpha / len(entrants):
+    if _one_sided_p(leads, groups) > settings.alpha / len(entrants):
         return start, "no finalist's lead on the holdout was more than noise"
     # Partial credit could be won without one more right answer.
     accuracy = Fitness("accuracy", settings.cost)
@@ -49,9 +47,8 @@ def choose(
     return leader, "clearly ahead of the start in fitness on the holdout"
 
 
-def _one_sided_p(leads: np.ndarray, groups: Sequence[str], version: int) -> float:
+def _one_sided_p(leads: np.ndarray, groups: Sequence[str]) -> float:
     totals = by_group(np.atleast_2d(leads), groups)
     if totals.mean <= 0 or len(totals.sizes) < 2:
         return 1.0
-    # Format version 1 had no floor under the variance, so a few groups that agreed could pass the test.
-    return (jackknife(totals).p(totals.mean) if version == 1 else jackknife_p(totals)) / 2
+    return jackknife_p(totals) / 2

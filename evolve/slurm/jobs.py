@@ -5,44 +5,49 @@ from pathlib import Path
 from evolve.config.yaml import read_yaml
 from evolve.errors import InputError, RunError
 from evolve.progress import Watcher
-from evolve.records.plan import is_grid, read_plan
+from evolve.records.plan import read_plan
 from evolve.slurm.logs import logs_folder
 from evolve.slurm.snapshot import snapshot_file
-from evolve.study.grid.prepare import PreparedGrid, prepare_grid
-from evolve.study.grid.run import GridRun, GridRunner, grid_runs
-from evolve.study.grid.settings import GridFile, load_plan
 from evolve.study.keys import StudySettings
-from evolve.study.run import StudyResult, finish_study, raise_failures, search_study
-from evolve.study.settings import StudyFile
+from evolve.study.plan import load_plan
+from evolve.study.prepare_plan import PreparedPlan, prepare_plan
+from evolve.study.revision import is_closed
+from evolve.study.run import StudyResult, finish_study, raise_failures
+from evolve.study.runner import CellRun, Runner, answerer_runs
 from evolve.study.status import Status, study_status
 
 
 def run_task(out: Path, index: int, count: int, progress: Watcher | None = None) -> None:
     """Run the share of the study's runs that belongs to array task `index` of `count`."""
-    plan = load_plan(snapshot_file(out))
-    if isinstance(plan, StudyFile):
-        return search_study(plan, out, shard=(index, count), progress=progress)
-    runner = GridRunner(prepare_grid(plan, out), progress)
-    runs = grid_shares(runner.grid, count)[index]
-    runner.visit(runs[0][0].answerer, runs, transfers=False)
-    return raise_failures(runner.failures, out)
+    runner = _runner(out, progress)
+    shares = task_shares(runner.prepared, count)
+    if not 0 <= index < len(shares):
+        raise InputError(f"There is no task {index} of {count}. Tasks are counted from 0.")
+    runner.visit(shares[index][0][0].answerer, shares[index], transfers=False)
+    raise_failures(runner.failures, out)
 
 
-def grid_shares(grid: PreparedGrid, count: int) -> list[list[GridRun]]:
-    """Divide a grid's runs among `count` tasks, as many for each answerer, so that a task starts only one."""
-    each = count // len(grid.plan.answerers)
-    by_answerer = (grid_runs(grid, answerer) for answerer in grid.plan.answerers)
+def task_shares(prepared: PreparedPlan, count: int) -> list[list[CellRun]]:
+    """Divide the runs among `count` tasks, as many for each answerer, so that a task starts only one."""
+    each = count // len(prepared.plan.answerers)
+    by_answerer = (answerer_runs(prepared, answerer) for answerer in prepared.plan.answerers)
     return [
         runs[i * len(runs) // each : (i + 1) * len(runs) // each] for runs in by_answerer for i in range(each)
     ]
 
 
 def run_transfers(out: Path, index: int, progress: Watcher | None = None) -> None:
-    """Score, with the grid's answerer number `index`, the strategies that its cells lack from the others."""
-    plan = load_plan(snapshot_file(out))
-    if not isinstance(plan, GridFile):
-        raise InputError(f"{out} holds no grid, so it has no transfers.")
-    GridRunner(prepare_grid(plan, out), progress).visit(plan.answerers[index], [], transfers=True)
+    """Score, with the answerer number `index`, the strategies that its cells lack from the others."""
+    runner = _runner(out, progress)
+    runner.visit(runner.prepared.plan.answerers[index], [], transfers=True)
+
+
+def _runner(out: Path, progress: Watcher | None) -> Runner:
+    prepared = prepare_plan(load_plan(snapshot_file(out)), out)
+    # The package may have been upgraded while the job was queued.
+    if is_closed(prepared, "launch"):
+        raise InputError(f"The study in {out} is finished, and its search is of another revision.")
+    return Runner(prepared, progress)
 
 
 def _launched_is_done(out: Path, status: Status) -> bool:
@@ -56,7 +61,7 @@ def _launched_is_done(out: Path, status: Status) -> bool:
         set(map(int, keys.get(key) or StudySettings.model_fields[key].default))
         for key in ("seeds", "budgets")
     )
-    dropped = read_plan(out).dropped if is_grid(out) else ()
+    dropped = read_plan(out).dropped
     return status.transfers_left == 0 and all(
         budgets <= set(run.budgets)
         for run in status.runs

@@ -6,23 +6,20 @@ from pathlib import Path
 
 from evolve.errors import EvolveError, InputError, RunError
 from evolve.files.atomic import write_atomic
-from evolve.records.folder import Folder
-from evolve.records.plan import is_grid, open_plan
+from evolve.records.plan import study_folders
 from evolve.render.text import listing
 from evolve.slurm import commands as slurm
-from evolve.slurm.jobs import grid_shares
+from evolve.slurm.jobs import task_shares
 from evolve.slurm.logs import logs_folder
 from evolve.slurm.scripts import job_names, report_script, task_script, transfer_script
 from evolve.slurm.snapshot import snapshot, snapshot_file
 from evolve.study.fetch import fetch_study
-from evolve.study.grid.prepare import PreparedGrid, freeze_grid, preflight_grid, prepare_grid
-from evolve.study.grid.run import grid_runs
-from evolve.study.grid.settings import GridFile, load_plan
 from evolve.study.machine import require_machine
-from evolve.study.pins import pinned
-from evolve.study.preflight import preflight
-from evolve.study.prepare import Prepared, freeze, prepare
-from evolve.study.settings import StudyFile, StudySource
+from evolve.study.plan import PlanSource, load_plan
+from evolve.study.prepare_plan import PreparedPlan, freeze_plan, preflight_plan, prepare_plan
+from evolve.study.revision import is_closed
+from evolve.study.run import check_machine_if_new
+from evolve.study.runner import answerer_runs
 from evolve.study.status import study_status
 from evolve.study.workload import stored_runs
 
@@ -45,50 +42,32 @@ class Launch:
     transfer_job: str | None = None
 
 
-def launch_study(study: StudySource | GridFile, out: str | Path, *, dry_run: bool = False) -> Launch:
+def launch_study(
+    study: PlanSource, out: str | Path, *, dry_run: bool = False, reuse: str | Path | None = None
+) -> Launch:
     """Queue a study's unfinished runs on Slurm, and after them its report. Later edits change no queued job.
 
-    With `dry_run`, check the inputs and return the scripts, but write and submit nothing.
+    With `dry_run`, check the inputs and return the scripts, but write and submit nothing. `reuse` is as for
+    `run_study`.
     """
-    loaded, out = load_plan(study), Path(out).resolve()
+    plan, out = load_plan(study), Path(out).resolve()
     if "\\" in str(out):
         raise InputError(f"Slurm cannot write logs under {out}. Choose an --out with no backslash.")
     if not dry_run:
         _require_idle(out)
-    if isinstance(loaded, GridFile):
-        return _launch_grid(loaded, out, dry_run)
-    # A new study is checked before its data is downloaded. One that has begun may need no model at all.
-    if not (begun := Folder(out).begun) and not dry_run:
-        require_machine(pinned(loaded, out), queued=True)
-    prepared = prepare(pinned(loaded, out), out)
-    preflight(prepared)
-    launch, snapshot_text = _plan(prepared), snapshot(prepared.study, out)
+    checked = set() if dry_run else check_machine_if_new(plan, out, queued=True)
+    prepared = prepare_plan(plan, out, reuse)
+    preflight_plan(prepared)
+    (launch, answerers), snapshot_text = _jobs(prepared), snapshot(prepared.plan, out)
     if dry_run:
         return launch
-    if begun and launch.tasks:
-        require_machine(prepared.study, queued=True)
+    for answerer in sorted(answerers - checked):
+        require_machine(prepared.plan.of_answerer(answerer), queued=True)
     # Downloading comes after the checks, so that a mistake in the study file is not found an hour later.
-    if loaded.settings.slurm.offline and launch.tasks and fetch_study(loaded).downloads:
-        prepared = prepare(pinned(loaded, out), out)
-        snapshot_text = snapshot(prepared.study, out)
-    freeze(prepared)
-    return _queue(launch, out, snapshot_text, [out])
-
-
-def _launch_grid(plan: GridFile, out: Path, dry_run: bool) -> Launch:
-    if (new := not is_grid(out)) and not dry_run:
-        require_machine(plan.changed(lambda _, study: pinned(study)), queued=True)
-    grid = prepare_grid(plan, out)
-    preflight_grid(grid)
-    (launch, answering), snapshot_text = _plan_grid(grid), snapshot(grid.plan, out)
-    if dry_run:
-        return launch
-    for study in () if new else answering:
-        require_machine(study, queued=True)
-    if plan.first.settings.slurm.offline and answering and fetch_study(plan).downloads:
-        grid = prepare_grid(plan, out)
-        snapshot_text = snapshot(grid.plan, out)
-    freeze_grid(grid)
+    if plan.first.settings.slurm.offline and answerers and fetch_study(plan).downloads:
+        prepared = prepare_plan(plan, out, reuse)
+        snapshot_text = snapshot(prepared.plan, out)
+    freeze_plan(prepared)
     return _queue(launch, out, snapshot_text, [out, *(cell.folder(out).path for cell in plan.every)])
 
 
@@ -114,65 +93,40 @@ def _require_idle(out: Path) -> None:
             f"The study in {out} is already queued or running, so nothing was submitted. "
             f"Follow it with `evolve status`, or `scancel {jobs}` and launch again."
         )
-    if (Folder(out).record_file.exists() or is_grid(out)) and (hosts := study_status(out).hosts):
+    if any(f.record_file.exists() for f in study_folders(out).values()) and (
+        hosts := study_status(out).hosts
+    ):
         raise RunError(f"The study in {out} is running on {listing(hosts)}. Wait for it, or stop it.")
 
 
-def _plan(prepared: Prepared) -> Launch:
-    """Divide the runs among array tasks, and write the scripts for the tasks that have work left."""
-    study, folder = prepared.study, prepared.folder
-    runs, budgets = study.runs, set(study.settings.budgets)
-    count = -(-len(runs) // study.settings.slurm.runs_per_task)
-    # The status counts a run with a damaged journal as unfinished, so its task is queued and repairs it.
-    stored = study_status(folder.path).runs if prepared.bound else []
-    finished = {(run.strategy, run.seed) for run in stored if budgets <= set(run.budgets)}
-    tasks: dict[int, list[str]] = {}
-    for index in range(count):
-        for strategy, seed in runs[index * len(runs) // count : (index + 1) * len(runs) // count]:
-            if (strategy, seed) not in finished:
-                tasks.setdefault(index, []).append(f"{strategy}/seed-{seed}")
-    array = task_script([study], folder.path, list(tasks), count) if tasks else None
-    return Launch(tasks, array, report_script(study, folder.path), logs_folder(folder.path))
-
-
-def _plan_grid(grid: PreparedGrid) -> tuple[Launch, list[StudyFile]]:
-    """Return a grid's tasks and scripts, and a study for each answerer that has work left."""
-    plan, out = grid.plan, grid.path
-    runs, per_task = grid_runs(grid, plan.answerers[0]), plan.first.settings.slurm.runs_per_task
+def _jobs(prepared: PreparedPlan) -> tuple[Launch, set[str]]:
+    """Return the tasks and scripts for the work that is left, and the answerers that it needs."""
+    plan, out = prepared.plan, prepared.path
+    launch = Launch({}, None, report_script(plan.first, out), logs_folder(out))
+    if is_closed(prepared, "launch"):
+        return launch, set()
+    runs, per_task = answerer_runs(prepared, plan.answerers[0]), plan.first.settings.slurm.runs_per_task
     count = -(-len(runs) // per_task) * len(plan.answerers)
+    # A run with a damaged journal counts as unfinished, so its task is queued and repairs it.
     left = {
         (cell, run.config.strategy, run.config.seed)
-        for cell, study in grid.studies.items()
+        for cell, study in prepared.studies.items()
         for run in stored_runs(study)
         if not run.finished
     }
-    shares = enumerate([run for run in share if run in left] for share in grid_shares(grid, count))
-    tasks = {i: [f"{cell.name}/{name}/seed-{seed}" for cell, name, seed in own] for i, own in shares if own}
-    searching, transferring = {cell.answerer for cell, _, _ in left}, _transferring(grid, bool(left))
+    shares = enumerate([run for run in share if run in left] for share in task_shares(prepared, count))
+    tasks = {i: [cell.label(f"{name}/seed-{seed}") for cell, name, seed in own] for i, own in shares if own}
+    targets = filter(prepared.record.sources, plan.every) if left else prepared.transfer_targets(retry=True)
+    searching, transferring = {cell.answerer for cell, _, _ in left}, {cell.answerer for cell in targets}
     studies = {cell.answerer: study for cell, study in plan.studies.items()}
-    launch = Launch(tasks, None, report_script(plan.first, out), logs_folder(out))
     if tasks:
         script = task_script([studies[name] for name in searching], out, list(tasks), count)
-        launch = replace(launch, task_script=script)
+        launch = replace(launch, tasks=tasks, task_script=script)
     if transferring:
         numbers = sorted(map(plan.answerers.index, transferring))
         script = transfer_script([studies[name] for name in transferring], out, numbers)
         launch = replace(launch, transfer_script=script)
-    return launch, [study for name, study in studies.items() if name in searching | transferring]
-
-
-def _transferring(grid: PreparedGrid, searching: bool) -> set[str]:
-    """Return the answerers that may have strategies from other cells to score."""
-    targets = [cell for cell in grid.plan.every if grid.record.sources(cell)]
-    if not searching and is_grid(grid.path):
-        stored = open_plan(grid.path)
-        # A change of the grid or of its budgets is not yet in the records, and may ask for any transfer.
-        if stored.record == grid.record and all(
-            stored.studies[cell].record.budgets == study.record.budgets
-            for cell, study in grid.studies.items()
-        ):
-            targets = [cell for cell in targets if stored.transfers_left(cell, retry=True)]
-    return {cell.answerer for cell in targets}
+    return launch, searching | transferring
 
 
 def _submit(launch: Launch) -> Launch:

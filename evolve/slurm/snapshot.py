@@ -8,7 +8,7 @@ from evolve.config.yaml import dump_yaml
 from evolve.errors import InputError
 from evolve.records.folder import Folder
 from evolve.serving.placement import setting_path
-from evolve.study.grid.settings import GridFile
+from evolve.study.plan import Plan
 from evolve.study.settings import StudyFile
 
 
@@ -17,10 +17,10 @@ def snapshot_file(out: Path) -> Path:
     return out / "slurm" / "study.yaml"
 
 
-def snapshot(plan: StudyFile | GridFile, out: Path) -> str:
+def snapshot(plan: Plan, out: Path) -> str:
     """Return the text of a study file that refers to no file but the data and those stored in `out`."""
-    if isinstance(plan, StudyFile):
-        return dump_yaml(_keys(plan, out))
+    if not plan.is_grid:
+        return dump_yaml(_keys(plan.first, out))
     data, answerers, splits = {}, {}, {}
     for cell, study in plan.every.items():
         keys = _keys(study, cell.folder(out).path)

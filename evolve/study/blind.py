@@ -1,4 +1,4 @@
-"""Scoring a strategy without its images, for the two checks that every new study makes."""
+"""Scoring a strategy without its images, for the two checks that every study makes."""
 
 from collections.abc import Awaitable, Sequence
 from dataclasses import replace
@@ -6,31 +6,28 @@ from dataclasses import replace
 from evolve.concurrency import Throttle
 from evolve.errors import ContextOverflow
 from evolve.evaluation.cases import Case
-from evolve.evaluation.evaluator import Trial
+from evolve.evaluation.evaluator import Evaluator, Trial
 from evolve.evaluation.outcomes import Outcomes
 from evolve.models.types import Ask, Call, Message, Reply
-from evolve.rules.base import Block
-from evolve.study.context import RunContext, StudyContext
 
 
-def checks_images(run: RunContext, cases: Sequence[Case]) -> bool:
-    """Whether a run scores these cases without images too. A version 1 study makes no added calls."""
-    return run.config.version > 1 and any(case.item.images for case in cases)
+def has_images(cases: Sequence[Case]) -> bool:
+    return any(case.item.images for case in cases)
 
 
-async def score_blind(
-    study: StudyContext, block: Block, cases: Sequence[Case], ask: Ask, throttle: Throttle | None = None
-) -> Outcomes:
-    """Return the outcomes with every picture withheld, or none if a call overflows the context.
+def without_pictures(ask: Ask) -> Ask:
+    """Return an `ask` that takes the pictures out of each call. A user's rule may need the question's."""
 
-    The pictures are taken out of the calls, not of the question, because a user's rule may rely on them.
-    """
-
-    def without_pictures(call: Call) -> Awaitable[Reply]:
+    def blind(call: Call) -> Awaitable[Reply]:
         texts = (
             Message(m.role, tuple(p for p in m.parts if isinstance(p, str)) or ("",)) for m in call.messages
         )
         return ask(replace(call, messages=tuple(texts)))
 
-    [outcomes] = await study.evaluator.evaluate([Trial(block, cases, without_pictures)], throttle)
+    return blind
+
+
+async def score_blind(evaluator: Evaluator, trial: Trial, throttle: Throttle | None = None) -> Outcomes:
+    """Return a trial's outcomes with every picture withheld, or none if a call overflows the context."""
+    [outcomes] = await evaluator.evaluate([replace(trial, ask=without_pictures(trial.ask))], throttle)
     return () if isinstance(outcomes, ContextOverflow) else outcomes

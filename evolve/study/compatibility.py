@@ -64,9 +64,7 @@ def _fixed(record: StudyRecord, strategies: list[str], split: bool) -> dict[str,
         f"strategies.{name}": record.strategies[name] | {"mini": settings["minis"][name]}
         for name in strategies
     }
-    whole = {key: settings[key] for key in ("answerer", "proposer", "protocol")}
-    # Version 1 stored neither of these.
-    whole |= {key: settings.get(key, {}) for key in ("models", "prices")}
+    whole = {key: settings[key] for key in ("answerer", "proposer", "protocol", "models", "prices")}
     # Other settings of the data show in the items. This one changes only the orders of their options.
     whole["data.keep_in_place"] = sorted(settings["data"].get("keep_in_place", []))
     return whole | {f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()}

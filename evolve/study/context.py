@@ -103,5 +103,5 @@ def _open_run(folder: Folder, config: RunConfig, files: ExitStack) -> RunContext
     journal = files.enter_context(
         closing(Journal(place / "journal.jsonl", config.strategy, config.seed, folder.refused()))
     )
-    log = files.enter_context(closing(CallLog(place / "calls.jsonl", config.version)))
+    log = files.enter_context(closing(CallLog(place / "calls.jsonl")))
     return RunContext(config, journal.run, journal, log)

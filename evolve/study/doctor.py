@@ -24,13 +24,13 @@ from evolve.models.templates import IMAGES_MOVED, image_order
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
 from evolve.serving.checks import GIB, Check, gib
-from evolve.study.grid.settings import GridFile, load_plan
 from evolve.study.hardware import on_login_node
 from evolve.study.images import items_in_order_of_need
 from evolve.study.inputs import QuestionSets
 from evolve.study.largest import LargeCall, largest_calls, send_largest
 from evolve.study.machine import by_answerer, for_answerer, has_pipeline, machine_checks
 from evolve.study.pins import pinned
+from evolve.study.plan import Plan, load_plan
 from evolve.study.preflight import preflight
 from evolve.study.prepare import prepare
 from evolve.study.settings import StudyFile, StudySource
@@ -65,8 +65,7 @@ def diagnose_study(study: StudySource) -> Diagnosis:
 
     Nothing large is downloaded and no server is started. Each model with a `url` is sent a few calls.
     """
-    plan = load_plan(study)
-    plan = pinned(plan) if isinstance(plan, StudyFile) else plan.changed(lambda _, each: pinned(each))
+    plan = load_plan(study).changed(lambda _, each: pinned(each))
     checks = [*machine_checks(plan, queued=on_login_node()), _check_cache()]
     with _collecting_warnings():
         sets, data = _check_data(plan)
@@ -83,15 +82,13 @@ def _check_cache() -> Check:
     return Check.warning("cache", f"{facts} {fix}") if free < _CACHE_BYTES else Check.passed("cache", facts)
 
 
-def _check_data(plan: StudyFile | GridFile) -> tuple[list[list[Case]], list[Check]]:
+def _check_data(plan: Plan) -> tuple[list[list[Case]], list[Check]]:
     """Read each data set with its splits, as `run` would for a new folder, and return the cases of each."""
     groups: dict[str, list[tuple[StudyFile, bool]]] = {}
-    if isinstance(plan, StudyFile):
-        groups["data"] = [(plan, True)]
-    else:
-        for cell, study in plan.every.items():
-            if cell.answerer == plan.answerers[0]:
-                groups.setdefault(f"data: {cell.data}", []).append((study, cell in plan.studies))
+    for cell, study in plan.every.items():
+        if cell.answerer == plan.answerers[0]:
+            name = f"data: {cell.data}" if cell.data else "data"
+            groups.setdefault(name, []).append((study, cell in plan.studies))
     sets, checks = [], []
     for name, studies in groups.items():
         first = studies[0][0]
@@ -130,7 +127,7 @@ def _used_items(study: StudyFile, searched: bool, reader: QuestionSets) -> list[
     return questions.items
 
 
-async def _check_models(plan: StudyFile | GridFile, sets: Sequence[Sequence[Case]]) -> list[Check]:
+async def _check_models(plan: Plan, sets: Sequence[Sequence[Case]]) -> list[Check]:
     studies = by_answerer(plan)
     first = next(iter(studies.values()))
     calls: dict[str, list[LargeCall]] = {}

@@ -1,5 +1,6 @@
 """Detecting a changed model. A server does not say which weights it has, so logged calls are repeated."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product
 from math import exp
@@ -16,7 +17,6 @@ from evolve.models.types import Call, Reply
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
 from evolve.study.context import StudyContext
-from evolve.study.run_config import RunConfig
 
 # How many calls are repeated, and among how many cases of the mini they are looked for.
 _CALLS = 6
@@ -31,9 +31,12 @@ class _NotLogged(Exception):
     pass
 
 
-async def check_drift(study: StudyContext, configs: list[RunConfig], tolerance: float) -> bool:
-    """Repeat a few logged calls, and raise InputError if the replies differ. Return whether any was found."""
-    logged, repeated = await _logged_calls(study, configs), False
+async def check_drift(study: StudyContext, starts: Sequence[tuple[Block, int]], tolerance: float) -> bool:
+    """Repeat a few logged calls, and raise InputError if the replies differ. Return whether any was found.
+
+    The calls are those of the `starts`, each of which comes with the size of its mini.
+    """
+    logged, repeated = await _logged_calls(study, starts), False
     for role, model in study.models.answering.items():
         # The least confident replies are used: any good model gives the same answer to an easy question.
         # A sampled chain of thought is left out, since a server need not draw the same one twice.
@@ -60,23 +63,24 @@ async def _repeated(model: CachedModel, call: Call) -> Reply | None:
     return None
 
 
-async def _logged_calls(study: StudyContext, configs: list[RunConfig]) -> dict[Call, Reply]:
+async def _logged_calls(study: StudyContext, starts: Sequence[tuple[Block, int]]) -> dict[Call, Reply]:
     """Return logged calls of the starts. The log holds only keys, so the starts are run again against it."""
     logged: dict[Call, Reply] = {}
 
     async def look_up(call: Call) -> Reply:
-        if (reply := study.models[call.model or "answerer"].known_reply(call)) is None:
+        model = study.models.get(call.model or "answerer")
+        if model is None or (reply := model.known_reply(call)) is None:
             raise _NotLogged
         return reply
 
     async def recall(call: Call) -> Reply:
         return logged.setdefault(call, await look_up(call))
 
-    for config in configs:
-        if len(logged) >= _CALLS and not isinstance(config.start, Pipeline):
+    for unfitted, mini in starts:
+        if len(logged) >= _CALLS and not isinstance(unfitted, Pipeline):
             continue
         try:
-            start = await study.evaluator.fit(config.start, study.cases.mini(config.search.mini), look_up)
+            start = await study.evaluator.fit(unfitted, study.cases.mini(mini), look_up)
         except _NotLogged:
             continue
         for block, case in product([start, *_on_further_models(start, study)], study.cases.mini(_CASES)):

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,13 +22,11 @@ from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
 from evolve.rules.pipeline.reading import Reading
 from evolve.study.context import RunContext
-from evolve.study.grid.prepare import PreparedGrid, preflight_grid, prepare_grid
-from evolve.study.grid.settings import GridFile, load_plan
 from evolve.study.images import image_store
-from evolve.study.pins import pinned
-from evolve.study.preflight import preflight
-from evolve.study.prepare import Prepared, prepare
-from evolve.study.settings import StudyFile, StudySource
+from evolve.study.plan import PlanSource, load_plan
+from evolve.study.prepare import Prepared
+from evolve.study.prepare_plan import PreparedPlan, preflight_plan, prepare_plan
+from evolve.study.revision import is_closed
 from evolve.study.workload import calls_left, stored_runs, transfer_calls
 
 log = logging.getLogger(__name__)
@@ -61,32 +58,27 @@ class _Timing:
     simulated: bool = False
 
 
-def estimate_study(study: StudySource | GridFile, out: str | Path) -> CostEstimate:
+def estimate_study(study: PlanSource, out: str | Path, *, reuse: str | Path | None = None) -> CostEstimate:
     """Check a study's inputs and estimate its cost. It times a small sample of calls and writes nothing.
 
-    A grid's estimate includes its transfers, and times each answerer.
+    A grid's estimate includes its transfers, and times each answerer. With `reuse`, as for `run_study`, it
+    still counts the calls that the other study's replies will answer.
     """
-    plan = load_plan(study)
-    if isinstance(plan, StudyFile):
-        prepared = prepare(pinned(plan, out), out)
-        return _estimate([([prepared], 0)], preflight(prepared))
-    grid = prepare_grid(plan, out)
-    detectable = preflight_grid(grid)
-    shares = [(list(grid.of_answerer(name).values()), _transfer_calls(grid, name)) for name in plan.answerers]
-    return _estimate(shares, detectable)
-
-
-def _estimate(shares: Sequence[tuple[Sequence[Prepared], int]], detectable: float) -> CostEstimate:
-    """Return the total cost. Each share has one answerer's studies, and its calls outside their runs."""
+    prepared = prepare_plan(load_plan(study), out, reuse)
+    detectable, closed = preflight_plan(prepared), is_closed(prepared, "run")
     runs: list[RunContext] = []
     timings: list[tuple[int, _Timing]] = []
-    for studies, calls in shares:
-        for prepared in studies:
-            runs += (own := stored_runs(prepared))
-            calls += calls_left(own, prepared.cases)
-        timings.append((calls, run_blocking(_time_sample(studies[0], calls)) if calls else _Timing()))
-    study, total = shares[0][0][0].study, sum(calls for calls, _ in timings)
-    if total and any(isinstance(start, Pipeline) for start in study.starts.values()):
+    for answerer in [] if closed else prepared.plan.answerers:
+        studies, calls = list(prepared.of_answerer(answerer).values()), _transfer_calls(prepared, answerer)
+        for each in studies:
+            runs += (own := stored_runs(each))
+            calls += calls_left(own, each.cases)
+        timing = run_blocking(_time_sample(studies[0], image_store(prepared), calls)) if calls else _Timing()
+        timings.append((calls, timing))
+    if any(each.record.reused for each in prepared.studies.values()):
+        log.info("The estimate includes the calls that will be answered by reused replies, at no cost.")
+    first, total = prepared.plan.first, sum(calls for calls, _ in timings)
+    if total and any(isinstance(start, Pipeline) for start in first.starts.values()):
         log.info(
             "A pipeline's calls depend on what its search finds, and may be half or twice the estimate. "
             "Readings that think, show examples or ask a further model take longer than the timed sample."
@@ -97,16 +89,17 @@ def _estimate(shares: Sequence[tuple[Sequence[Prepared], int]], detectable: floa
     return CostEstimate(
         runs=sum(not run.finished for run in runs),
         calls=total,
-        proposer_calls=waves * study.search.islands if study.settings.proposer else 0,
+        proposer_calls=waves * first.search.islands if first.settings.proposer else 0,
         seconds=seconds,
         calls_per_second=total / seconds if seconds else None,
         sample_calls=sum(timing.calls for _, timing in timings),
         detectable=detectable,
-        simulated=any(t.simulated for _, t in timings) or any(s[0].record.simulated for s, _ in shares),
+        simulated=any(t.simulated for _, t in timings)
+        or any(s.record.simulated for s in prepared.studies.values()),
     )
 
 
-def _transfer_calls(grid: PreparedGrid, answerer: str) -> int:
+def _transfer_calls(grid: PreparedPlan, answerer: str) -> int:
     """Return about how many calls an answerer needs for the strategies of other cells."""
     runs = {cell: stored_runs(study) for cell, study in grid.studies.items()}
     finished = {cell for cell in runs if all(run.finished for run in runs[cell])}
@@ -130,9 +123,8 @@ def _all_scored(source: Prepared, target: TransferFolder) -> bool:
     return all(run.history.selections[budget].hash in done for run in stored_runs(source))
 
 
-async def _time_sample(prepared: Prepared, calls: int) -> _Timing:
+async def _time_sample(prepared: Prepared, images: ImageStore, calls: int) -> _Timing:
     study, settings = prepared.study, prepared.study.settings
-    images = image_store(prepared)
     oracle = Oracle(list(prepared.items.values()), images)
 
     async def try_open(role: str, consequence: str) -> Models | None:

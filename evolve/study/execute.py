@@ -3,19 +3,21 @@
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Sequence
-from itertools import chain
+from contextlib import suppress
 
 from evolve.concurrency import gather
 from evolve.data.images.prepare import ImageStore
 from evolve.diagnostics import sight_warnings
-from evolve.errors import RunError
+from evolve.errors import InputError, RunError
 from evolve.evaluation.diagnostics import warn, warn_of_answers
 from evolve.evaluation.evaluator import Evaluator
 from evolve.evaluation.refusals import RefusedItems
-from evolve.models.calllog import CallLog
-from evolve.models.open import Models, Oracle, open_models
+from evolve.models.open import Models
 from evolve.progress import Watcher, polling, with_progress
+from evolve.records.folder import StudyRecord
 from evolve.records.journal import Run
+from evolve.rules.base import Block
+from evolve.rules.registry import parse_block
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.drift import check_drift
 from evolve.study.features import check_features_kept, record_features
@@ -25,6 +27,7 @@ from evolve.study.loop import search, selector_for
 from evolve.study.prepare import Prepared, note_models
 from evolve.study.refusals import with_refusals
 from evolve.study.repair import repair_log
+from evolve.study.repeat import repeat_search
 from evolve.study.run_config import StoredSettings, run_config
 from evolve.study.serve import Served
 from evolve.study.workload import calls_left
@@ -38,38 +41,27 @@ class NoValidProposal(RunError):
     """Every proposal of a run was invalid. That run ends, and the others go on."""
 
 
-async def execute_runs(
-    prepared: Prepared, served: Served, runs: list[RunContext], images: ImageStore, progress: Watcher | None
-) -> None:
-    """Open the study's models, check them against the logs, and finish the given runs."""
-    record, folder, settings = prepared.record, prepared.folder, prepared.study.settings
-    # Runs that this command leaves alone may still hold replies that it needs.
-    own = {(run.config.strategy, run.config.seed) for run in runs}
-    others = [(name, seed) for name in record.strategies for seed in record.seeds if (name, seed) not in own]
-    known = chain((CallLog(folder.run_dir(*run) / "calls.jsonl") for run in others), (r.log for r in runs))
-    oracle = Oracle(list(prepared.items.values()), images)
-    async with open_models(
-        served.study.models,
-        known=known,
-        max_calls=settings.max_calls,
-        oracle=oracle,
-        base=served.study.base,
-        version=record.version,
-    ) as models:
-        await check_same_models([prepared], models, images)
-        await finish_runs(prepared, served, models, runs, images, progress)
-
-
 async def check_same_models(studies: Sequence[Prepared], models: Models, images: ImageStore) -> None:
     """Raise an InputError unless the models repeat the logged replies of the first study that has any."""
     for prepared in studies:
         # A lost feature also changes the replies, and is the more exact cause.
         await check_features_kept(prepared.folder, models)
-        configs = [run_config(prepared.record, strategy, 0) for strategy in prepared.record.strategies]
-        if await check_drift(_context(prepared, models, images), configs, prepared.study.settings.tolerance):
+        study, tolerance = _context(prepared, models, images), prepared.study.settings.tolerance
+        if await check_drift(study, _starts(prepared.record), tolerance):
             return
-    if any(prepared.folder.begun for prepared in studies):
+    if any(prepared.folder.begun or prepared.record.reused for prepared in studies):
         log.warning("No logged call could be repeated, so it is not known that the answerer is the same.")
+
+
+def _starts(record: StudyRecord) -> list[tuple[Block, int]]:
+    """Return the strategies whose calls the logs should hold, each with the size of its mini."""
+    configs = [run_config(record, strategy, 0) for strategy in record.strategies]
+    starts = [(config.start, config.search.mini) for config in configs]
+    for block in record.reused:
+        # The other study may have had a rule that this one does not load.
+        with suppress(InputError):
+            starts.append((parse_block(block, "a reused strategy"), record.settings["search"]["mini"]))
+    return starts
 
 
 async def finish_runs(
@@ -84,7 +76,7 @@ async def finish_runs(
     await record_features(prepared.folder, models, [run.config.start for run in runs])
     study = _context(prepared, models, images)
     note_models(prepared.folder, models)
-    if prepared.record.version > 1 and not models.simulated:
+    if not models.simulated:
         starts = {run.config.strategy: run.config.start for run in runs if not run.finished}
         cases = [case for case in required_cases(prepared) if case.item.id not in study.evaluator.refused]
         await require_largest_fit(starts, cases, images.pictures, models)
@@ -112,7 +104,7 @@ def _context(prepared: Prepared, models: Models, images: ImageStore) -> StudyCon
 async def _execute(run: RunContext, study: StudyContext) -> None:
     """Search and select concurrently, so that the answerer has work while the proposer writes."""
     if run.log.damaged:
-        await repair_log(run, study)
+        await repair_log(run.history.name, run.log, repeat_search(run, study))
     selector, history, waves = selector_for(run, study), run.history, run.config.waves
 
     def on_wave() -> None:

@@ -9,9 +9,9 @@ from pathlib import Path
 from evolve.data.reader import fetch_data
 from evolve.errors import InputError, RunError
 from evolve.serving.placement import setting_path
-from evolve.study.grid.settings import GridFile, load_plan
 from evolve.study.pins import add_pins, hub_models, lock_file, pin_name, read_pins
-from evolve.study.settings import StudyFile, StudySource
+from evolve.study.plan import PlanSource, load_plan
+from evolve.study.settings import StudyFile
 
 log = logging.getLogger(__name__)
 # Repositories often hold the same weights again, for other runtimes.
@@ -37,13 +37,12 @@ class Fetched:
     lock: Path | None
 
 
-def fetch_study(study: StudySource | GridFile) -> Fetched:
+def fetch_study(study: PlanSource) -> Fetched:
     """Download a study's hub data and weights, and pin their commits in `evolve.lock` beside it.
 
     What the lock file already pins is fetched at that commit. Delete the file to move to newer ones.
     """
-    plan = load_plan(study)
-    studies = [plan] if isinstance(plan, StudyFile) else list(plan.every.values())
+    studies = list(load_plan(study).every.values())
     downloads = [
         found
         for each in {s.data.model_dump_json(): s for s in studies}.values()

@@ -4,12 +4,14 @@ from evolve.data.images.prepare import ImageStore
 from evolve.data.items import Item
 from evolve.evaluation.cases import Case
 from evolve.study.prepare import Prepared
+from evolve.study.prepare_plan import PreparedPlan
 
 
-def image_store(prepared: Prepared) -> ImageStore:
-    """Return a store that prepares images as the folder's format version does, and holds them unchanged."""
-    store = ImageStore(prepared.record.image_prep, prepared.record.version)
-    store.reader.expect(prepared.items.values(), {id_: item.images for id_, item in prepared.records.items()})
+def image_store(prepared: PreparedPlan) -> ImageStore:
+    """Return a store that prepares the images of every cell, and notices if a file changes."""
+    store = ImageStore(next(iter(prepared.studies.values())).record.image_prep)
+    for cell, records in prepared.records.items():
+        store.reader.expect(prepared.items[cell].values(), {id_: r.images for id_, r in records.items()})
     return store
 
 

@@ -25,8 +25,8 @@ from evolve.serving.placement import (
     setting_path,
     with_scoring_headroom,
 )
-from evolve.study.grid.settings import GridFile
 from evolve.study.hardware import Hardware, gpus_of, own_hardware, requested_hardware
+from evolve.study.plan import Plan
 from evolve.study.settings import StudyFile
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 _FATAL = ("gpus", "program", "driver", "disk")
 
 
-def require_machine(plan: StudyFile | GridFile, *, every: bool = False, queued: bool = False) -> None:
+def require_machine(plan: Plan, *, every: bool = False, queued: bool = False) -> None:
     """Raise an InputError if a study's models cannot run, and log any doubts.
 
     `every` and `queued` are as in `machine_checks`. Models with `serve.check: false` are not checked.
@@ -48,7 +48,7 @@ def require_machine(plan: StudyFile | GridFile, *, every: bool = False, queued: 
     fatal = set(_FATAL)
     if queued:
         # Compute nodes may have programs that this one lacks, and jobs that are online download there.
-        offline = next(iter(by_answerer(plan).values())).settings.slurm.offline
+        offline = plan.first.settings.slurm.offline
         fatal -= {"program"} if offline else {"program", "disk"}
     failures = []
     for check in machine_checks(plan, every=every, queued=queued):
@@ -64,7 +64,7 @@ def require_machine(plan: StudyFile | GridFile, *, every: bool = False, queued: 
         raise InputError("\n".join([*failures, f"`evolve doctor` shows every check.{override}"]))
 
 
-def machine_checks(plan: StudyFile | GridFile, *, every: bool = False, queued: bool = False) -> list[Check]:
+def machine_checks(plan: Plan, *, every: bool = False, queued: bool = False) -> list[Check]:
     """Check the software, the GPUs and the disk for the models that a study starts or loads.
 
     With `every`, the models are those that `evolve serve` starts. With `queued`, they will run on another
@@ -90,10 +90,8 @@ def machine_checks(plan: StudyFile | GridFile, *, every: bool = False, queued: b
     ]
 
 
-def by_answerer(plan: StudyFile | GridFile) -> dict[str, StudyFile]:
-    """Return a study for each answerer of a grid, by its name. A study's only answerer has the name ""."""
-    if isinstance(plan, StudyFile):
-        return {"": plan}
+def by_answerer(plan: Plan) -> dict[str, StudyFile]:
+    """Return a study for each answerer, by its name. A plan's only answerer has the name ""."""
     if len(plan.answerers) == 1:
         return {"": plan.first}
     return {cell.answerer: study for cell, study in plan.studies.items()}

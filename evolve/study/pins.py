@@ -73,5 +73,5 @@ def _began_with(folder: Folder, role: str, model: ModelSettings) -> bool:
     if not folder.record_file.exists():
         return False
     settings = folder.record().settings
-    stored = settings[role] if role in ROLES else settings.get("models", {}).get(role)
-    return stored == model.identity() and ((folder.path / "slurm").exists() or folder.begun)
+    stored = settings[role] if role in ROLES else settings["models"].get(role)
+    return stored == model.identity() and folder.committed

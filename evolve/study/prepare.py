@@ -21,11 +21,9 @@ from evolve.records.events import Part
 from evolve.records.folder import Folder, ItemRecord, StudyRecord
 from evolve.records.jsonl import NewerFormat, read_lines, refuse_newer
 from evolve.records.lease import live_owners, read_heartbeat, study_lock
-from evolve.records.plan import is_grid
 from evolve.study.cases import SplitCases
 from evolve.study.compatibility import chosen_keys, differences
 from evolve.study.inputs import QuestionSet, QuestionSets
-from evolve.study.primary import Choices, declare_primary
 from evolve.study.rule_files import store_rule_files
 from evolve.study.settings import StudyFile
 
@@ -53,14 +51,14 @@ class Prepared:
         return SplitCases(self.items, self.records, self.record.positions)
 
 
-def prepare(study: StudyFile, out: str | Path, sets: QuestionSets | None = None) -> Prepared:
-    """Read a study's data and split, and check them and its settings against what the folder holds."""
+def prepare(
+    study: StudyFile, out: str | Path, sets: QuestionSets | None = None, old: Folder | None = None
+) -> Prepared:
+    """Read a study's data and split, and check them and its settings against what the folder holds.
+
+    A new study takes the split of `old`, the study that it reuses.
+    """
     folder = Folder(Path(out))
-    if is_grid(out):
-        raise InputError(
-            f"{out} holds a grid or folds, and the study file has neither. Write `data`, `answerer` or "
-            "`split` as a list, or set `folds`, as before. Or use a new --out folder."
-        )
     record, stored = _record(study, folder), _binding_record(study, folder)
     if stored:
         moved, record = differences(stored, record)[1], _extended(stored, record, folder)
@@ -70,17 +68,21 @@ def prepare(study: StudyFile, out: str | Path, sets: QuestionSets | None = None)
                 "This release has other defaults, and the study keeps those that it began with: %s.",
                 abbreviate(moved, separator="; "),
             )
+    elif old:
+        record = _reusing(record, old)
     questions = (sets or QuestionSets()).read(study.data.at_version(record.version))
     for block in study.starts.values():
         check_metadata(block.metadata, questions.items)
-    split = _split(study, folder, questions, frozen=stored is not None)
+    split = _split(study, questions, folder if stored else old)
+    if old:
+        _require_same_split(split, read_split(old.split_file, questions.items, source=study.data), old)
     records = item_records(questions, split)
     if stored:
         _check_items(folder, records, questions.by_id)
     return Prepared(study, folder, record, split, questions.by_id, records, stored is not None)
 
 
-def freeze(prepared: Prepared, *, in_grid: bool = False) -> None:
+def freeze(prepared: Prepared) -> None:
     """Write the study's record. Several jobs may do so at once, each adding its own runs."""
     folder, record = prepared.folder, prepared.record
     with study_lock(folder):
@@ -95,11 +97,29 @@ def freeze(prepared: Prepared, *, in_grid: bool = False) -> None:
             folder.write_items(prepared.records.values())
             if not _is_given_split(prepared.study, folder):
                 write_split(folder.split_file, prepared.split)
-        if not in_grid:
-            choices = Choices(record.strategies, record.budgets)
-            declare_primary(folder.path, prepared.study.settings.primary, choices, record.seeds)
         store_rule_files(folder, prepared.study.rule_files.values())
         folder.write_record(record)
+
+
+def _reusing(record: StudyRecord, old: Folder) -> StudyRecord:
+    """Return a new study's record with the split's settings of the study that it reuses, and its starts."""
+    earlier = old.record()
+    if changes := [change for change in differences(earlier, record)[0] if change.startswith("split.")]:
+        raise _other_split(old, abbreviate(changes, separator="; "))
+    settings = record.settings | {"split": earlier.settings["split"]}
+    return replace(record, settings=settings, reused=(*earlier.strategies.values(), *earlier.reused))
+
+
+def _require_same_split(split: Split, earlier: Split, old: Folder) -> None:
+    if other := [part for part in _PARTS if set(split.part(part)) != set(earlier.part(part))]:
+        raise _other_split(old, f"this study has another {other[0]} part")
+
+
+def _other_split(old: Folder, difference: str) -> InputError:
+    return InputError(
+        f"--reuse keeps the split of {old.path}, but {difference}. Give `split` as that study had it, "
+        "or leave out --reuse."
+    )
 
 
 def note_models(folder: Folder, models: Models) -> None:
@@ -118,7 +138,7 @@ def note_models(folder: Folder, models: Models) -> None:
 
 def _check_items(folder: Folder, records: Mapping[str, ItemRecord], items: Mapping[str, Item]) -> None:
     if changes := item_changes(folder.items(), records, items):
-        raise _changed(folder, changes)
+        raise changed_inputs(folder, changes)
 
 
 def item_records(questions: QuestionSet, split: Split | None) -> dict[str, ItemRecord]:
@@ -190,9 +210,8 @@ def _binding_record(study: StudyFile, folder: Folder) -> StudyRecord | None:
 
     Until some work is done, queued or under way, the study file may still be corrected.
     """
-    begun = folder.begun
     if not folder.record_file.exists():
-        if begun:
+        if folder.begun:
             raise InputError(
                 f"{folder.path} holds runs and no study.json. Restore that file, or use a new --out folder."
             )
@@ -207,7 +226,7 @@ def _binding_record(study: StudyFile, folder: Folder) -> StudyRecord | None:
     others = (
         run for run in folder.path.glob("runs/*/seed-*") if (beat := read_heartbeat(run)) and not beat.mine
     )
-    return record if begun or (folder.path / "slurm").exists() or live_owners(others) else None
+    return record if folder.committed or live_owners(others) else None
 
 
 def _half_frozen(folder: Folder) -> bool:
@@ -224,16 +243,11 @@ def _half_frozen(folder: Folder) -> bool:
 def _extended(stored: StudyRecord, given: StudyRecord, folder: Folder) -> StudyRecord:
     """Return the stored record with any new strategies, seeds and budgets. Other changes are refused."""
     if changes := differences(stored, given)[0]:
-        raise _changed(folder, changes)
+        raise changed_inputs(folder, changes)
     settings = stored.settings | {key: given.settings[key] for key in ("data", "report", "tolerance")}
     if "rules" in given.settings:
         settings["rules"] = given.settings["rules"] | stored.settings.get("rules", {})
     added = {name: block for name, block in given.strategies.items() if name not in stored.strategies}
-    if stored.version == 1 and any(block["rule"] == "pipeline" for block in added.values()):
-        raise InputError(
-            f"The study in {folder.path} has format version 1, which has no rule `pipeline`. "
-            "Use a new --out folder for it."
-        )
     theirs = [key for key in given.chosen or () if key.rpartition(".")[0].partition(".")[2] in added]
     return replace(
         stored,
@@ -271,7 +285,8 @@ def _joined(stored: StudyRecord, versions: Mapping[str, str]) -> dict[str, str]:
     return joined
 
 
-def _changed(folder: Folder, changes: list[str]) -> InputError:
+def changed_inputs(folder: Folder, changes: list[str]) -> InputError:
+    """Return the error for a study file that no longer agrees with its folder."""
     return InputError(
         f"The study in {folder.path} began with other inputs: {abbreviate(changes, separator='; ')}. "
         "Change them back to resume, or use a new --out folder."
@@ -283,12 +298,12 @@ def _is_given_split(study: StudyFile, folder: Folder) -> bool:
     return isinstance(split, str) and (study.base / split).resolve() == folder.split_file.resolve()
 
 
-def _split(study: StudyFile, folder: Folder, questions: QuestionSet, *, frozen: bool) -> Split:
+def _split(study: StudyFile, questions: QuestionSet, frozen_in: Folder | None) -> Split:
     given, items = study.settings.split, questions.items
     if isinstance(given, str):
         split = read_split(study.base / Path(given).expanduser(), items, source=study.data)
-    elif frozen:
-        split = read_split(folder.split_file, items)
+    elif frozen_in:
+        split = read_split(frozen_in.split_file, items, source=study.data)
     else:
         split = questions.splits(given, study.settings.folds)[study.fold or 0]
     if empty := [part for part in _PARTS if not split.part(part)]:

@@ -12,7 +12,7 @@ from evolve.config.schema import Settings
 from evolve.errors import InputError
 from evolve.messages import abbreviate
 from evolve.records.folder import now
-from evolve.records.plan import GridCell
+from evolve.records.plan import SINGLE, GridCell
 from evolve.records.primary import (
     Declaration,
     DeclaredSide,
@@ -60,11 +60,11 @@ class PrimarySettings(Settings):
 
 @dataclass(frozen=True)
 class Choices:
-    """What a study's primary comparison may name. A study without lists or folds has no cells."""
+    """What a study's primary comparison may name."""
 
     strategies: Collection[str]
     budgets: Collection[int]
-    cells: Sequence[GridCell] = ()
+    cells: Sequence[GridCell]
 
     def sides(self, given: PrimarySettings, budget: int | None = None) -> tuple[DeclaredSide, DeclaredSide]:
         """Return both sides in full, or raise an InputError. `budget` is for a `primary` that gives none."""
@@ -103,7 +103,7 @@ class Choices:
     def _cell(self, names: str | None, key: str, near: GridCell | None = None) -> GridCell | None:
         """Return the cell that has these names. Of several, it is the one with `near`'s data and split."""
         cells = list(dict.fromkeys(cell.whole for cell in self.cells))
-        if not cells:
+        if cells == [SINGLE]:
             if names is not None:
                 raise InputError(f"{key}: the study is not a grid, so it has no cells. Delete the key.")
             return None

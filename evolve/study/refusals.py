@@ -78,4 +78,4 @@ def _note_dropped(run: RunContext, events: Sequence[Event], folder: Folder) -> N
     for s in (e for e in events if isinstance(e, Scoring) and e.part == "test" and not e.blind):
         if s.hash != start:
             by = f"{run.history.name}, before it began again"
-            folder.note_test_use(TestUse(s.time, by, model, s.hash, s.positions, len(s.outcomes), s.accuracy))
+            folder.note_test_use(TestUse.of(s, by, model))

@@ -1,17 +1,19 @@
 """Finding the call logs that have lost replies, and asking for those replies again."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 
 from evolve.concurrency import run_blocking
+from evolve.models.calllog import CallLog
 from evolve.records.folder import Folder, Study
-from evolve.study.context import RunContext, StudyContext
-from evolve.study.replay import Divergence, LostReply, offline_context, replay_run
+from evolve.study.context import RunContext
+from evolve.study.divergence import Divergence, LostReply
+from evolve.study.repeat import offline_context, repeat_search
 
 log = logging.getLogger(__name__)
 
 
-def check_logs(folder: Folder, runs: Sequence[RunContext], prefix: str = "") -> None:
+def check_logs(folder: Folder, runs: Sequence[RunContext], prefix: str) -> None:
     """Mark each call log that lacks replies as damaged, and say what it has lost. No model is needed.
 
     `prefix` goes before each run's name.
@@ -31,7 +33,7 @@ def check_logs(folder: Folder, runs: Sequence[RunContext], prefix: str = "") -> 
 
 
 def _needs_replay(run: RunContext) -> bool:
-    """Whether a log's count cannot show that it is whole. Release 0.1.0 kept no count."""
+    """Whether a log's count cannot show that it is whole."""
     calls, waves = run.log, run.history.waves
     if calls.damaged or not waves:
         return False
@@ -43,7 +45,7 @@ async def _check_by_replay(folder: Folder, runs: Sequence[RunContext]) -> None:
     async with offline_context(Study(folder, folder.record(), folder.items(), [])) as study:
         for run in runs:
             try:
-                await replay_run(run, study)
+                await repeat_search(run, study)
             except Divergence as divergence:
                 if isinstance(divergence, LostReply) and not run.log.unrepaired:
                     run.log.loss = f"lacks replies, first for {divergence.where}"
@@ -52,20 +54,20 @@ async def _check_by_replay(folder: Folder, runs: Sequence[RunContext]) -> None:
             run.log.sync()
 
 
-async def repair_log(run: RunContext, study: StudyContext) -> None:
-    """Ask again for the replies that a call log has lost. The journal is left as it is."""
-    loss, before = run.log.loss, len(run.log.lines)
+async def repair_log(name: str, calls: CallLog, replay: Awaitable[object]) -> None:
+    """Ask again for the replies that a call log has lost, by a `replay` with live models. Journals stay."""
+    loss, before = calls.loss, len(calls.lines)
     try:
-        await replay_run(run, study)
+        await replay
     except Divergence as divergence:
-        # Going on would cost model time, and could not make the run replay.
-        run.log.unrepaired = (
-            f"{run.history.name}: the call log {loss}, and the model's new replies differ from those. "
+        # Going on would cost model time, and could not make the results replay.
+        calls.unrepaired = (
+            f"{name}: the call log {loss}, and the model's new replies differ from those. "
             f"The journal and its results are kept, but `evolve replay` cannot confirm {divergence.where} or "
             f"what follows, unless you restore calls.jsonl from a copy. {divergence}"
         )
-        log.warning("%s", run.log.unrepaired)
+        log.warning("%s", calls.unrepaired)
     else:
-        run.log.unrepaired, added = None, len(run.log.lines) - before
-        log.warning("%s: the call log is repaired, with %s replies.", run.history.name, f"{added:,}")
-    run.log.rewrite()
+        calls.unrepaired = None
+        log.warning("%s: the call log is repaired, with %s replies.", name, f"{len(calls.lines) - before:,}")
+    calls.rewrite()

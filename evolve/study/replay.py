@@ -1,55 +1,42 @@
-"""Executing a study again from its logs, and comparing each event with the journal."""
+"""`replay_study`: confirming a stored study from its logs, with no model."""
 
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, fields, is_dataclass, replace
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import orjson
 
 from evolve.concurrency import run_blocking
 from evolve.data.source import DataSource, as_source
-from evolve.data.split.manifest import PARTS, read_split
-from evolve.errors import ContextOverflow, InputError, RunError
-from evolve.evaluation.evaluator import Evaluator
-from evolve.evaluation.refusals import RefusedItems
-from evolve.models.cache import MissingReply
+from evolve.data.split.manifest import PARTS, Split, read_split
+from evolve.errors import InputError, RunError
 from evolve.models.calllog import CallLog
-from evolve.models.open import open_models
-from evolve.records.events import Ablation, Event, Scoring, Wave
-from evolve.records.folder import Study, open_study
-from evolve.records.journal import Run
-from evolve.records.jsonl import refuse_newer
-from evolve.records.plan import StoredPlan, is_grid, open_plan
+from evolve.records.folder import Folder, ItemRecord, Study, StudyRecord
+from evolve.records.jsonl import read_json, refuse_newer
+from evolve.records.plan import GridCell, GridRecord, StoredPlan, open_plan
+from evolve.records.upgrade import REVISION
 from evolve.rules.registry import RulePaths
-from evolve.study.cases import SplitCases
-from evolve.study.context import RunContext, StudyContext
-from evolve.study.grid.replay import moved_data, replay_grid
+from evolve.study.context import RunContext
+from evolve.study.divergence import Divergence, LostReply
 from evolve.study.inputs import QuestionSets
-from evolve.study.loop import search, selector_for
 from evolve.study.prepare import item_changes, item_records
+from evolve.study.repeat import offline_context, repeat_search
 from evolve.study.results import results_of
 from evolve.study.rule_files import use_stored_rules
-from evolve.study.run_config import StoredSettings, run_config
-from evolve.study.selection import Selector
-from evolve.study.steps import block_of
-from evolve.study.stored_items import stored_items, stored_pictures
+from evolve.study.run_config import run_config
+from evolve.study.stored_items import stored_items
+from evolve.study.verify import CellItems, cell_items, offline_rescorer, run_scorings, transfer_scorings
 
 log = logging.getLogger(__name__)
-
-
-class Divergence(RunError):
-    """Running a study again gave an event that differs from the stored one."""
-
-    def __init__(self, message: str, where: str = "") -> None:
-        super().__init__(message)
-        self.where = where
-
-
-class LostReply(Divergence):
-    """Running a study again needed a reply that its call log lacks."""
+# The keys that identify a row in each list of `results.json`.
+_ROW_KEYS = {
+    "runs": ("data", "answerer", "split", "fold", "strategy", "seed", "budget"),
+    "gains": ("data", "answerer", "split", "strategy", "budget", "seeds"),
+    "transfers": ("source", "target", "strategy", "budget", "seeds"),
+}
+# These depend on what else had finished when the file was written.
+_LATER = ("holm", "verdict", "own_test", "obstacle")
 
 
 @dataclass(frozen=True)
@@ -62,211 +49,186 @@ class Replay:
     # False where the data was not at hand, and only the items stored with the study were used.
     data_checked: bool
     simulated: bool
+    # The holdout, test and transfer scorings that were made again from the logged replies.
+    scorings: int
+    # Whether the waves and selections were too. They cannot be once the search, or a rule, has changed.
+    search_repeated: bool
     identical: bool = True
 
 
 def replay_study(
     folder: str | Path, *, data: DataSource | str | Path | None = None, rules: RulePaths = ()
 ) -> Replay:
-    """Execute a stored study again with no model, and confirm it or raise RunError at the first divergence.
+    """Verify a stored study's scores with no model, and repeat its search if that is of this revision.
 
-    `data` says where the question set is now, if it has moved. For a grid with several, it is text of the
-    form `NAME=PATH,NAME=PATH`. `rules` names the Python files of the study's own rules, which are not run
-    otherwise.
+    It raises RunError at the first divergence. `data` says where the question set is now, if it has moved.
+    For a grid with several, it is text of the form `NAME=PATH,NAME=PATH`. `rules` names the Python files of
+    the study's own rules, which are not run otherwise.
     """
-    sets = QuestionSets()
-    if not is_grid(folder):
-        study = open_study(folder)
-        use_stored_rules([study], rules)
-        return _replay(study, data, sets)
-    grid, replays = open_plan(folder), []
-    use_stored_rules(grid.studies.values(), rules)
-    moved = moved_data(grid.record, data)
-    for cell, study in grid.studies.items():
-        log.info("Replaying %s.", cell.name)
+    plan, sets = open_plan(folder), QuestionSets()
+    use_stored_rules(plan.studies.values(), rules)
+    moved, items = _moved_data(plan.record, data), cell_items(plan)
+    checked, scorings = True, 0
+    for cell in (*plan.record.cells, *plan.record.test_only):
         try:
-            replays.append(_replay(study, moved.get(cell.data), sets))
+            checked &= _check_inputs(plan, cell, moved.get(cell.data), sets)
+            scorings += run_blocking(_replay_runs(cell, plan.studies[cell])) if cell in plan.studies else 0
         except (Divergence, InputError) as error:
-            raise type(error)(f"{cell.name}: {error}") from None
-    checked = replay_grid(grid, moved, sets) and all(replay.data_checked for replay in replays)
-    runs, waves, results = (sum(getattr(r, key) for r in replays) for key in ("runs", "waves", "results"))
-    return Replay(runs, waves, results, checked, grid.simulated)
+            raise type(error)(cell.label(str(error), ": ")) from None
+        scorings += run_blocking(_verify_transfers(plan, cell, items))
+    _check_results(plan)
+    runs = [run for study in plan.studies.values() for run in study.runs if run.waves]
+    return Replay(
+        runs=len(runs),
+        waves=sum(run.wave for run in runs),
+        results=sum(len(run.selections) for run in runs),
+        data_checked=checked,
+        simulated=plan.simulated,
+        scorings=scorings,
+        search_repeated=all(_can_repeat(study.record) for study in plan.studies.values()),
+    )
 
 
-def _replay(study: Study, data: DataSource | str | Path | None, sets: QuestionSets) -> Replay:
-    data_checked = _check_inputs(study, data, sets)
-    begun = [run for run in study.runs if run.waves]
-    run_blocking(_replay_runs(study, begun))
-    _check_results(study)
-    waves, results = sum(r.wave for r in study.runs), sum(len(r.selections) for r in study.runs)
-    return Replay(len(begun), waves, results, data_checked, study.record.simulated)
+def _can_repeat(record: StudyRecord) -> bool:
+    """Whether the search would take the same course. Proposers are shown a key that a rule has gained."""
+    stored = record.strategies.items()
+    return record.revision == REVISION and all(
+        run_config(record, n, 0).start.plain().keys() <= b.keys() for n, b in stored
+    )
 
 
-async def _replay_runs(study: Study, runs: list[Run]) -> None:
+async def _replay_runs(cell: GridCell, study: Study) -> int:
+    """Confirm each run of a study, and return the number of their scorings."""
+    record, scorings_of, count = study.record, run_scorings(study), 0
     async with offline_context(study) as context:
-        for run in runs:
+        for run in (run for run in study.runs if run.waves):
             calls = CallLog(study.folder.run_dir(run.strategy, run.seed) / "calls.jsonl")
-            config = run_config(study.record, run.strategy, run.seed)
-            try:
-                await replay_run(RunContext(config, run, run, calls), context)
-            except Divergence as divergence:
-                raise Divergence(_explained(divergence, calls)) from None
-            log.info("%s is confirmed.", run.name)
+            current = record.revision == REVISION
+            if _can_repeat(record):
+                stored = RunContext(run_config(record, run.strategy, run.seed), run, run, calls)
+                await _explained(repeat_search(stored, context), calls, current)
+            rescorer, scorings = offline_rescorer(record, calls, study.folder.refused()), scorings_of(run)
+            await _explained(rescorer.verify(run.name, scorings), calls, current)
+            count += len(scorings)
+            log.info("%s is confirmed.", cell.label(run.name))
+    return count
 
 
-def _explained(divergence: Divergence, calls: CallLog) -> str:
-    if calls.unrepaired and not calls.damaged:
-        return calls.unrepaired
-    if calls.damaged or isinstance(divergence, LostReply):
-        return (
-            f"{divergence} The call log {calls.loss or 'may have been cut short'}. Restore it from a copy, "
-            "or repeat the `evolve run` command, which asks the model again."
-        )
-    return str(divergence)
+async def _verify_transfers(plan: StoredPlan, target: GridCell, items: CellItems) -> int:
+    """Confirm the scorings of other cells' strategies in `target`, and return their number."""
+    folder, name = plan.transfer_folder(target), f"The journal of transfers to {target.name}"
+    if not folder.begun:
+        return 0
+    record, scorings = plan.answering_study(target).record, transfer_scorings(plan, target, items)
+    unknown = folder.scorings().keys() - {(each.scoring.hash, each.scoring.positions) for each in scorings}
+    # A search that began again after a refusal may have left scorings of its first winner, which are unused.
+    if unknown and not any(study.folder.refused() for study in plan.studies.values()):
+        raise Divergence(f"{name} diverges: no cell started from or selected the strategy {min(unknown)[0]}.")
+    rescorer = offline_rescorer(record, CallLog(folder.calls), folder.cell.refused())
+    await _explained(rescorer.verify(name, scorings), rescorer.log, record.revision == REVISION)
+    log.info("The transfers to %s are confirmed.", target.name)
+    return len(scorings)
 
 
-@asynccontextmanager
-async def offline_context(study: Study) -> AsyncIterator[StudyContext]:
-    """Open a stored study with neither its data nor its models. Only logged calls can be answered."""
-    stored = StoredSettings.of(study.record)
-    items = stored_items(study.items.values(), study.record.data_source)
-    async with open_models(stored.by_role, offline=True) as models:
-        evaluator = Evaluator(
-            stored_pictures(study.record), items, RefusedItems(known=study.folder.refused())
-        )
-        cases = SplitCases(items, study.items, study.record.positions)
-        yield StudyContext(cases, evaluator, models, stored.features)
-
-
-class _Comparer:
-    """An event sink that raises Divergence unless each event equals the stored one."""
-
-    def __init__(self, stored: Run) -> None:
-        self.stored, self.history = stored, Run(stored.strategy, stored.seed)
-
-    def add(self, event: Event) -> None:
-        stored: Event | None
-        if isinstance(event, Wave):
-            where, stored = f"wave {event.number}", _with_parsed_blocks(self.stored.waves[event.number])
-        elif isinstance(event, Ablation):
-            where, stored = f"the readings of {event.hash}", self.stored.ablations.get(event.hash)
-        elif isinstance(event, Scoring) and event.blind:
-            where, stored = f"the scoring of {event.hash} without images", self.stored.blind.get(event.hash)
-        elif isinstance(event, Scoring):
-            where = f"the {event.part} scoring of {event.hash}"
-            stored = self.stored.scorings.get((event.hash, event.part, event.positions))
-        else:
-            where, stored = f"the selection at budget {event.budget}", self.stored.selections[event.budget]
-        if stored != event:
-            raise Divergence(f"{self.history.name} diverges at {where}{_difference(stored, event)}.", where)
-        self.history.add(event)
-
-
-def _with_parsed_blocks(wave: Wave) -> Wave:
-    """Return a stored wave with the defaults of any keys that its rule has gained since it was stored."""
-    candidates = [replace(c, block=block_of(c).plain()) if c.block else c for c in wave.candidates]
-    return replace(wave, candidates=tuple(candidates))
-
-
-async def replay_run(stored: RunContext, study: StudyContext) -> None:
-    """Compute every event of a run again, and raise Divergence at the first that differs."""
-    if not stored.history.waves:
-        return
-    comparer = _Comparer(stored.history)
-    run, history = replace(stored, history=comparer.history, sink=comparer, pending=[]), comparer.history
+async def _explained(replay: Awaitable[None], calls: CallLog, repairable: bool) -> None:
+    """Await a replay, and add to its divergence what the call log has lost."""
     try:
-        await search(run, study, stored.history.wave)
-        selector = selector_for(run, study)
-        for budget in sorted(stored.history.selections):
-            await selector.score_fully(history.candidates[0])
-            await selector.select(budget)
-        await _replay_unselected(selector, stored.history)
-    except (MissingReply, ContextOverflow) as error:
-        searching = len(history.waves) < len(stored.history.waves)
-        where = f"wave {len(history.waves)}" if searching else "the holdout or test"
-        kind = LostReply if isinstance(error, MissingReply) else Divergence
-        raise kind(f"{history.name} diverges at {where}: {error}.", where) from None
+        await replay
+    except Divergence as divergence:
+        if calls.unrepaired and not calls.damaged:
+            raise Divergence(calls.unrepaired) from None
+        if not (calls.damaged or isinstance(divergence, LostReply)):
+            raise
+        again = ", or repeat the `evolve run` command, which asks the model again" * repairable
+        loss = calls.loss or "may have been cut short"
+        raise Divergence(f"{divergence} The call log {loss}. Restore it from a copy{again}.") from None
 
 
-async def _replay_unselected(selector: Selector, stored: Run) -> None:
-    """Compute the scorings of an unfinished run on which no selection rests yet."""
-    candidates = {candidate.hash: candidate for candidate in reversed(selector.run.history.candidates)}
-    for hash_, part, positions in stored.scorings:
-        await selector.score([candidates[hash_]], part, [positions])
-    for hash_ in stored.blind:
-        await Selector.score_fully(selector, candidates[hash_])
-    for hash_ in stored.ablations:
-        await selector.score_fully(candidates[hash_])
+def _moved_data(record: GridRecord, data: DataSource | str | Path | None) -> dict[str, DataSource]:
+    """Return where data sets are now, by name. Where there are several, `data` is `NAME=PATH,NAME=PATH`."""
+    if data is None:
+        return {}
+    names = list(dict.fromkeys(cell.data for cell in (*record.cells, *record.test_only)))
+    pairs = [pair.partition("=") for pair in data.split(",")] if isinstance(data, str) else []
+    if pairs and all(name.strip() in names and path for name, _, path in pairs):
+        return {name.strip(): as_source(path.strip()) for name, _, path in pairs}
+    if len(names) > 1:
+        raise InputError(
+            f"The grid has the data sets {', '.join(names)}. Say which have moved, as in "
+            f"--data {names[0]}=PATH,{names[1]}=PATH."
+        )
+    return {names[0]: as_source(data)}
 
 
-def _difference(stored: Any, replayed: Any, path: str = "") -> str:
-    """Return a phrase that says where two unequal values first differ."""
-    pairs = []
-    if is_dataclass(stored) and type(stored) is type(replayed):
-        names = [field.name for field in fields(stored) if field.compare]
-        pairs = [(getattr(stored, name), getattr(replayed, name), f"{path}.{name}") for name in names]
-    elif isinstance(stored, dict) and isinstance(replayed, dict):
-        pairs = [(stored.get(key), replayed.get(key), f"{path}.{key}") for key in {**stored, **replayed}]
-    elif isinstance(stored, tuple | list) and isinstance(replayed, tuple | list):
-        both = enumerate(zip(stored, replayed, strict=False))
-        pairs = [(a, b, f"{path}[{getattr(a, 'id', index)}]") for index, (a, b) in both]
-    for old, new, deeper in pairs:
-        if old != new:
-            return _difference(old, new, deeper)
-    return f", in {path.lstrip('.') or 'all of it'}: stored {stored!r:.200}, replayed {replayed!r:.200}"
-
-
-def _check_inputs(study: Study, data: DataSource | str | Path | None, sets: QuestionSets) -> bool:
-    """Raise InputError unless the data and split are the study's. Return whether the data was at hand."""
-    folder = study.folder
-    stored = study.record.data_source.resolved(folder.path.resolve())
-    source = stored
-    if data is not None:
-        given = as_source(data)
-        source = stored.model_copy(update={key: getattr(given, key) for key in given.model_fields_set})
-    elif not Path(stored.path).exists():
+def _check_inputs(plan: StoredPlan, cell: GridCell, given: DataSource | None, sets: QuestionSets) -> bool:
+    """Raise InputError unless the data and split are the cell's. Return whether the data was at hand."""
+    folder, searched = cell.folder(plan.path), cell in plan.studies
+    source = plan.data_source(cell).resolved(folder.path.resolve())
+    records = plan.studies[cell].items if searched else folder.items()
+    if given:
+        source = source.model_copy(update={key: getattr(given, key) for key in given.model_fields_set})
+    elif not Path(source.path).exists():
         log.warning(
             "The data (%s) is not on this disk, so the items stored with the study are used instead. "
             "Give --data to check it too.",
-            stored.path,
+            source.path,
         )
-        _check_split(study)
+        if searched:
+            items = list(stored_items(records.values(), source).values())
+            _check_parts(read_split(folder.split_file, items, used_only=True), records, folder)
         return False
     questions = sets.read(source)
-    split = read_split(folder.split_file, questions.items)
-    if changes := item_changes(study.items, item_records(questions, split), questions.by_id):
+    split = read_split(folder.split_file, questions.items) if searched else None
+    if changes := item_changes(records, item_records(questions, split), questions.by_id):
         raise InputError(
             f"{source.path} is not what the study ran on: {'; '.join(changes)}. Give --data the original."
         )
     return True
 
 
-def _check_split(study: Study) -> None:
-    items = list(stored_items(study.items.values(), study.record.data_source).values())
-    split = read_split(study.folder.split_file, items, used_only=True)
+def _check_parts(split: Split, records: Mapping[str, ItemRecord], folder: Folder) -> None:
     part_of = {id_: part for part in PARTS for id_ in split.part(part)}
-    if moved := [id_ for id_, record in study.items.items() if part_of.get(id_) != record.part]:
-        raise InputError(
-            f"{study.folder.split_file} has item {moved[0]!r} in another part than the study had."
-        )
+    if moved := [id_ for id_, record in records.items() if part_of.get(id_) != record.part]:
+        raise InputError(f"{folder.split_file} has item {moved[0]!r} in another part than the study had.")
 
 
-def _check_results(study: Study) -> None:
-    path = study.folder.path / "results.json"
-    if not path.exists():
-        return
-    refuse_newer(path, "results")
-    try:
-        stored = orjson.loads(path.read_bytes())["runs"]
-        rows = results_of(StoredPlan.of(study))["runs"]
-        replayed = {(row["strategy"], row["seed"], row["budget"]): row for row in rows}
-        # The file may be older than the journals, and from a release with fewer keys.
-        for row in stored:
-            name = row["strategy"], row["seed"], row["budget"]
-            again = {key: replayed.get(name, {}).get(key) for key in row}
-            if row != again:
-                raise Divergence(
-                    f"{path} diverges at {name[0]}/seed-{name[1]}, budget {name[2]}{_difference(row, again)}."
-                )
-    except (ValueError, KeyError, TypeError):
-        raise Divergence(f"{path} is damaged. `evolve run` writes it again.") from None
+def _check_results(plan: StoredPlan) -> None:
+    """Compare each `results.json` with what the journals give."""
+    cells = {study.folder.path: StoredPlan.of(study) for study in plan.studies.values()}
+    for each in (cells | {plan.path: plan}).values():
+        path = each.path / "results.json"
+        if not path.exists():
+            continue
+        refuse_newer(path, "results")
+        replayed = results_of(each)
+        try:
+            stored = read_json(path)
+            for name in _ROW_KEYS.keys() & replayed:
+                _check_rows(path, name, stored[name], replayed[name])
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise RunError(f"{path} is damaged. `evolve run` writes it again.") from None
+
+
+def _check_rows(
+    path: Path, name: str, stored: list[dict[str, object]], rows: list[dict[str, object]]
+) -> None:
+    def identity(row: Mapping[str, object]) -> bytes:
+        return orjson.dumps([row.get(key) for key in _ROW_KEYS[name]])
+
+    replayed = {identity(row): row for row in rows}
+    for row in stored:
+        # The file may be older than the journals, and so pool fewer seeds. It may also have fewer keys.
+        again = replayed.get(identity(row), {} if name == "runs" else row)
+        if wrong := [key for key in row if key not in _LATER and not _same(row[key], again.get(key))]:
+            which = ", ".join(f"{key} {row[key]}" for key in _ROW_KEYS[name] if key in row)
+            raise Divergence(
+                f"{path} diverges in `{name}` at {which}, in {wrong[0]}: "
+                f"stored {row[wrong[0]]!r:.200}, replayed {again.get(wrong[0])!r:.200}."
+            )
+
+
+def _same(a: object, b: object) -> bool:
+    """Whether two values agree. An interval's last digits may depend on the version of a library."""
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(_same, a, b))
+    return abs(a - b) < 1e-9 if isinstance(a, float) and isinstance(b, float) else a == b

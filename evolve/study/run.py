@@ -1,32 +1,23 @@
 """`run_study`: a study from its file to its report."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from evolve.concurrency import run_blocking
-from evolve.errors import InputError, RunError
+from evolve.errors import RunError
 from evolve.progress import Watcher
-from evolve.records.folder import Folder, open_study
+from evolve.records.folder import Folder
 from evolve.records.lease import leased, study_lock
-from evolve.records.plan import is_grid, open_plan, study_folders
+from evolve.records.plan import open_plan, study_folders
 from evolve.report.summary import summary_text
-from evolve.serving.placement import required_servers
-from evolve.study.context import open_runs
-from evolve.study.execute import execute_runs
-from evolve.study.grid.prepare import freeze_grid, preflight_grid, prepare_grid
-from evolve.study.grid.run import GridRunner, require_not_running
-from evolve.study.grid.settings import GridFile, load_plan
-from evolve.study.images import image_store, items_in_order_of_need
 from evolve.study.machine import require_machine
 from evolve.study.pins import pinned
-from evolve.study.preflight import preflight
-from evolve.study.prepare import freeze, prepare
-from evolve.study.repair import check_logs
+from evolve.study.plan import Plan, PlanSource, load_plan
+from evolve.study.prepare_plan import freeze_plan, preflight_plan, prepare_plan
 from evolve.study.results import ResultRow, plan_rows, write_results
-from evolve.study.run_config import run_config
-from evolve.study.serve import serving
-from evolve.study.settings import StudyFile, StudySource
+from evolve.study.revision import is_closed
+from evolve.study.runner import Runner, require_not_running
 
 
 @dataclass(frozen=True)
@@ -43,39 +34,52 @@ class StudyResult:
 
 
 def run_study(
-    study: StudySource | GridFile,
+    study: PlanSource,
     out: str | Path,
     *,
     max_calls: int | None = None,
     progress: Watcher | None = None,
+    reuse: str | Path | None = None,
 ) -> StudyResult:
     """Run a study file into the folder `out`, or resume or extend what is there, and write its report.
 
     `study` is the file's path, or its keys as a dict, whose paths then start at the working directory.
     vLLM is started, and stopped again, for each model that has `serve` and no `url`.
-    `max_calls` stops the study, with a RunError, after that many new answerer calls.
+    `max_calls` stops the study, with a RunError, after that many new answerer calls. `reuse` is the folder of
+    another study, whose split, logged replies and record of test uses a new study begins with.
     """
-    plan = load_plan(study).capped(max_calls)
-    if isinstance(plan, GridFile):
-        search_grid(plan, out, progress=progress)
-    else:
-        search_study(pinned(plan, out), out, progress=progress)
+    search_study(load_plan(study).capped(max_calls), out, progress=progress, reuse=reuse)
     return finish_study(out)
 
 
-def search_grid(plan: GridFile, out: str | Path, *, progress: Watcher | None = None) -> None:
-    """Bring every run of a grid to its last budget, and score the selections in the other cells."""
-    # As a study is, a new grid is checked before its data is downloaded.
-    if new := not is_grid(out):
-        require_machine(plan.changed(lambda _, study: pinned(study)))
-    grid = prepare_grid(plan, out)
-    preflight_grid(grid)
-    require_not_running(grid)
-    runner = GridRunner(grid, progress, runnable=set(plan.answerers) if new else set())
-    with leased(grid.path):
-        freeze_grid(grid)
+def search_study(
+    study: PlanSource, out: str | Path, *, progress: Watcher | None = None, reuse: str | Path | None = None
+) -> None:
+    """Bring every run to its last budget, and score the selections in any other cells."""
+    plan = load_plan(study)
+    checked = check_machine_if_new(plan, out)
+    prepared = prepare_plan(plan, out, reuse)
+    preflight_plan(prepared)
+    if is_closed(prepared, "run"):
+        return freeze_plan(prepared)
+    require_not_running(prepared)
+    runner = Runner(prepared, progress, runnable=checked)
+    # A grid's runs are leased a cell at a time. This lease shows that it is at work between them.
+    with leased(prepared.path) if plan.is_grid else nullcontext():
+        freeze_plan(prepared)
         runner.run_all()
-    raise_failures(runner.failures, out)
+    return raise_failures(runner.failures, out)
+
+
+def check_machine_if_new(plan: Plan, out: str | Path, *, queued: bool = False) -> set[str]:
+    """Check a new study's models before its data is downloaded, and return the answerers that were checked.
+
+    A study that has begun may need no model at all.
+    """
+    if any(folder.begun for folder in study_folders(out).values()):
+        return set()
+    require_machine(plan.changed(lambda _, study: pinned(study)), queued=queued)
+    return set(plan.answerers)
 
 
 def raise_failures(failures: Sequence[str], out: str | Path) -> None:
@@ -83,42 +87,10 @@ def raise_failures(failures: Sequence[str], out: str | Path) -> None:
     if not failures:
         return
     others = f" {len(failures) - 1} more runs ended the same way." if len(failures) > 1 else ""
-    if any(run.selections for folder in study_folders(out).values() for run in open_study(folder.path).runs):
-        write_results(open_plan(out))
+    if plan_rows(stored := open_plan(out)):
+        write_results(stored)
         others += " What did finish is in results.json, and `evolve report` reports on it."
     raise RunError(min(failures) + others)
-
-
-def search_study(
-    study: StudyFile, out: str | Path, *, shard: tuple[int, int] = (0, 1), progress: Watcher | None = None
-) -> None:
-    """Bring a study's runs to their last budget. With `shard` (i, n), only the i-th of n shares of them."""
-    # A new study is checked before its data is downloaded. One that has begun may need no model at all.
-    if not (begun := Folder(Path(out)).begun):
-        require_machine(study)
-    prepared = prepare(study, out)
-    preflight(prepared)
-    index, count = shard
-    if not 0 <= index < count:
-        raise InputError(f"There is no shard {index} of {count}. Shards are counted from 0.")
-    budgets = study.settings.budgets
-    configs = [run_config(prepared.record, *run, budgets) for run in study.shard(index, count)]
-    with open_runs(prepared.folder, configs) as runs:
-        freeze(prepared)
-        check_logs(prepared.folder, runs)
-        if any(not run.finished or run.log.damaged for run in runs):
-            if begun:
-                require_machine(study)
-            images = image_store(prepared)
-            # Images are prepared while any server loads its model.
-            with (
-                images.preparing(items_in_order_of_need(prepared)),
-                serving(
-                    study, required_servers(study.models), version_1=prepared.record.version == 1
-                ) as served,
-            ):
-                run_blocking(execute_runs(prepared, served, runs, images, progress))
-    raise_failures([run.failure for run in runs if run.failure], out)
 
 
 def finish_study(out: str | Path) -> StudyResult:

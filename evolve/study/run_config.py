@@ -21,9 +21,9 @@ class StoredSettings(Settings):
     data: DataSource
     answerer: ModelSettings
     proposer: ModelSettings | None
-    models: dict[str, ModelSettings] = Field(default_factory=dict)
+    models: dict[str, ModelSettings]
     # By role: the price of a token where it is not 1, and the optional kinds of call that can be answered.
-    prices: dict[str, float] = Field(default_factory=dict)
+    prices: dict[str, float]
     features: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     search: SearchSettings
     minis: dict[str, int]
@@ -49,13 +49,9 @@ class RunConfig:
     start: Block
     search: SearchSettings
     budgets: tuple[int, ...]
-    # The study's format version, which fixes its fitness and selection.
-    version: int
     images: ImagePrep
     # The price of a token, by the name of each further model. None is the answerer.
     prices: dict[str | None, float]
-    # The frozen keys that the start's rule has gained since the study began.
-    added_keys: frozenset[str] = frozenset()
     fold: int | None = None
 
     @property
@@ -76,8 +72,5 @@ def run_config(record: StudyRecord, strategy: str, seed: int, budgets: tuple[int
     stored = StoredSettings.of(record)
     search = stored.search.model_copy(update={"mini": stored.minis[strategy]})
     start = parse_block(record.strategies[strategy], f"the stored strategy {strategy!r}")
-    added_keys = frozenset(start.frozen_keys).difference(record.strategies[strategy])
     prices = {name: stored.prices.get(name or "answerer", 1.0) for name in (None, *stored.models)}
-    return RunConfig(
-        strategy, seed, start, search, budgets, record.version, stored.images, prices, added_keys, record.fold
-    )
+    return RunConfig(strategy, seed, start, search, budgets, stored.images, prices, record.fold)

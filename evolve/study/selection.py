@@ -7,11 +7,11 @@ from dataclasses import replace
 from evolve.concurrency import Throttle, gather
 from evolve.errors import ContextOverflow
 from evolve.evaluation.evaluator import Trial
-from evolve.evaluation.outcomes import Outcomes
+from evolve.evaluation.outcomes import Outcomes, score_in_full
 from evolve.records.events import Candidate, Part, Positions, Scoring, Selection
 from evolve.records.folder import now
 from evolve.search.selection import choose, finalists
-from evolve.study.blind import checks_images, score_blind
+from evolve.study.blind import has_images, score_blind
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.steps import block_of
 
@@ -57,7 +57,7 @@ class Selector:
         # A finalist that overflows the context on a holdout item gets no scoring, and drops out.
         await self.score(entrants, "holdout", [positions])
         holdout = {
-            candidate.generation: scoring.outcomes
+            candidate.generation: _as_on_the_mini(scoring.outcomes, candidate)
             for candidate in (candidates[0], *entrants)
             if (scoring := self.run.history.scorings.get((candidate.hash or "", "holdout", positions)))
         }
@@ -74,17 +74,18 @@ class Selector:
         self, candidates: Sequence[Candidate], entrants: Sequence[Candidate], holdout: Mapping[int, Outcomes]
     ) -> tuple[Candidate, str]:
         groups = [case.item.group for case in self.study.cases.part("holdout")]
-        return choose(candidates[0], entrants, holdout, groups, self.settings, self.run.config.version)
+        return choose(candidates[0], entrants, holdout, groups, self.settings)
 
     async def score_fully(self, candidate: Candidate) -> None:
         """Score a candidate on the holdout, and on the test part under both positions and without images."""
         run, test, positions = self.run, self.study.cases.part("test"), self.settings.positions
         await self._require_scores(candidate, "holdout", [positions])
         testing = self._require_scores(candidate, "test", ["published", "balanced"])
-        if not checks_images(run, test) or candidate.hash in run.history.blind:
+        if not has_images(test) or candidate.hash in run.history.blind:
             return await testing
         client = run.answerer(self.study.models)
-        blind = score_blind(self.study, block_of(candidate), test, client.ask, self.throttle)
+        trial = Trial(block_of(candidate), test, client.ask, scorer=score_in_full)
+        blind = score_blind(self.study.evaluator, trial, self.throttle)
         _, outcomes = await gather([testing, blind])
         if outcomes:
             scoring = Scoring(candidate.hash or "", "test", positions, outcomes, client.usage, now())
@@ -110,7 +111,7 @@ class Selector:
         ]
         clients = [run.answerer(study.models) for _ in wanted]
         trials = [
-            Trial(block_of(candidate), study.cases.part(part, placed), client.ask)
+            Trial(block_of(candidate), study.cases.part(part, placed), client.ask, scorer=score_in_full)
             for (candidate, placed), client in zip(wanted, clients, strict=True)
         ]
         results = await study.evaluator.evaluate(trials, self.throttle)
@@ -118,3 +119,9 @@ class Selector:
             if not isinstance(result, ContextOverflow):
                 run.commit(Scoring(candidate.hash or "", part, placed, result, client.usage, now()), client)
         return [result for result in results if isinstance(result, ContextOverflow)]
+
+
+def _as_on_the_mini(outcomes: Outcomes, candidate: Candidate) -> Outcomes:
+    """Return outcomes that keep `logprobs` only if they are the rule's own, which the fitness asks."""
+    own = any(outcome.logprobs for outcome in candidate.outcomes)
+    return outcomes if own else tuple(replace(outcome, logprobs=None) for outcome in outcomes)

@@ -15,6 +15,7 @@ from urllib.parse import quote, urlsplit
 from evolve.data.images.cache import cache_folder
 from evolve.data.reader import read_set
 from evolve.errors import InputError, RunError
+from evolve.records.plan import SINGLE
 from evolve.rules.pipeline import Pipeline
 from evolve.serving.memory import runs_as_replicas
 from evolve.serving.model_files import known_model_files
@@ -24,6 +25,7 @@ from evolve.serving.vllm import Prompts, command_line, environment
 from evolve.study.hardware import gpus_of, own_gpus
 from evolve.study.machine import place, require_machine
 from evolve.study.pins import pinned
+from evolve.study.plan import Plan
 from evolve.study.settings import StudyFile, StudySource, load_study
 
 # The pictures that a reading shows for each frame, by its `zoom`.
@@ -63,19 +65,17 @@ def serve_study(study: StudySource) -> Iterator[Served]:
             "There is nothing to serve: each model of the study has a `url` or is simulated. "
             "Add `serve: true` to the model that should be started here."
         )
-    require_machine(loaded, every=True)
+    require_machine(Plan({SINGLE: loaded}), every=True)
     with serving(loaded, placements, private=False) as served:
         yield served
 
 
 @contextmanager
-def serving(
-    study: StudyFile, placements: list[Placement], *, private: bool = True, version_1: bool = False
-) -> Iterator[Served]:
+def serving(study: StudyFile, placements: list[Placement], *, private: bool = True) -> Iterator[Served]:
     """Run the servers that `required_servers` chose for the study. With none, the study is unchanged.
 
     `private` servers answer only this study. So a model may have several addresses, and its server need
-    not take images larger than the study's. With `version_1`, they serve a folder of that format version.
+    not take images larger than the study's.
     """
     visible = visible_gpus() if placements else None
     placements = place(study, placements, None if visible is None else len(visible))
@@ -87,7 +87,7 @@ def serving(
         for placement in placements:
             files = known_model_files(placement.model, study.base)
             side = study.settings.images.max_side if private else None
-            prompts = Prompts(_image_limit(study, placement, version_1), side, interleaved=not version_1)
+            prompts = Prompts(_image_limit(study, placement), side)
             apart = private and runs_as_replicas(placement, files, gpus_of(placement, own_gpus()))
             group = []
             for part in replicas(placement) if apart else [placement]:
@@ -135,14 +135,13 @@ def _server(
     return ServerProcess(placement, command, env, study.base, host, port, log_file)
 
 
-def _image_limit(study: StudyFile, placement: Placement, version_1: bool = False) -> int:
+def _image_limit(study: StudyFile, placement: Placement) -> int:
     """Return the most images that one prompt to this server may hold."""
     if placement.serving.images is not None:
         return placement.serving.images
     if placement.roles == ("proposer",):
         return 0
-    own = study.data.at_version(1) if version_1 else study.data
-    sets = (read_set(source, "choices") for source in (own, *study.other_data))
+    sets = (read_set(source, "choices") for source in (study.data, *study.other_data))
     frames = max([1, *(len(item.images) for found in sets for item in found.items)])
     return frames * max(_pictures_per_frame(study, role) for role in placement.roles)
 

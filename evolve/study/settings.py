@@ -74,11 +74,6 @@ class StudyFile:
             self, settings=StudySettings.parse(given | {"max_calls": max_calls}, "the cap on calls")
         )
 
-    def shard(self, index: int, count: int) -> list[tuple[str, int]]:
-        """Return one of `count` nearly equal shares of the runs."""
-        runs = self.runs
-        return runs[index * len(runs) // count : (index + 1) * len(runs) // count]
-
 
 # A study file's path, its keys, or a study that is already loaded.
 StudySource = str | Path | Mapping[str, Any] | StudyFile

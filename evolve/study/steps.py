@@ -21,7 +21,7 @@ from evolve.search.fitness import Fitness
 from evolve.search.islands import Islands, Request
 from evolve.search.race import Race
 from evolve.search.streams import stream
-from evolve.study.blind import checks_images, score_blind
+from evolve.study.blind import has_images, score_blind
 from evolve.study.context import RunContext, StudyContext
 
 
@@ -42,12 +42,11 @@ class SearchSteps:
         return self.fitness_for(self.run.history.candidates[0].outcomes)
 
     def fitness_for(self, start: Sequence[Outcome]) -> Fitness:
-        return Fitness.for_run(self.settings, start, self.run.config.version)
+        return Fitness.for_run(self.settings, start)
 
     @cached_property
     def tried(self) -> Tried:
-        blocks = [block_of(candidate) for candidate in self.run.history.candidates if candidate.block]
-        return Tried(blocks, self.run.config.version)
+        return Tried(block_of(candidate) for candidate in self.run.history.candidates if candidate.block)
 
     async def fit(self, block: Block, ask: Ask) -> Block:
         return await self.study.evaluator.fit(block, list(self.mini.values()), ask, self.run.config.start)
@@ -60,28 +59,23 @@ class SearchSteps:
 
     async def score_blind(self, start: Candidate, ask: Ask) -> Outcomes:
         """Return the start's outcomes on the mini without images, which show whether the model sees."""
-        cases = list(self.mini.values())
-        return (
-            await score_blind(self.study, block_of(start), cases, ask)
-            if checks_images(self.run, cases)
-            else ()
-        )
+        trial = Trial(block_of(start), list(self.mini.values()), ask)
+        return await score_blind(self.study.evaluator, trial) if has_images(trial.cases) else ()
 
     async def propose(self, requests: Sequence[Request], ask: Ask) -> tuple[list[Proposal], Usage]:
         """Return one proposal for each request, and what the proposer's calls cost."""
         models = self.study.models
         client = models.client(PROPOSER, self.run.log) if PROPOSER in models else None
         contexts = [self.context(request, self.feedback(request) if client else "") for request in requests]
-        proposer = LanguageModel(client.ask, self.run.config.version) if client else self.mutator()
+        proposer = LanguageModel(client.ask) if client else self.mutator()
         proposals = await propose_wave(proposer, contexts, self.settings.attempts, partial(self.fit, ask=ask))
         return proposals, client.usage if client else Usage()
 
     def mutator(self) -> Proposer:
-        return Mutator(self.run.config.version)
+        return Mutator()
 
     def context(self, request: Request, feedback: str) -> ProposalContext:
-        parent, hidden = block_of(request.parent), self.run.config.added_keys
-        return ProposalContext(request, parent, feedback, self.tried, hidden=hidden)
+        return ProposalContext(request, block_of(request.parent), feedback, self.tried)
 
     def feedback(self, request: Request) -> str:
         """Return what a language-model proposer is told about the parent."""

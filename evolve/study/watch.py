@@ -9,8 +9,8 @@ from time import monotonic, sleep
 from evolve.errors import EvolveError
 from evolve.models.calllog import CallLog
 from evolve.progress import Rate
-from evolve.records.folder import Study, open_study
-from evolve.records.plan import GridCell, StoredPlan, is_grid, open_plan
+from evolve.records.folder import Study
+from evolve.records.plan import GridCell, StoredPlan, open_plan
 from evolve.study.cases import SplitCases
 from evolve.study.context import RunContext
 from evolve.study.run_config import run_config
@@ -89,12 +89,10 @@ class _LogLengths:
 
 def _calls_left(path: Path, logs: _LogLengths) -> float:
     """Return about how many calls the runs, and a grid's transfers, still need."""
-    if not is_grid(path):
-        return _search_calls(open_study(path), logs)
-    grid = open_plan(path)
-    searches = sum(_search_calls(study, logs) for study in grid.studies.values())
-    unfinished = {cell: _unfinished(study) for cell, study in grid.studies.items()}
-    return searches + sum(_transfer_calls(grid, target, unfinished, logs) for target in grid.targets)
+    plan = open_plan(path)
+    searches = sum(_search_calls(study, logs) for study in plan.studies.values())
+    unfinished = {cell: _unfinished(study) for cell, study in plan.studies.items()}
+    return searches + sum(_transfer_calls(plan, target, unfinished, logs) for target in plan.targets)
 
 
 def _unfinished(study: Study) -> list[RunContext]:
@@ -120,18 +118,18 @@ def _search_calls(study: Study, logs: _LogLengths) -> int:
 
 
 def _transfer_calls(
-    grid: StoredPlan, target: GridCell, unfinished: dict[GridCell, list[RunContext]], logs: _LogLengths
+    plan: StoredPlan, target: GridCell, unfinished: dict[GridCell, list[RunContext]], logs: _LogLengths
 ) -> float:
-    test = list(stored_items(grid.test_items(target), grid.data_source(target)).values())
+    test = list(stored_items(plan.test_items(target), plan.data_source(target)).values())
     calls = sum(
         block.calls_per_item(len(item.options), len(item.images))
-        for block in (block_of(transfer.candidate) for transfer in grid.transfers_left(target))
+        for block in (block_of(transfer.candidate) for transfer in plan.transfers_left(target))
         for item in test
     )
     later = sum(
-        transfer_calls(unfinished[source], grid.studies[source].record.positions, test, start_is_known=True)
-        for source in grid.record.sources(target)
+        transfer_calls(unfinished[source], plan.studies[source].record.positions, test, start_is_known=True)
+        for source in plan.record.sources(target)
     )
-    folder = grid.transfer_folder(target)
+    folder = plan.transfer_folder(target)
     early = logs.of(folder.path) - sum(scoring.usage.calls for scoring in folder.scorings().values())
     return max(0, calls + later - max(0, early))

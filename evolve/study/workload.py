@@ -13,7 +13,7 @@ from evolve.records.events import Positions
 from evolve.records.journal import Run
 from evolve.rules.pipeline import Pipeline
 from evolve.search.race import expected_items
-from evolve.study.blind import checks_images
+from evolve.study.blind import has_images
 from evolve.study.cases import SplitCases
 from evolve.study.context import RunContext
 from evolve.study.prepare import Prepared
@@ -82,7 +82,7 @@ def _left(run: RunContext, cases: SplitCases, pays_for_start: bool) -> float:
         own_share = 1.0 if pays_for_start else _NEW_IN_LATER_SEED
     per_wave = fmean(measured) if len(measured) > 2 else wave_items * per_candidate
     # The start on the mini, and each winner on the test part, are also scored without images.
-    blind = checks_images(run, mini)
+    blind = has_images(mini)
     # The test part is scored under both positions.
     test *= 2 + blind
     scored = [hash_ for hash_, _, _ in history.scorings if hash_ == history.waves[0].candidates[0].hash]

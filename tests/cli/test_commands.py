@@ -9,7 +9,6 @@ from evolve.cli.study import replay, run
 from evolve.models.simulated.server import SimServer
 from evolve.models.types import Reply
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
 
 
 def test_help_loads_no_heavy_library():
@@ -55,7 +54,7 @@ def test_init_writes_a_models_folder_relative_to_the_study_but_a_served_name_as_
 def test_one_run_is_counted_in_the_singular(study_file, tmp_path):
     study, out = study_file(budgets=[1]), tmp_path / "out"
     assert "1 run to do" in run(study, out, dry_run=True)[1]
-    search_study(load_study(study), out)
+    search_study(study, out)
     assert "Identical: 1 run, 1 wave, 1 result." in replay(out)[1]
 
 

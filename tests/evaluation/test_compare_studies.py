@@ -11,7 +11,6 @@ from evolve.records.folder import Folder, ItemRecord, StudyRecord, write_record
 from evolve.records.journal import Journal
 from evolve.records.plan import GridCell, GridRecord, write_grid
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
 
 STORED = Path(__file__).parents[1] / "stored/0.1.0"
 
@@ -149,7 +148,7 @@ def test_a_released_study_gives_the_figures_of_its_results_file():
 
 
 def test_an_evaluation_agrees_with_its_study_until_the_data_changes(tmp_path, study_file):
-    search_study(load_study(study_file(strategies=["fixed"], budgets=[3])), out := tmp_path / "out")
+    search_study(study_file(strategies=["fixed"], budgets=[3]), out := tmp_path / "out")
 
     def compared(name):
         settings = {"split": out / "split.json", "positions": "balanced"}

@@ -19,7 +19,6 @@ from evolve.report.grid.results import GridResults
 from evolve.report.paper.methods import evaluation_methods, grid_methods
 from evolve.report.results import Results
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +28,7 @@ def home(tmp_path_factory):
     data = write_items(home / "data", 40, images=1)
     settings = {"data": "data/items.jsonl", "answerer": {"model": "simulated"}, "strategies": ["fixed"]}
     (home / "study.yaml").write_text(json.dumps(settings | {"seeds": [0], "budgets": [2]}))
-    search_study(load_study(home / "study.yaml"), home / "study")
+    search_study(home / "study.yaml", home / "study")
     files = strategy_files(Results(open_study(home / "study")), [], None)
     (home / "study/report").mkdir()
     (home / "study/report/winner.yaml").write_text(files["winner.yaml"])

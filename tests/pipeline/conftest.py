@@ -14,7 +14,6 @@ from evolve.records.folder import open_study
 from evolve.records.plan import StoredPlan
 from evolve.study.results import write_results
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
 from tests.pipeline.helpers import pipeline
 
 # Scoring the options' text is far better than asking for a letter.
@@ -51,7 +50,7 @@ class Studies:
         return self.home / "study.yaml"
 
     def run(self, out="out", **changes):
-        search_study(load_study(self.write(**changes)), self.home / out)
+        search_study(self.write(**changes), self.home / out)
         write_results(StoredPlan.of(study := open_study(self.home / out)))
         return study
 

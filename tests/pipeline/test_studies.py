@@ -12,7 +12,7 @@ from evolve.models.simulated.model import Simulator
 from evolve.records.folder import open_study
 from evolve.study.results import rows_of
 from tests.pipeline.helpers import readings_tried
-from tests.stored.release import STORED, STUDIES, call_keys
+from tests.stored.release import call_keys
 
 RUN = "runs/pipeline/seed-0"
 PLAIN = {"transforms": [], "think_tokens": 0}
@@ -257,21 +257,6 @@ def test_the_mutator_keeps_to_the_cost_cap(studies):
     [run] = studies.run(models=models, search={"max_cost": 2.5}, budgets=[9]).runs
     costs = [candidate.cost for candidate in run.candidates[1:] if candidate.status == "scored"]
     assert costs and max(costs) <= 2.5
-
-
-def test_a_study_of_format_version_1_refuses_pipelines_and_gets_no_calls_without_images(
-    tmp_path, sent, studies
-):
-    for name in ("data", "tiny-holdout"):
-        shutil.copytree(STORED / name, tmp_path / "old" / name)
-    settings = STUDIES["tiny-holdout"] | {"folder": "old", "seeds": [7], "budgets": [2]}
-    settings["search"] = settings["search"] | {"race": [0.125, 0.3125]}
-    with pytest.raises(InputError, match="format version 1, which has no rule `pipeline`"):
-        studies.run("old/tiny-holdout", **settings | {"strategies": ["pipeline"]})
-    study = studies.run("old/tiny-holdout", **settings)
-    # A call that has lost its pictures keeps their captions.
-    assert sent and all(call.pictures or len(call.messages[-1].parts) == 1 for call in sent)
-    assert not any(run.blind or run.waves[0].blind for run in study.runs)
 
 
 def test_the_mutator_enters_a_space_that_is_several_moves_from_the_start(studies):

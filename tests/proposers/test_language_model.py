@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from evolve.errors import ContextOverflow, InputError
+from evolve.errors import InputError
 from evolve.models.types import Reply
 from evolve.proposers.base import ProposalContext, Tried
 from evolve.proposers.language_model import LanguageModel
@@ -18,7 +18,7 @@ REST = "\nviews: 2\n=======\nviews: 3\n>>>>>>> REPLACE"
 EDIT = f"<<<<<<< SEARCH{REST}"
 
 
-def proposed(*replies, version=2, kind="diff", failures=0):
+def proposed(*replies, kind="diff", failures=0):
     """The changes that these replies lead to, and each call's limit on tokens."""
     limits = []
 
@@ -37,7 +37,7 @@ def proposed(*replies, version=2, kind="diff", failures=0):
             return await super().propose(replace(context, failures=(Attempt(kind, "", "no"),) * failures))
 
     context = ProposalContext(Request(0, 1, 0, 1, None, (), kind, 1.0), PARENT, "", Tried())
-    [proposal] = asyncio.run(propose_wave(Failed(ask, version), [context], 1, fit))
+    [proposal] = asyncio.run(propose_wave(Failed(ask), [context], 1, fit))
     if proposal.block is None:
         raise InputError(proposal.attempts[0].error)
     child = proposal.block.plain()
@@ -54,11 +54,6 @@ def test_an_edit_is_read_whether_or_not_the_server_continued_its_opening(text):
 def test_a_reply_cut_off_before_its_edit_is_asked_for_again_with_more_tokens():
     changes, [first, second] = proposed(Reply("Let me think about", truncated=True), Reply(EDIT))
     assert (changes, second) == ({"views": 3}, 4 * first)
-
-
-def test_in_version_1_the_short_reply_stands_where_a_longer_one_would_not_fit():
-    cut = Reply(REST.removesuffix(">>>>>>> REPLACE"), truncated=True)
-    assert proposed(cut, ContextOverflow("too long"), version=1)[0] == {"views": 3}
 
 
 def test_an_edit_cut_off_after_a_whole_one_is_dropped_at_no_further_call():
@@ -90,21 +85,20 @@ BLOCK = block_text(PARENT.model_copy(update={"instructions": "Hmm, maybe"}))
 
 
 @pytest.mark.parametrize(
-    ("thought", "kind", "failures", "prompt"),
+    ("thought", "kind", "failures"),
     [
-        (f"Okay, I could write:\n{DRAFT}", "diff", 0, "Hmm, maybe"),
-        (f"Okay, I could write:\n{DRAFT}\n>>>>>>> REPLACE\nNo, that is", "diff", 0, "Hmm, maybe"),
-        (DRAFT.partition("\n")[2], "diff", 0, "Hmm, maybe"),
-        (f"Let me draft it.\n```yaml\n{BLOCK}```\nWait, that is", "full", 0, "Hmm, maybe"),
-        ('Okay, the user wants more than "Answer with one', "diff", 2, "Okay, the user wants more than"),
-        ('My first idea is: "Guess." But the user', "diff", 2, "Guess."),
+        (f"Okay, I could write:\n{DRAFT}", "diff", 0),
+        (f"Okay, I could write:\n{DRAFT}\n>>>>>>> REPLACE\nNo, that is", "diff", 0),
+        (DRAFT.partition("\n")[2], "diff", 0),
+        (f"Let me draft it.\n```yaml\n{BLOCK}```\nWait, that is", "full", 0),
+        ('Okay, the user wants more than "Answer with one', "diff", 2),
+        ('My first idea is: "Guess." But the user', "diff", 2),
     ],
 )
-def test_a_thought_that_is_cut_off_is_a_failed_attempt_except_in_version_1(thought, kind, failures, prompt):
+def test_a_thought_that_is_cut_off_is_a_failed_attempt(thought, kind, failures):
     replies = [Reply(thought, truncated=True)] * 2
     with pytest.raises(InputError, match="cut off"):
         proposed(*replies, kind=kind, failures=failures)
-    assert proposed(*replies, version=1, kind=kind, failures=failures)[0] == {"instructions": prompt}
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,6 @@ from evolve.report.results import Results
 from evolve.stats.calibration import CoveragePoint, calibration_error, coverage_curve
 from evolve.stats.scores import ScoreTable
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
 
 FORECASTS = [(1.0, True), (0.9, False), (0.6, True), (0.6, False), (0.3, False)]
 UNKNOWN = [(None, True)] * 5
@@ -78,7 +77,7 @@ def test_predictions_are_reported_and_compared_only_with_gold(tmp_path):
 
 
 def test_a_studys_figures_are_those_of_its_selections_on_the_test_part(study_file, tmp_path):
-    search_study(load_study(study_file(seeds=[0, 1], budgets=[3])), tmp_path / "out")
+    search_study(study_file(seeds=[0, 1], budgets=[3]), tmp_path / "out")
     study = Results(open_study(tmp_path / "out"))
     (calibration, coverage), _ = study_calibration({"": study})
     tested = [o for result in study.all for o in result.scoring("test").outcomes]

@@ -21,7 +21,6 @@ from evolve.report import exports
 from evolve.report.write import write_report
 from evolve.rules.registry import load_strategy
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -41,7 +40,7 @@ def study(tmp_path_factory):
         "budgets": [0],
     }
     (home / "study.yaml").write_text(json.dumps(settings))
-    search_study(load_study(home / "study.yaml"), home / "out")
+    search_study(home / "study.yaml", home / "out")
     return open_study(home / "out")
 
 

@@ -14,7 +14,6 @@ from evolve.report.sight import blind_check, shortcut_table, sight_table
 from evolve.report.write import write_report
 from evolve.study.results import results_of
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
 
 
 def corrected_contrasts(studies):
@@ -94,7 +93,7 @@ def test_a_shortcut_is_named_on_the_page_and_in_the_terminal(checked, store, evo
 def test_a_search_that_finds_a_planted_shortcut_is_told_from_an_honest_one(study_file, tmp_path, planted):
     answerer = {"model": "simulated", "landscape": {"ability": 0.3, planted: {"option_text": 3.5}}}
     file = study_file(answerer=answerer, strategies=["pipeline"], budgets=[3], split={"sizes": [28, 20, 72]})
-    search_study(load_study(file), tmp_path / "out")
+    search_study(file, tmp_path / "out")
     headline = conclusions(open_study(tmp_path / "out"))[1].headline
     assert headline.startswith("Evolution helped pipeline.")
     assert ("found a shortcut in the text" if planted == "shortcuts" else "the gain shrinks") in headline

@@ -145,17 +145,13 @@ def test_an_answer_in_text_gets_a_tenth_if_right_and_raises_no_other_rank(outcom
     # Of five answers, the two margins rank at 1/10 and 3/10.
     expected = [0.5 - 0.1 / 1.7, 0.5 + 0.3 / 1.7, 0.1, 0, 0]
     assert BY_MARGIN.item_scores([*outcomes([-1, 2]), *text]) == pytest.approx(expected)
-    # In version 1 they ranked among themselves, at 1/4 and 3/4, and a right answer in text got full credit.
-    expected = [0.5 - 0.25 / 1.7, 0.5 + 0.75 / 1.7, 1, 0, 0]
-    assert Fitness("mixed").item_scores([*outcomes([-1, 2]), *text]) == pytest.approx(expected)
 
 
-def test_a_worse_strategy_in_text_outranks_a_better_one_with_probabilities_only_in_version_1():
+def test_a_worse_strategy_in_text_does_not_outrank_a_better_one_with_probabilities():
     better, worse = simulated(2.4, 2000), simulated(2.1, 2000, probabilities=False)
     assert (accuracy(better), accuracy(worse)) == pytest.approx((0.822, 0.777), abs=0.002)
-    old, new = (Fitness.for_run(SearchSettings(), better, version) for version in (1, 2))
-    assert (old(better), old(worse)) == pytest.approx((0.736, 0.777), abs=0.002)
-    assert (new(better), new(worse)) == pytest.approx((old(better), accuracy(worse) / 10))
+    fitness = Fitness.for_run(SearchSettings(), better)
+    assert (fitness(better), fitness(worse)) == pytest.approx((0.736, accuracy(worse) / 10), abs=0.002)
     # If the start answers in text, both are ranked by accuracy.
     from_text = Fitness.for_run(SearchSettings(), worse)
     assert (from_text(better), from_text(worse)) == (accuracy(better), accuracy(worse))
@@ -180,5 +176,4 @@ def test_a_run_ranks_by_margin_if_most_of_the_starts_answers_have_one(
         *[Outcome("", None, False)] * unanswered,
     ]
     assert Fitness.for_run(SearchSettings(), start).scale == scale
-    assert Fitness.for_run(SearchSettings(), start, version=1).scale == "mixed"
     assert Fitness.for_run(SearchSettings(fitness="accuracy"), start).scale == "accuracy"

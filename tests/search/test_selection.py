@@ -13,10 +13,10 @@ START = [Random(n).gauss(0, 2) for n in range(120)]
 
 @pytest.fixture
 def winner(scored, outcomes):
-    def pick(settings, *entrants, groups=GROUPS, start=START, version=2):
+    def pick(settings, *entrants, groups=GROUPS, start=START):
         holdout = dict(enumerate(map(outcomes, [start, *entrants])))
         first, *others = [scored(generation, 0.5, outcomes=outcomes(START[:8])) for generation in holdout]
-        return choose(first, others, holdout, groups, settings, version)[0].generation
+        return choose(first, others, holdout, groups, settings)[0].generation
 
     return pick
 
@@ -65,9 +65,9 @@ def test_noise_alone_seldom_moves_the_selection(winner, count):
     assert moved <= 17
 
 
-@pytest.mark.parametrize(("groups", "version", "generation"), [(2, 2, 0), (2, 1, 1), (12, 2, 1)])
-def test_a_few_groups_that_happen_to_agree_are_not_a_clear_lead(winner, groups, version, generation):
+@pytest.mark.parametrize(("groups", "generation"), [(2, 0), (12, 1)])
+def test_a_few_groups_that_happen_to_agree_are_not_a_clear_lead(winner, groups, generation):
     # One more right answer in each group of four. A sign test gives p = 1/4 for 2 groups, and 1/4096 for 12.
     start, better = [1, 1, -1, -1] * groups, [1, 1, 1, -1] * groups
-    keys = {"groups": GROUPS[: 4 * groups], "start": start, "version": version}
+    keys = {"groups": GROUPS[: 4 * groups], "start": start}
     assert winner(SearchSettings(fitness="accuracy"), better, **keys) == generation

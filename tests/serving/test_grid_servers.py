@@ -1,7 +1,7 @@
 from evolve.models.simulated.items import write_items
 from evolve.serving.server import ServerProcess
-from evolve.study.grid.settings import load_plan
-from evolve.study.run import search_grid
+from evolve.study.plan import load_plan
+from evolve.study.run import search_study
 from evolve.study.status import study_status
 
 
@@ -22,7 +22,7 @@ def test_a_grid_serves_one_answerer_at_a_time_with_room_for_every_data_set(
     study = write_study(
         data=data, answerer=[fake_vllm(name="a"), fake_vllm(name="b")], folds=2, budgets=[0], transfer=False
     )
-    search_grid(load_plan(study), home / "out")
+    search_study(load_plan(study), home / "out")
     # The first answerer has scored the start on the outside data already, so it is not needed again.
     assert [event[:2] for event in events] == [("start", "a"), ("stop", "a"), ("start", "b"), ("stop", "b")]
     assert '{"image": 5' in " ".join(events[0][2]).replace('{"count": ', "")

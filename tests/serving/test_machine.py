@@ -20,8 +20,8 @@ from evolve.serving.installation import Installation
 from evolve.serving.memory import memory_need
 from evolve.serving.model_files import ModelFiles, read_model_files
 from evolve.serving.placement import required_servers
-from evolve.study.grid.settings import load_plan
 from evolve.study.machine import machine_checks, require_machine
+from evolve.study.plan import load_plan
 from evolve.study.run import run_study
 from evolve.study.settings import load_study
 
@@ -30,7 +30,7 @@ GIB = 2**30
 
 
 def checked(study):
-    return {check.name: check for check in machine_checks(load_study(study))}
+    return {check.name: check for check in machine_checks(load_plan(study))}
 
 
 def failures(study):
@@ -106,7 +106,7 @@ def test_the_paper_on_one_large_card_is_called_tight(shipped, node):
 
 def test_a_model_that_seems_too_large_is_warned_of_and_tried(shipped, node, caplog):
     node(24)
-    require_machine(shipped("medframeqa"))
+    require_machine(load_plan(shipped("medframeqa")))
     assert re.search(r"memory: answerer: .*does not fit.*tensor_parallel: 2", caplog.text)
 
 
@@ -122,8 +122,8 @@ def test_the_checks_can_be_overruled(dense, node, installed_vllm):
     installed_vllm()
     node(24, driver="535.129.03")
     with pytest.raises(InputError, match="too old"):
-        require_machine(load_study(dense()))
-    require_machine(load_study(dense(check=False)))
+        require_machine(load_plan(dense()))
+    require_machine(load_plan(dense(check=False)))
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_an_nvidia_smi_that_is_slow_refuses_nothing(dense, installed_vllm, monke
     installed_vllm()
     monkeypatch.setattr("evolve.serving.gpus._query", slow)
     assert checked(dense())["driver: answerer"].status == "skipped"
-    require_machine(load_study(dense()))
+    require_machine(load_plan(dense()))
 
 
 def test_a_context_given_as_a_flag_sets_the_cache(dense, node, installed_vllm):

@@ -82,7 +82,7 @@ def test_a_pipeline_gets_more_images_and_free_memory_on_every_answering_model(ho
 def test_a_server_that_dies_is_restarted_and_the_result_is_the_same(home, write_study, fake_vllm, caplog):
     study = write_study(answerer=fake_vllm("dies", host="0.0.0.0"))
     for out in ("hurt", "well", "well"):
-        search_study(load_study(study), home / out)
+        search_study(study, home / out)
     # Two for the first, one for the second, and none where there was no work.
     assert len(starts(home)) == 3
     assert "illegal memory access" in caplog.text

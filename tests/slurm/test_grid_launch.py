@@ -9,9 +9,9 @@ from evolve.records.plan import open_plan
 from evolve.slurm.jobs import run_report, run_task, run_transfers
 from evolve.slurm.launch import launch_study
 from evolve.slurm.queue import has_jobs
-from evolve.study.grid.settings import load_plan
+from evolve.study.plan import load_plan
 from evolve.study.results import results_of
-from evolve.study.run import search_grid
+from evolve.study.run import search_study
 from tests.slurm.test_launch import calls, environment, queue  # noqa: F401
 from tests.study.test_rule_files import SOURCE, START
 
@@ -46,7 +46,7 @@ def test_a_queued_grid_ignores_later_edits_and_equals_a_local_run(home, write_st
         "slurm": {"runs_per_task": 2},
     }
     study, out, jobs = write_study(**keys), home / "out", tmp_path / "queue"
-    search_grid(load_plan(study), home / "local")
+    search_study(load_plan(study), home / "local")
     launch = launch_study(study, out)
     assert [{run.split("/")[1] for run in runs} for runs in launch.tasks.values()] == [
         {"simulated"},

@@ -14,9 +14,9 @@ from evolve.slurm.jobs import run_report, run_task
 from evolve.slurm.launch import launch_study
 from evolve.slurm.snapshot import snapshot_file
 from evolve.study.machine import require_machine
+from evolve.study.plan import load_plan
 from evolve.study.results import rows_of
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_queued_jobs_ignore_later_edits_and_equal_a_local_run(home, write_study,
         slurm={"runs_per_task": 1, "setup": ["export HF_TOKEN=hush", "pwd >where"]},
     )
     out = home / "out"
-    search_study(load_study(study), home / "local")
+    search_study(study, home / "local")
     launch = launch_study(study, out)
     assert (launch.array_job, launch.report_job) == ("101", "102")
     start = f"sbatch --parsable --output={home.parent}/it's a $(study) 5%%a/out/slurm/logs"
@@ -204,7 +204,7 @@ def test_without_slurm_the_error_suggests_evolve_run(home, write_study, monkeypa
 
 def test_a_damaged_journal_is_launched_again(home, write_study, queue):
     study = write_study(strategies=["fixed"], seeds=[0, 1], budgets=[0], slurm={"runs_per_task": 1})
-    search_study(load_study(study), home / "out")
+    search_study(study, home / "out")
     journal = home / "out/runs/fixed/seed-1/journal.jsonl"
     journal.write_bytes(journal.read_bytes().replace(b'"number":0', b'"number":7'))
     assert launch_study(study, home / "out").tasks == {1: ["fixed/seed-1"]}
@@ -235,7 +235,7 @@ def test_a_login_node_needs_no_gpu_and_a_program_that_it_lacks_is_warned_of(
     program("nvidia-smi", "echo 'No devices were found'; exit 6")
     answerer = {"model": "m", "serve": {"command": "no-such-vllm"}}
     slurm = {"offline": False, "setup": ["module load vllm"]}
-    require_machine(load_study(write_study(answerer=answerer, slurm=slurm)), queued=True)
+    require_machine(load_plan(write_study(answerer=answerer, slurm=slurm)), queued=True)
     assert "no-such-vllm" not in caplog.text
     assert launch_study(write_study(answerer=answerer, slurm={"offline": False}), home / "out").array_job
     assert "no program 'no-such-vllm'" in caplog.text

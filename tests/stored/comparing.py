@@ -69,3 +69,7 @@ def changed_files(release, home, folder):
 def logs(folder):
     names = ("journal.jsonl", "calls.jsonl")
     return {path: path.read_bytes() for path in folder.rglob("*.jsonl") if path.name in names}
+
+
+def stored_scorings(folder):
+    return sum(path.read_text().count('"fact":"scoring"') for path in folder.rglob("journal.jsonl"))

@@ -7,15 +7,14 @@ from pathlib import Path
 import pytest
 
 from evolve import replay_study, run_study, study_status
-from evolve.errors import InputError
-from evolve.models.simulated.model import Simulator
-from evolve.models.types import Call
+from evolve.errors import InputError, RunError
 from evolve.records.folder import open_study
 from evolve.records.jsonl import encode_line, header, newest_version
-from evolve.records.plan import StoredPlan, open_plan
+from evolve.records.plan import StoredPlan
 from evolve.study.results import results_of
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
+from tests.stored.comparing import stored_scorings
+from tests.stored.release import rows
 
 RUN = "runs/order_vote/seed-0"
 
@@ -23,16 +22,6 @@ RUN = "runs/order_vote/seed-0"
 @pytest.fixture(params=sorted(path.name for path in Path(__file__).parent.glob("v[0-9]")))
 def home(request, tmp_path):
     return shutil.copytree(Path(__file__).parent / request.param, tmp_path / "moved")
-
-
-@pytest.fixture
-def asked(monkeypatch):
-    """The keys of the calls that reach the simulator."""
-    keys, key_of, answer = {}, Call.key, Simulator.answer
-    sent = []
-    monkeypatch.setattr(Call, "key", lambda call, model: keys.setdefault(call, key_of(call, model)))
-    monkeypatch.setattr(Simulator, "answer", lambda self, call: sent.append(keys[call]) or answer(self, call))
-    return sent
 
 
 def contents(home, pattern):
@@ -57,8 +46,28 @@ def test_it_opens_without_its_data_and_gives_the_stored_results(home):
     assert study_status(home / "out").done
 
 
-def test_it_replays(home):
-    assert replay_study(home / "out").results == 4
+def test_its_scores_are_verified_with_no_data(home):
+    shutil.rmtree(home / "data")
+    replay = replay_study(home / "out")
+    assert (replay.results, replay.scorings) == (4, stored_scorings(home / "out"))
+
+
+@pytest.mark.parametrize("key", ["correct", "calls"])
+def test_an_edited_score_is_found_without_repeating_the_search(home, key):
+    journal = home / "out" / RUN / "journal.jsonl"
+    events = [{k: v for k, v in row.items() if k != "crc"} for row in rows(journal)]
+    outcome = next(event for event in events if event.get("part") == "test")["outcomes"][0]
+    outcome[key] = not outcome[key] if key == "correct" else 99
+    journal.write_bytes(b"".join(map(encode_line, events)))
+    with pytest.raises(RunError, match=rf"order_vote/seed-0 diverges at the test scoring .*\]\.{key}"):
+        replay_study(home / "out")
+
+
+def test_lost_replies_are_found(home):
+    log = home / "out" / RUN / "calls.jsonl"
+    log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[:20]))
+    with pytest.raises(RunError, match=r"has no reply to call .* Restore it from a copy\.$"):
+        replay_study(home / "out")
 
 
 def test_the_same_command_asks_nothing_and_reports_it_whole(home, asked):
@@ -74,30 +83,6 @@ def test_the_same_command_asks_nothing_and_reports_it_whole(home, asked):
     assert list(result.report.parent.glob("tables/*.csv"))
 
 
-def test_it_extends_without_redoing_committed_work(home, asked):
-    logs, rows = contents(home, "runs/*/*/*.jsonl"), stored_rows(home)
-    lines = b"".join(contents(home, "runs/*/*/calls.jsonl").values()).splitlines()
-    logged = {json.loads(line).get("key") for line in lines}
-    text = (home / "study.yaml").read_text()
-    (home / "study.yaml").write_text(text.replace("[2, 4]", "[2, 4, 8]").replace("[0]", "[0, 1]"))
-    search_study(load_study(home / "study.yaml"), home / "out")
-    assert all(path.read_bytes().startswith(before) for path, before in logs.items())
-    now = results_of(open_plan(home / "out"))["runs"]
-    assert (len(now), holds(now, rows)) == (12, True)
-    # The check of the model comes first. It finds its calls only while their keys are made as they were.
-    assert [key in logged for key in asked] == [True] * 6 + [False] * (len(asked) - 6)
-
-
-def test_it_resumes_from_a_torn_journal(home):
-    journal = home / "out" / RUN / "journal.jsonl"
-    lines = journal.read_bytes().splitlines(keepends=True)
-    journal.write_bytes(b"".join(lines[:3]) + lines[3][:40])
-    assert not study_status(home / "out").done
-    search_study(load_study(home / "study.yaml"), home / "out")
-    assert journal.read_bytes().startswith(b"".join(lines[:3]))
-    assert study_status(home / "out").done
-
-
 @pytest.mark.parametrize(
     ("name", "commands"),
     [
@@ -106,8 +91,8 @@ def test_it_resumes_from_a_torn_journal(home):
         ("split.json", "run replay"),
         ("results.json", "run replay"),
         (f"{RUN}/journal.jsonl", "run replay report status"),
-        (f"{RUN}/calls.jsonl", "run replay"),
-        (f"{RUN}/pulse.json", "run status"),
+        (f"{RUN}/calls.jsonl", "replay"),
+        (f"{RUN}/pulse.json", "status"),
         ("test-uses/later.json", "report"),
     ],
 )
@@ -135,7 +120,7 @@ def test_an_event_of_an_unknown_kind_is_refused_and_kept(home):
     journal = home / "out" / RUN / "journal.jsonl"
     journal.write_bytes(before := journal.read_bytes() + encode_line({"fact": "later"}))
     with pytest.raises(InputError, match=r"journal\.jsonl, line \d+ .* Upgrade"):
-        search_study(load_study(home / "study.yaml"), home / "out")
+        search_study(home / "study.yaml", home / "out")
     with pytest.raises(InputError, match="Upgrade"):
         replay_study(home / "out")
     assert journal.read_bytes() == before

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.stored.comparing import changed_files, differences, logs, parsed
+from tests.stored.comparing import changed_files, differences, logs, parsed, stored_scorings
 from tests.stored.release import evolve, rows
 from tests.stored.version_2 import COMMANDS, COMPARISONS, STORED, STUDIES, exported, write_study
 
@@ -23,10 +23,12 @@ def home(tmp_path):
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_a_study_opens_and_replays(home, name):
+def test_a_study_opens_and_its_scores_are_verified(home, name):
     before = logs(home / name)
     assert differences(expected(name)["status"], evolve(home, f"status {name}")) == []
-    assert differences(expected(name)["replay"], evolve(home, f"replay {name}")) == []
+    replay = evolve(home, f"replay {name}")
+    assert differences(expected(name)["replay"], replay) == []
+    assert (replay["scorings"], replay["search_repeated"]) == (stored_scorings(home / name), False)
     assert logs(home / name) == before
 
 

@@ -10,7 +10,6 @@ from evolve.records.folder import open_study
 from evolve.records.plan import StoredPlan
 from evolve.study.results import write_results
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
 
 
 @pytest.fixture
@@ -18,7 +17,7 @@ def search(study_file, tmp_path):
     """Runs a study up to its results, without the seconds that a report takes."""
 
     def run(out="out", **changes):
-        search_study(load_study(study_file(**changes)), tmp_path / out)
+        search_study(study_file(**changes), tmp_path / out)
         study = open_study(tmp_path / out)
         write_results(StoredPlan.of(study))
         return study

@@ -133,7 +133,7 @@ def test_a_proposal_that_overflows_while_it_is_fitted_is_a_failed_attempt(search
 
 
 @pytest.mark.parametrize("language_model", [False, True])
-def test_a_study_replays_and_extends_after_its_rule_gains_an_optional_frozen_key(
+def test_a_study_is_verified_and_extends_after_its_rule_gains_an_optional_frozen_key(
     search, serve, install_rule, language_model
 ):
     class Later(OrderVote):
@@ -148,6 +148,7 @@ def test_a_study_replays_and_extends_after_its_rule_gains_an_optional_frozen_key
     )
     study, whole = search(budgets=[6], **keys), search("whole", budgets=[6, 9], **keys)
     install_rule("order_vote", Later)
-    assert replay_study(study.folder.path).waves == 2
-    assert rows_of(search(budgets=[6, 9], **keys)) == rows_of(whole)
-    assert replay_study(study.folder.path).waves == 3
+    before = replay_study(study.folder.path)
+    assert (before.search_repeated, before.results) == (False, 1)
+    assert rows_of(search(budgets=[6, 9], **keys))[0] == rows_of(whole)[0]
+    assert replay_study(study.folder.path).results == 2

@@ -8,7 +8,6 @@ from evolve.report.results import Results
 from evolve.study.replay import replay_study
 from evolve.study.results import rows_of
 from evolve.study.run import search_study
-from evolve.study.settings import load_study
 from evolve.study.status import study_status
 
 
@@ -39,7 +38,7 @@ def test_a_study_given_as_a_dict_has_paths_from_the_working_directory(
     expected = search(**keys, search={})
     monkeypatch.chdir(tmp_path)
     given = keys | {"data": "data/items.jsonl", "split": expected.folder.split_file}
-    search_study(load_study(given), "from-dict")
+    search_study(given, "from-dict")
     assert rows_of(open_study("from-dict")) == rows_of(expected)
 
 

@@ -203,11 +203,11 @@ def test_servers_that_hang_are_waited_for_together_and_fail(write_study, monkeyp
 
 
 def test_a_finished_study_needs_neither_vllm_nor_a_gpu(server, write_study, home):
-    search_study(load_study(write_study(answerer=model(server))), home / "out")
+    search_study(write_study(answerer=model(server)), home / "out")
     missing = {"model": "simulated", "serve": {"command": "no-such-vllm"}}
-    search_study(load_study(write_study(answerer=missing)), home / "out")
+    search_study(write_study(answerer=missing), home / "out")
     with pytest.raises(InputError, match="no-such-vllm"):
-        search_study(load_study(write_study(answerer=missing, seeds=[0, 1])), home / "out")
+        search_study(write_study(answerer=missing, seeds=[0, 1]), home / "out")
 
 
 def test_every_answerer_and_data_set_of_a_grid_is_checked(server, write_study, home):

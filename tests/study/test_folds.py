@@ -17,10 +17,10 @@ from evolve.report.grid.results import GridResults
 from evolve.stats.paired import paired
 from evolve.stats.power import detectable
 from evolve.study.estimate import estimate_study
-from evolve.study.grid.settings import load_plan
+from evolve.study.plan import load_plan
 from evolve.study.replay import replay_study
 from evolve.study.results import results_of
-from evolve.study.run import search_grid
+from evolve.study.run import search_study
 
 TRUTH = {"ability": 0.6, "effects": {"the images": 0.9, "option": 0.6}}
 PIPELINE = {
@@ -45,7 +45,7 @@ def keys(tmp_path):
 @pytest.fixture
 def folds(keys, tmp_path):
     def run(out="out", **changes):
-        search_grid(load_plan(keys | changes), tmp_path / out)
+        search_study(load_plan(keys | changes), tmp_path / out)
         return GridResults(open_plan(tmp_path / out))
 
     return run

@@ -11,10 +11,10 @@ from evolve.models.simulated.model import Simulator
 from evolve.records.plan import GridCell, open_plan, study_folders
 from evolve.report.grid.results import GridResults
 from evolve.study.estimate import estimate_study
-from evolve.study.grid.settings import load_plan, study_files
+from evolve.study.plan import load_plan
 from evolve.study.replay import replay_study
 from evolve.study.results import ResultRow, plan_rows, results_of, rows_of, write_results
-from evolve.study.run import search_grid
+from evolve.study.run import search_study
 from evolve.study.status import study_status
 
 TRUTH = {"effects": {"the images": 0.9, "option": 0.6}}
@@ -43,7 +43,7 @@ def grid(keys, tmp_path):
     """Runs a grid up to its results, without the seconds that a report takes."""
 
     def run(out="out", **changes):
-        search_grid(load_plan(keys | changes), tmp_path / out)
+        search_study(load_plan(keys | changes), tmp_path / out)
         results = GridResults(open_plan(tmp_path / out))
         write_results(results.grid)
         return results
@@ -243,13 +243,13 @@ def test_a_dry_runs_warnings_name_their_data_set_or_answerer(keys, tmp_path, cap
 
 
 def test_entries_get_distinct_names_and_a_split_may_belong_to_one_data_set():
-    cells = study_files(
+    cells = load_plan(
         {
             "Data": ["a/items.jsonl", "b/set.csv", "c/set.csv"],
             "answerer": ["lab/vlm", {"model": "x/vlm"}, {"model": "other", "Name": "VLM"}],
             "split": [{"path": "splits/paper.json", "data": "a"}, {"seed": 3, "data": "set"}],
         }
-    )
+    ).studies
     assert list(dict.fromkeys((c.data, c.split) for c in cells)) == [
         ("a", "paper"),
         ("set", "split-3"),

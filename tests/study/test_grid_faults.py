@@ -11,9 +11,9 @@ from evolve.models.simulated.model import Simulator
 from evolve.records.plan import open_plan
 from evolve.report.grid.conclusions import grid_warnings
 from evolve.report.grid.results import GridResults
-from evolve.study.grid.settings import load_plan
+from evolve.study.plan import load_plan
 from evolve.study.results import results_of, write_results
-from evolve.study.run import search_grid
+from evolve.study.run import search_study
 
 DATA = ["ct/items.jsonl", "mri/items.jsonl", {"path": "outside/items.jsonl", "test_only": True}]
 
@@ -48,7 +48,7 @@ def grid(items, serve, tmp_path):
             "search": {"islands": 2, "mini": 8, "alpha": None, "finalists": 2},
             "tolerance": 1,
         }
-        search_grid(load_plan(keys | changes), tmp_path / out)
+        search_study(load_plan(keys | changes), tmp_path / out)
         results = GridResults(open_plan(tmp_path / out))
         write_results(results.grid)
         return results
@@ -123,6 +123,6 @@ def test_a_grid_repairs_its_logs_or_says_what_is_lost(grid, tmp_path, caplog):
     next((tmp_path / "changed").rglob("transfers/calls.jsonl")).unlink()
     changed = grid("changed", seed=1, **keys)
     assert results_of(changed.grid) == whole
-    assert any("cannot confirm them" in warning for warning in grid_warnings(changed))
-    with pytest.raises(RunError, match=r"has lost \d+ of its \d+ replies.*cannot confirm them"):
+    assert any("cannot confirm the test scoring" in warning for warning in grid_warnings(changed))
+    with pytest.raises(RunError, match=r"has lost \d+ of its \d+ replies.*cannot confirm the test scoring"):
         replay_study(tmp_path / "changed")

@@ -17,7 +17,7 @@ from pathlib import Path
 from evolve.errors import EvolveError
 from evolve.models.calllog import CallLog
 from evolve.records.folder import Folder
-from evolve.study.grid.settings import load_plan
+from evolve.study.plan import load_plan
 
 folder = Path(sys.argv[1])
 keys = {"data": "items.jsonl", "answerer": {"model": "simulated"}}

@@ -1,6 +1,5 @@
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -9,8 +8,6 @@ from evolve.errors import EvolveError, RunError
 from evolve.models.calllog import CallLog
 from evolve.report.diagnostics import study_warnings
 from evolve.report.results import Results
-from evolve.study.run import search_study
-from evolve.study.settings import load_study
 
 RUN = "runs/order_vote/seed-0"
 ITEMS = 24
@@ -101,15 +98,14 @@ def test_replies_that_cannot_be_had_again_are_reported_until_the_log_is_restored
 
 
 @pytest.mark.parametrize("how", ["last line", "deleted"])
-def test_a_version_1_folder_has_no_count_and_is_repaired_too(tmp_path, caplog, how):
-    home = shutil.copytree(Path(__file__).parent.parent / "stored/v1", tmp_path / "old")
-    log = home / "out" / RUN / "calls.jsonl"
+def test_a_log_that_has_lost_its_count_too_is_repaired(search, caplog, how):
+    log = search().folder.path / RUN / "calls.jsonl"
     keys = set(CallLog(log).lines)
     cut(log, how)
-    search_study(load_study(home / "study.yaml"), home / "out")
+    log.with_name("call-count.json").unlink()
+    folder = search().folder.path
     assert "the call log lacks replies, first for" in caplog.text
-    assert (set(CallLog(log).lines), CallLog(log).version) == (keys, 1)
-    assert replay_study(home / "out").results == 4
+    assert (set(CallLog(log).lines), replay_study(folder).results) == (keys, 1)
 
 
 @pytest.mark.parametrize("how", ["half", "deleted"])

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -28,15 +27,7 @@ def test_keys_that_a_later_release_added_do_not_stop_a_resume(search):
     with pytest.raises(InputError, match=r"search\.pressure was not set and is now 3"):
         search(search={"islands": 3, "mini": 24, "pressure": 3})
     resumed, whole = search(budgets=[3, 6]).runs[0], search("whole", budgets=[3, 6]).runs[0]
-    # The proposer of the resumed study is not shown the frozen key that its stored start lacks.
-    children = [
-        replace(
-            child,
-            attempts=tuple(replace(a, patch=a.patch.replace("metadata: []\n", "")) for a in child.attempts),
-        )
-        for child in whole.waves[2].candidates
-    ]
-    assert resumed.waves == [*whole.waves[:2], replace(whole.waves[2], candidates=tuple(children))]
+    assert resumed.waves == whole.waves
 
 
 def test_a_study_keeps_the_defaults_that_it_began_with(search, caplog):
@@ -86,7 +77,7 @@ def test_of_two_commands_that_start_at_once_the_later_is_held_to_the_first(study
     study_file.data.write_text(text.replace("finding 9a", "finding nine"))
     other = prepare(load_study(study_file(seeds=[2], budgets=[0])), out)
     study_file.data.write_text(text)
-    search_study(load_study(study_file(budgets=[0])), out)
+    search_study(study_file(budgets=[0]), out)
     freeze(same)
     with pytest.raises(InputError, match="changed 'options' in items 's0-9'"):
         freeze(other)

@@ -14,10 +14,9 @@ from evolve.report.grid.results import GridResults
 from evolve.report.inputs import ReportInputs
 from evolve.report.results import Results
 from evolve.stats.holm import holm
-from evolve.study.grid.settings import load_plan
-from evolve.study.prepare import freeze, prepare
-from evolve.study.run import search_grid
-from evolve.study.settings import load_study
+from evolve.study.plan import load_plan
+from evolve.study.prepare_plan import freeze_plan, prepare_plan
+from evolve.study.run import search_study
 
 TRUTH = {"ability": 0, "effects": {"the images": 3, "option": 3}}
 KEYS = {"strategies": ["fixed"], "budgets": [2, 4], "search": {"islands": 2, "mini": 24, "alpha": None}}
@@ -65,11 +64,11 @@ def test_a_wrong_declaration_is_refused_before_anything_is_written(
 def test_it_is_recorded_before_any_call_and_may_be_corrected_until_then(study_file, tmp_path):
     for against in "start", {"budget": 2}:
         file = study_file(**KEYS, primary={"strategy": "fixed", "against": against})
-        freeze(prepare(load_study(file), tmp_path / "out"))
+        freeze_plan(prepare_plan(load_plan(file), tmp_path / "out"))
     [declared] = read_declarations(tmp_path / "out")
     assert (declared.sides, declared.late) == ((DeclaredSide("fixed", 4), DeclaredSide("fixed", 2)), False)
     assert "no result yet" in concluded(tmp_path / "out")[0].headline
-    freeze(prepare(load_study(study_file(**KEYS)), tmp_path / "out"))
+    freeze_plan(prepare_plan(load_plan(study_file(**KEYS)), tmp_path / "out"))
     assert read_declarations(tmp_path / "out") == ()
 
 
@@ -107,7 +106,7 @@ def test_a_declaration_for_a_finished_version_1_study_is_late(tmp_path):
     record = open_study(home / "out").record
     with (home / "study.yaml").open("a") as file:
         file.write(f"\nprimary: {next(iter(record.strategies))}\n")
-    freeze(prepare(load_study(home / "study.yaml"), home / "out"))
+    freeze_plan(prepare_plan(load_plan(home / "study.yaml"), home / "out"))
     conclusion, family = concluded(home / "out")
     assert conclusion.headline.endswith("This comparison was declared after test results existed.")
     assert not any(contrast.primary for contrast in family)
@@ -117,7 +116,7 @@ def test_a_declaration_for_a_finished_version_1_study_is_late(tmp_path):
 def test_in_a_grid_of_folds_it_may_compare_two_cells(study_file, tmp_path):
     primary = {"strategy": "fixed", "cell": "a", "against": {"cell": "b"}}
     file = study_file(**KEYS | {"answerer": MODELS, "budgets": [0]}, folds=2, transfer=False, primary=primary)
-    search_grid(load_plan(file), tmp_path / "out")
+    search_study(load_plan(file), tmp_path / "out")
     results = GridResults(open_plan(tmp_path / "out"))
     first = conclude_grid(results)[0]
     assert first.headline == "The start of fixed in a did worse than the start of fixed in b."
@@ -131,7 +130,7 @@ def test_in_a_grid_of_folds_it_may_compare_two_cells(study_file, tmp_path):
 def test_a_grid_at_a_smaller_budget_has_no_transfer_from_only_some_seeds(study_file, tmp_path):
     models = [{"name": name, "model": "simulated", "landscape": TRUTH} for name in "ab"]
     keys = {"answerer": models, "primary": {"strategy": "fixed", "cell": "a"}}
-    search_grid(
+    search_study(
         load_plan(study_file(**KEYS | keys | {"budgets": [2, 10], "seeds": [0, 1]})), tmp_path / "out"
     )
     whole, early = (GridResults(open_plan(tmp_path / "out"), budget) for budget in (None, 2))

@@ -182,7 +182,7 @@ def test_replay_names_the_first_divergence(search):
     folder = search().folder.path
     results = (folder / "results.json").read_text()
     (folder / "results.json").write_text(results.replace('"search_calls": ', '"search_calls": 1'))
-    with pytest.raises(RunError, match="order_vote/seed-0, budget 6, in search_calls"):
+    with pytest.raises(RunError, match="order_vote, seed 0, budget 6, in search_calls"):
         replay_study(folder)
 
     def another_reply(line):

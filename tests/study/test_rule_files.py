@@ -10,8 +10,8 @@ from evolve.rules.files import rules_in
 from evolve.rules.registry import load_rules
 from evolve.slurm.jobs import run_report, run_task
 from evolve.slurm.snapshot import snapshot, snapshot_file
-from evolve.study.prepare import freeze, prepare
-from evolve.study.settings import load_study
+from evolve.study.plan import load_plan
+from evolve.study.prepare_plan import freeze_plan, prepare_plan
 
 SOURCE = '''
 from __future__ import annotations
@@ -107,10 +107,10 @@ def test_folds_run_the_rule_and_replay_it_only_when_asked(tmp_path, rule, study)
 
 def test_queued_jobs_run_the_rule_as_it_was_at_launch(tmp_path, rule, study):
     out = tmp_path / "out"
-    prepared = prepare(load_study(study), out)
-    freeze(prepared)
+    prepared = prepare_plan(load_plan(study), out)
+    freeze_plan(prepared)
     snapshot_file(out).parent.mkdir()
-    snapshot_file(out).write_text(snapshot(prepared.study, out))
+    snapshot_file(out).write_text(snapshot(prepared.plan, out))
     rule.write_text("raise SystemExit")
     run_task(out, 0, 1)
     assert len(run_report(out).runs) == 1

@@ -1,12 +1,11 @@
 """Fitness, novelty and the proposer's overflows, as whole studies meet them."""
 
-import json
 from dataclasses import replace
 
 import pytest
 
 from evolve import replay_study
-from evolve.errors import ContextOverflow, RunError
+from evolve.errors import ContextOverflow
 from evolve.models.simulated.model import Simulator
 from evolve.models.types import Reply
 from evolve.records.events import accuracy
@@ -35,42 +34,22 @@ def script(monkeypatch):
     return install
 
 
-@pytest.fixture
-def search_as(search, tmp_path):
-    """Runs a study in a folder of the given format version."""
-
-    def run(version, **changes):
-        with pytest.raises(RunError, match="cap"):
-            search(**changes, max_calls=1)
-        # A folder with a `slurm` directory is bound to its record before any work is committed.
-        (tmp_path / "out/slurm").mkdir()
-        record = tmp_path / "out/study.json"
-        record.write_text(json.dumps(json.loads(record.read_text()) | {"version": version}))
-        return search(**changes)
-
-    return run
-
-
-@pytest.mark.parametrize(
-    ("version", "start_in_text", "share_of_accuracy"), [(2, False, 0.1), (1, False, 1), (2, True, 1)]
-)
-def test_the_start_decides_the_scale_for_the_whole_run(
-    search_as, search, script, version, start_in_text, share_of_accuracy
-):
+@pytest.mark.parametrize(("start_in_text", "share_of_accuracy"), [(False, 0.1), (True, 1)])
+def test_the_start_decides_the_scale_for_the_whole_run(search, script, start_in_text, share_of_accuracy):
     def change(prompt, reply):
         # The proposals have probabilities exactly when the start has none.
         return replace(reply, logprobs=None) if ("Idea" in prompt) != start_in_text else reply
 
     script(lambda call, prompt: edit(f"instructions: Idea {call.seed}."), change)
     keys = {"proposer": PROPOSER, "search": {"islands": 3, "mini": 24, "race": []}}
-    search_as(version, budgets=[3], **keys)
+    search(budgets=[3], **keys)
     study = search(budgets=[3, 6], **keys)
     children = study.runs[0].candidates[1:]
     assert {outcome.margin is None for child in children for outcome in child.outcomes} == {not start_in_text}
     assert [c.fitness for c in children] == pytest.approx(
         [share_of_accuracy * accuracy(c.outcomes) for c in children]
     )
-    assert (study.record.version, replay_study(study.folder.path).waves) == (version, 2)
+    assert replay_study(study.folder.path).waves == 2
 
 
 def prompt_kind(prompt):
@@ -114,10 +93,7 @@ def test_an_overflow_in_the_proposer_is_a_failed_attempt_and_replays(search, scr
     assert replay_study(study.folder.path).waves == 2
 
 
-@pytest.mark.parametrize(("version", "refused"), [(2, True), (1, False)])
-def test_a_prior_that_is_inherited_but_unused_does_not_make_a_strategy_new(
-    search_as, script, version, refused
-):
+def test_a_prior_that_is_inherited_but_unused_does_not_make_a_strategy_new(search, script):
     def propose(call, prompt):
         # Wave 1 turns the removal on, which learns the prior. Its child turns it off again.
         if "could not be used" in prompt:
@@ -125,8 +101,7 @@ def test_a_prior_that_is_inherited_but_unused_does_not_make_a_strategy_new(
         return edit(f"prior_removal: {int('letter_prior: []' in prompt.partition('current strategy:')[2])}")
 
     script(propose)
-    study = search_as(
-        version,
+    study = search(
         answerer={"model": "simulated", "landscape": {"position_bias": [3]}},
         proposer=PROPOSER,
         strategies=[{"use": {"rule": "prob_vote", "views": 1, "prior_removal": 0}}],
@@ -135,5 +110,5 @@ def test_a_prior_that_is_inherited_but_unused_does_not_make_a_strategy_new(
     )
     _, child, grandchild = study.runs[0].candidates
     assert (len(child.block["letter_prior"]), grandchild.parent) == (4, 1)
-    assert ("tried already" in (grandchild.attempts[0].error or "")) == refused
-    assert grandchild.block["prior_removal"] == (1 if refused else 0)
+    assert "tried already" in grandchild.attempts[0].error
+    assert grandchild.block["prior_removal"] == 1

@@ -4,6 +4,7 @@ import pytest
 
 from evolve.serving.placement import assign_gpus, required_servers
 from evolve.slurm.snapshot import snapshot
+from evolve.study.plan import load_plan
 from evolve.study.settings import load_study
 
 ROOT = Path(__file__).parents[2]
@@ -31,7 +32,7 @@ def test_a_gpu_study_is_placed_on_one_gpu_or_two_and_survives_the_queue(name, gp
     study = load_study(ROOT / "runs" / f"{name}.yaml")
     placed = [p for count in (1, 2) for p in assign_gpus(required_servers(study.models), count)]
     assert [gpu for placement in placed for gpu in placement.gpus] == gpus
-    (tmp_path / "copy.yaml").write_text(snapshot(study, tmp_path))
+    (tmp_path / "copy.yaml").write_text(snapshot(load_plan(study), tmp_path))
     copy = load_study(tmp_path / "copy.yaml")
     assert (copy.name, copy.starts, copy.search, copy.data) == (name, study.starts, study.search, study.data)
     assert required_servers(copy.models) == required_servers(study.models)

@@ -9,8 +9,8 @@ from evolve.progress import Rate
 from evolve.records.events import accuracy
 from evolve.records.lease import leased
 from evolve.records.plan import GridCell
-from evolve.study.grid.settings import load_plan
-from evolve.study.run import search_grid
+from evolve.study.plan import load_plan
+from evolve.study.run import search_study
 from evolve.study.status import RunStatus, Status, study_status
 from evolve.study.watch import Watched, watch_study
 
@@ -40,7 +40,7 @@ def test_a_grid_is_watched_to_its_end_and_the_time_left_covers_every_cell(study_
 
     def stop_after(calls):
         with pytest.raises(RunError, match="cap"):
-            search_grid(plan.capped(calls), out)
+            search_study(plan.capped(calls), out)
 
     stop_after(40)
     watched = watch_study(out, queued=lambda: True)
@@ -49,7 +49,7 @@ def test_a_grid_is_watched_to_its_end_and_the_time_left_covers_every_cell(study_
     stop_after(100)
     second = next(watched)
     assert second.replies == replies(out) > first.replies
-    search_grid(plan, out)
+    search_study(plan, out)
     assert second.seconds_left == pytest.approx((replies(out) - second.replies) / SPEED, rel=0.4)
     [last] = watched
     assert (last.status.done, last.seconds_left) == (True, None)
@@ -60,14 +60,14 @@ def test_no_time_left_is_given_once_nothing_works_on_the_study(study_file, tmp_p
     watched = watch_study(out, queued=iter([True, False]).__next__)
     for calls in 20, 30:
         with pytest.raises(RunError, match="cap"):
-            search_grid(plan.capped(calls), out)
+            search_study(plan.capped(calls), out)
         now = next(watched)
     assert (now.status.done, now.replies_per_second, now.seconds_left) == (False, SPEED, None)
 
 
 def test_watching_goes_on_while_a_grid_loads_a_model_and_ends_when_nothing_runs(study_file, tmp_path):
     with pytest.raises(RunError, match="cap"):
-        search_grid(load_plan(study_file(folds=2, max_calls=5)), tmp_path / "out")
+        search_study(load_plan(study_file(folds=2, max_calls=5)), tmp_path / "out")
     watched = watch_study(tmp_path / "out")
     with leased(tmp_path / "out"):
         assert all(next(watched).status.hosts for _ in range(2))
@@ -107,7 +107,7 @@ def test_a_grids_own_time_left_counts_the_answerers_that_wait(study_file, tmp_pa
     def seconds_after_the_first_cell(names):
         answerers, seen = [{"model": "simulated", "name": name} for name in names], []
         plan = load_plan(study_file(answerer=answerers, strategies=["fixed"], budgets=[0], transfer=False))
-        search_grid(plan, tmp_path / names, progress=seen.append)
+        search_study(plan, tmp_path / names, progress=seen.append)
         return [now.seconds_left for now in seen if "/a/" in now.tasks[0].name][-1]
 
     assert seconds_after_the_first_cell("a") == 0

@@ -1,8 +1,8 @@
-"""A study file with lists or `folds`, divided into the ordinary studies that it stands for."""
+"""A study file as a plan of cells, each an ordinary study. Without lists or `folds`, it has one cell."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count, product
 from pathlib import Path, PurePath
 from typing import Any, Self
@@ -13,7 +13,7 @@ from evolve.data.split.make import SplitSettings
 from evolve.errors import InputError
 from evolve.limits import MAX_RUNS, MAX_STUDY_LIST
 from evolve.models.settings import ModelSettings, model_settings
-from evolve.records.plan import ALL_ITEMS, GridCell
+from evolve.records.plan import ALL_ITEMS, SINGLE, GridCell
 from evolve.study.primary import Choices
 from evolve.study.settings import (
     FOLDER_NAME,
@@ -46,13 +46,20 @@ _OWN_KEYS = {"data": ("name", "test_only"), "answerer": ("name",), "split": ("na
 
 
 @dataclass(frozen=True)
-class GridFile:
-    """A loaded grid or cross-validation."""
+class Plan:
+    """A loaded study file."""
 
     # An ordinary study for each cell and fold. They differ in their data, answerer, split and fold alone.
     studies: dict[GridCell, StudyFile]
     # For each test-only data set and answerer: a study with those two, which is never searched.
-    test_only: dict[GridCell, StudyFile]
+    test_only: dict[GridCell, StudyFile] = field(default_factory=dict)
+    # None where the keys were given directly.
+    file: Path | None = None
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether it has lists or folds, so that each cell has a folder of its own."""
+        return SINGLE not in self.studies
 
     @property
     def first(self) -> StudyFile:
@@ -67,8 +74,12 @@ class GridFile:
     def answerers(self) -> list[str]:
         return list(dict.fromkeys(cell.answerer for cell in self.studies))
 
+    def of_answerer(self, answerer: str) -> "Plan":
+        """Return the searched cells of one answerer."""
+        return Plan({cell: study for cell, study in self.studies.items() if cell.answerer == answerer})
+
     def changed(self, change: Callable[[GridCell, StudyFile], StudyFile]) -> Self:
-        """Return the grid with `change` applied to each study."""
+        """Return the plan with `change` applied to each study."""
         studies, test_only = (
             {cell: change(cell, study) for cell, study in each.items()}
             for each in (self.studies, self.test_only)
@@ -76,48 +87,39 @@ class GridFile:
         return replace(self, studies=studies, test_only=test_only)
 
     def capped(self, max_calls: int | None) -> Self:
-        """Return the grid with another cap on new calls, if one is given."""
+        """Return the plan with another cap on new calls, if one is given."""
         return self.changed(lambda _, study: study.capped(max_calls))
 
 
-def load_plan(study: StudySource | GridFile) -> StudyFile | GridFile:
-    """Load a study file: as a grid if it has lists or `folds`, and otherwise as a single study."""
-    if isinstance(study, GridFile):
+# A study file's path, its keys, or what is already loaded.
+PlanSource = StudySource | Plan
+
+
+def load_plan(study: PlanSource) -> Plan:
+    """Load a study file, and divide it into its cells."""
+    if isinstance(study, Plan):
         return study
-    if not isinstance(study, StudyFile):
-        keys, path = read_study(study)
-        if listed_keys(keys):
-            return _parse_grid(keys, path)
-        study = parse_study(keys, path)
-    if not study.settings.folds:
-        _check_primary(study, [])
-        return study
-    settings = study.settings
-    data, answerer, split = map(_default_name, (settings.data, settings.answerer, settings.split))
-    return _grid({GridCell(data, answerer, split): study}, {})
+    if isinstance(study, StudyFile):
+        values = study.settings.data, study.settings.answerer, study.settings.split
+        data, answerer, split = map(_default_name, values)
+        cell = GridCell(data, answerer, split) if study.settings.folds else SINGLE
+        return _plan({cell: study}, {})
+    keys, path = read_study(study)
+    plan = _parse_grid(keys, path) if listed_keys(keys) else load_plan(parse_study(keys, path))
+    return replace(plan, file=None if isinstance(study, Mapping) else path)
 
 
-def study_files(study: StudySource | GridFile) -> dict[GridCell | None, StudyFile]:
-    """Return the studies that a file stands for: a grid's by cell and fold, or the one under None."""
-    plan = load_plan(study)
-    return {None: plan} if isinstance(plan, StudyFile) else dict(plan.studies.items())
-
-
-def _check_primary(study: StudyFile, cells: Sequence[GridCell]) -> None:
-    if primary := study.settings.primary:
-        Choices(study.starts, study.settings.budgets, cells).sides(primary)
-
-
-def _grid(cells: Mapping[GridCell, StudyFile], test_only: dict[GridCell, StudyFile]) -> GridFile:
+def _plan(cells: Mapping[GridCell, StudyFile], test_only: dict[GridCell, StudyFile]) -> Plan:
     studies = {
         replace(cell, fold=fold): replace(study, fold=fold)
         for cell, study in cells.items()
         for fold in (range(study.settings.folds) if study.settings.folds else [None])
     }
-    grid = GridFile(studies, test_only)
-    _check_primary(grid.first, list(cells))
-    sources = {cell.data: study.data for cell, study in grid.every.items()}
-    return grid.changed(
+    plan = Plan(studies, test_only)
+    if primary := plan.first.settings.primary:
+        Choices(plan.first.starts, plan.first.settings.budgets, list(cells)).sides(primary)
+    sources = {cell.data: study.data for cell, study in plan.every.items()}
+    return plan.changed(
         lambda cell, study: replace(study, other_data=tuple(s for n, s in sources.items() if n != cell.data))
     )
 
@@ -129,7 +131,7 @@ class _Entry:
     name: str = ""
 
 
-def _parse_grid(given: Mapping[Any, Any], path: Path) -> GridFile:
+def _parse_grid(given: Mapping[Any, Any], path: Path) -> Plan:
     keys = _plain_keys(given, str(path))
     if missing := [key for key in ("data", "answerer") if keys.get(key) is None]:
         raise InputError(f"{path}: the key {missing[0]!r} is missing; add it")
@@ -167,7 +169,7 @@ def _parse_grid(given: Mapping[Any, Any], path: Path) -> GridFile:
         for source, model in product(data, answerers)
         if source.own.test_only
     }
-    return _grid({cell: study(*values) for cell, values in chosen.items()}, test_only)
+    return _plan({cell: study(*values) for cell, values in chosen.items()}, test_only)
 
 
 def _plain_keys(given: Mapping[Any, Any], where: str) -> dict[str, Any]:

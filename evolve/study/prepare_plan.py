@@ -1,4 +1,4 @@
-"""Checking a grid's inputs against its folder, and writing its records."""
+"""Checking a plan's inputs against its folder, and writing its records."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -10,54 +10,83 @@ from evolve.data.items import Item
 from evolve.data.split import balance, make
 from evolve.errors import InputError
 from evolve.evaluation.cases import check_metadata
-from evolve.messages import abbreviate
 from evolve.records.folder import Folder, ItemRecord
 from evolve.records.jsonl import refuse_newer
 from evolve.records.lease import study_lock
-from evolve.records.plan import GridCell, GridRecord, TransferFolder, is_grid, read_plan, write_grid
+from evolve.records.plan import (
+    GridCell,
+    GridRecord,
+    TransferFolder,
+    is_grid,
+    open_plan,
+    read_plan,
+    write_grid,
+)
 from evolve.study import preflight
 from evolve.study.compatibility import differences
-from evolve.study.grid.settings import GridFile
 from evolve.study.inputs import QuestionSets
 from evolve.study.pins import pinned
-from evolve.study.prepare import Prepared, freeze, item_changes, item_records, prepare
+from evolve.study.plan import Plan
+from evolve.study.prepare import Prepared, changed_inputs, freeze, item_changes, item_records, prepare
 from evolve.study.primary import Choices, declare_primary
+from evolve.study.reuse import Reuse, open_reuse
 from evolve.study.settings import StudyFile
 
 
 @dataclass(frozen=True)
-class PreparedGrid:
-    """A grid whose inputs have all been read and checked against its folder. Nothing is written yet."""
+class PreparedPlan:
+    """A plan whose inputs have all been read and checked against its folder. Nothing is written yet."""
 
-    plan: GridFile
+    plan: Plan
     path: Path
     record: GridRecord
     studies: dict[GridCell, Prepared]
     # For every cell of the plan, test-only ones too.
     items: dict[GridCell, dict[str, Item]]
     records: dict[GridCell, dict[str, ItemRecord]]
+    reuse: Reuse | None = None
 
     def of_answerer(self, answerer: str) -> dict[GridCell, Prepared]:
         return {cell: study for cell, study in self.studies.items() if cell.answerer == answerer}
 
+    def transfer_targets(self, *, retry: bool) -> list[GridCell]:
+        """Return the cells that may lack scorings of others' strategies, given that every run is finished.
 
-def prepare_grid(plan: GridFile, out: str | Path) -> PreparedGrid:
+        With `retry`, a strategy that could not be scored before counts too.
+        """
+        targets = [cell for cell in self.plan.every if self.record.sources(cell)]
+        if not targets or not is_grid(self.path):
+            return targets
+        stored = open_plan(self.path)
+        # A change of the grid or of its budgets is not yet in the records, and may ask for any transfer.
+        if replace(stored.record, name=self.record.name) != self.record or any(
+            stored.studies[cell].record.budgets != study.record.budgets
+            for cell, study in self.studies.items()
+        ):
+            return targets
+        return [cell for cell in targets if stored.transfers_left(cell, retry=retry)]
+
+
+def prepare_plan(plan: Plan, out: str | Path, reuse: str | Path | None = None) -> PreparedPlan:
     """Read every data set and split, and check each cell against the folder and against the other cells."""
     path = Path(out)
+    old = None if reuse is None else open_reuse(Path(reuse), plan, path)
     stored = _stored_record(plan, path)
     begun = [cell for cell in (*stored.cells, *stored.test_only) if _holds_work(cell.folder(path))]
     searched = [cell for cell in begun if cell in stored.cells]
     if begun and stored.folds != plan.first.settings.folds:
         was, now = (folds or "not set" for folds in (stored.folds, plan.first.settings.folds))
-        raise _changed(path, [f"folds was {was} and is now {now}"])
+        raise changed_inputs(Folder(path), [f"folds was {was} and is now {now}"])
     # An answerer is pinned in all its cells or in none.
-    firsts = {cell.answerer: cell.folder(path).path for cell in reversed(searched)}
+    earlier = old.splits if old else {}
+    firsts = {cell.answerer: each.path for cell, each in earlier.items() if old and cell in old.replies}
+    firsts |= {cell.answerer: cell.folder(path).path for cell in reversed(searched)}
     plan, sets = plan.changed(lambda cell, study: pinned(study, firsts.get(cell.answerer))), QuestionSets()
     studies, items, records = {}, {}, {}
     for cell, study in plan.every.items():
         with _naming(cell, study, plan), _naming_split_warnings(cell):
             if cell in plan.studies:
-                studies[cell] = _prepare_cell(study, cell.folder(path), sets)
+                studies[cell] = _prepare_cell(study, cell.folder(path), sets, earlier.get(cell))
                 items[cell], records[cell] = studies[cell].items, studies[cell].records
             else:
                 items[cell], records[cell] = _read_test_only(study, cell.folder(path), sets, cell in begun)
@@ -70,31 +99,36 @@ def prepare_grid(plan: GridFile, out: str | Path) -> PreparedGrid:
     )
     settings = plan.first.settings
     record = GridRecord(plan.first.name, settings.folds, settings.transfer, cells, test_only, dropped)
-    return PreparedGrid(plan, path, record, studies, items, records)
+    return PreparedPlan(plan, path, record, studies, items, records, old)
 
 
-def freeze_grid(grid: PreparedGrid) -> None:
-    """Write the records of the cells, and then the grid's, which lists them."""
-    with study_lock(Folder(grid.path)):
-        for study in grid.studies.values():
-            freeze(study, in_grid=True)
-        first = next(iter(grid.studies.values())).record
-        choices = Choices(first.strategies, first.budgets, list(grid.studies))
-        declare_primary(grid.path, grid.plan.first.settings.primary, choices, first.seeds)
-        for cell, study_file in grid.plan.test_only.items():
-            folder = cell.folder(grid.path)
-            folder.write_items(grid.records[cell].values())
+def freeze_plan(prepared: PreparedPlan) -> None:
+    """Write the records of the cells, and then a grid's own, which lists them."""
+    plan, path = prepared.plan, prepared.path
+    if prepared.reuse:
+        # This comes first, because the records say that it has been done.
+        prepared.reuse.copy_to(plan, path)
+    for study in prepared.studies.values():
+        freeze(study)
+    with study_lock(Folder(path)):
+        first = next(iter(prepared.studies)).folder(path).record()
+        choices = Choices(first.strategies, first.budgets, list(prepared.studies))
+        declare_primary(path, plan.first.settings.primary, choices, first.seeds)
+        for cell, study_file in plan.test_only.items():
+            folder = cell.folder(path)
+            folder.write_items(prepared.records[cell].values())
             TransferFolder(folder).write_source(study_file.data.relative_to(folder.path.resolve()))
-        write_grid(grid.path, grid.record)
+        if plan.is_grid:
+            write_grid(path, prepared.record)
 
 
-def preflight_grid(grid: PreparedGrid) -> float:
+def preflight_plan(prepared: PreparedPlan) -> float:
     """Log each cell's notes and warnings once, and return the smallest difference that every cell detects."""
     said: set[str] = set()
 
     def once(record: logging.LogRecord) -> bool:
         if record.levelno < logging.WARNING:
-            record.msg, record.args = f"{cell.data}/{cell.split}: {record.getMessage()}", None
+            _name_split(cell, record)
         new = record.getMessage() not in said
         said.add(record.getMessage())
         return new
@@ -102,8 +136,8 @@ def preflight_grid(grid: PreparedGrid) -> float:
     smallest = []
     preflight.log.addFilter(once)
     try:
-        for cell, study in grid.studies.items():
-            with _naming(cell, study.study, grid.plan):
+        for cell, study in prepared.studies.items():
+            with _naming(cell, study.study, prepared.plan):
                 smallest.append(preflight.preflight(study))
     finally:
         preflight.log.removeFilter(once)
@@ -111,7 +145,7 @@ def preflight_grid(grid: PreparedGrid) -> float:
 
 
 @contextmanager
-def _naming(cell: GridCell, study: StudyFile, plan: GridFile) -> Iterator[None]:
+def _naming(cell: GridCell, study: StudyFile, plan: Plan) -> Iterator[None]:
     """Add the cell's name to any error about its inputs."""
     try:
         yield
@@ -120,7 +154,7 @@ def _naming(cell: GridCell, study: StudyFile, plan: GridFile) -> Iterator[None]:
         users = {other.data for other, each in plan.studies.items() if each.settings.split == split}
         shared = isinstance(split, str) and len(users) > 1 and Path(split).name in str(error)
         hint = f" If it belongs to one data set, write {{path: {split}, data: NAME}}." if shared else ""
-        raise type(error)(f"{cell.name}: {error}{hint}") from None
+        raise type(error)(cell.label(f"{error}{hint}", ": ")) from None
 
 
 @contextmanager
@@ -128,7 +162,7 @@ def _naming_split_warnings(cell: GridCell) -> Iterator[None]:
     """Say which data set and split a warning is about, while that split is made."""
 
     def name(record: logging.LogRecord) -> bool:
-        record.msg, record.args = f"{cell.data}/{cell.split}: {record.getMessage()}", None
+        _name_split(cell, record)
         return True
 
     with ExitStack() as stack:
@@ -138,8 +172,18 @@ def _naming_split_warnings(cell: GridCell) -> Iterator[None]:
         yield
 
 
-def _stored_record(plan: GridFile, path: Path) -> GridRecord:
-    if is_grid(path):
+def _name_split(cell: GridCell, record: logging.LogRecord) -> None:
+    record.msg, record.args = replace(cell.whole, answerer="").label(record.getMessage(), ": "), None
+
+
+def _stored_record(plan: Plan, path: Path) -> GridRecord:
+    """Return the cells that the folder holds, or raise an InputError if it has the other layout."""
+    if is_grid(path) and not plan.is_grid:
+        raise InputError(
+            f"{path} holds a grid or folds, and the study file has neither. Write `data`, `answerer` or "
+            "`split` as a list, or set `folds`, as before. Or use a new --out folder."
+        )
+    if is_grid(path) == plan.is_grid:
         refuse_newer(path / "results.json", "results")
         return read_plan(path)
     if Folder(path).record_file.exists():
@@ -155,11 +199,10 @@ def _stored_record(plan: GridFile, path: Path) -> GridRecord:
 
 
 def _holds_work(folder: Folder) -> bool:
-    """Whether a cell has scores, or jobs that are queued."""
-    return folder.begun or (folder.path / "slurm").exists() or TransferFolder(folder).begun
+    return folder.committed or TransferFolder(folder).begun
 
 
-def _dropped(plan: GridFile, stored: GridRecord, begun: list[GridCell]) -> tuple[GridCell, ...]:
+def _dropped(plan: Plan, stored: GridRecord, begun: list[GridCell]) -> tuple[GridCell, ...]:
     """Return the stored cells that stay although the plan lacks them. Those without work are forgotten."""
     # A cross-validation is kept whole, even if only some of its folds have begun.
     kept = {cell.whole for cell in begun}
@@ -171,15 +214,11 @@ def _dropped(plan: GridFile, stored: GridRecord, begun: list[GridCell]) -> tuple
     return *cells, *test_only
 
 
-def _prepare_cell(study: StudyFile, folder: Folder, sets: QuestionSets) -> Prepared:
-    prepared = prepare(study, folder.path, sets)
-    if prepared.record.version == 1:
-        raise InputError(
-            "A study of format version 1 cannot be a cell of a grid. Move it out of this folder."
-        )
+def _prepare_cell(study: StudyFile, folder: Folder, sets: QuestionSets, old: Folder | None) -> Prepared:
+    prepared = prepare(study, folder.path, sets, old)
     if prepared.record.fold != study.fold:
         raise InputError(
-            "The study in this folder was not made as this fold. Move it out of the grid's folder."
+            "The study in this folder was made as another fold, or as none. Use a new --out folder."
         )
     if not prepared.bound and TransferFolder(folder).begun:
         # Its own runs have not begun, and other cells' strategies have been scored in it.
@@ -187,7 +226,7 @@ def _prepare_cell(study: StudyFile, folder: Folder, sets: QuestionSets) -> Prepa
             folder.items(), prepared.records, prepared.items
         )
         if changes:
-            raise _changed(folder.path, changes)
+            raise changed_inputs(folder, changes)
     return prepared
 
 
@@ -202,7 +241,7 @@ def _read_test_only(
     if bound and set(TransferFolder(folder).source().keep_in_place) != set(study.data.keep_in_place):
         changes.append("data.keep_in_place has changed")
     if changes:
-        raise _changed(folder.path, changes)
+        raise changed_inputs(folder, changes)
     return questions.by_id, records
 
 
@@ -219,11 +258,4 @@ def _check_against(dropped: GridCell, path: Path, studies: Mapping[GridCell, Pre
         if replace(cell, answerer="") == replace(dropped, answerer=""):
             changes += item_changes(items, study.records, study.items)
         if changes:
-            raise _changed(path, changes)
-
-
-def _changed(path: Path, changes: list[str]) -> InputError:
-    return InputError(
-        f"The study in {path} began with other inputs: {abbreviate(changes, separator='; ')}. "
-        "Change them back to resume, or use a new --out folder."
-    )
+            raise changed_inputs(Folder(path), changes)

@@ -1,1 +1,0 @@
-"""Grids and cross-validations: several ordinary studies in one folder, which share models and calls."""

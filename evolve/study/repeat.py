@@ -1,0 +1,89 @@
+"""Repeating a run's search from its replies, and comparing each event with the journal."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from evolve.errors import ContextOverflow
+from evolve.evaluation.evaluator import Evaluator
+from evolve.evaluation.refusals import RefusedItems
+from evolve.models.cache import MissingReply
+from evolve.models.open import open_models
+from evolve.records.events import Ablation, Event, Scoring, Wave
+from evolve.records.folder import Study
+from evolve.records.journal import Run
+from evolve.study.cases import SplitCases
+from evolve.study.context import RunContext, StudyContext
+from evolve.study.divergence import Divergence, LostReply, difference
+from evolve.study.loop import search, selector_for
+from evolve.study.run_config import StoredSettings
+from evolve.study.selection import Selector
+from evolve.study.stored_items import stored_items, stored_pictures
+
+
+@asynccontextmanager
+async def offline_context(study: Study) -> AsyncIterator[StudyContext]:
+    """Open a stored study with neither its data nor its models. Only logged calls can be answered."""
+    stored = StoredSettings.of(study.record)
+    items = stored_items(study.items.values(), study.record.data_source)
+    async with open_models(stored.by_role, offline=True) as models:
+        evaluator = Evaluator(
+            stored_pictures(study.record), items, RefusedItems(known=study.folder.refused())
+        )
+        cases = SplitCases(items, study.items, study.record.positions)
+        yield StudyContext(cases, evaluator, models, stored.features)
+
+
+class _Comparer:
+    """An event sink that raises Divergence unless each event equals the stored one."""
+
+    def __init__(self, stored: Run) -> None:
+        self.stored, self.history = stored, Run(stored.strategy, stored.seed)
+
+    def add(self, event: Event) -> None:
+        stored: Event | None
+        if isinstance(event, Wave):
+            where, stored = f"wave {event.number}", self.stored.waves[event.number]
+        elif isinstance(event, Ablation):
+            where, stored = f"the readings of {event.hash}", self.stored.ablations.get(event.hash)
+        elif isinstance(event, Scoring) and event.blind:
+            where, stored = f"the scoring of {event.hash} without images", self.stored.blind.get(event.hash)
+        elif isinstance(event, Scoring):
+            where = f"the {event.part} scoring of {event.hash}"
+            stored = self.stored.scorings.get((event.hash, event.part, event.positions))
+        else:
+            where, stored = f"the selection at budget {event.budget}", self.stored.selections[event.budget]
+        if stored != event:
+            raise Divergence(f"{self.history.name} diverges at {where}{difference(stored, event)}.", where)
+        self.history.add(event)
+
+
+async def repeat_search(stored: RunContext, study: StudyContext) -> None:
+    """Compute every event of a run again, and raise Divergence at the first that differs."""
+    if not stored.history.waves:
+        return
+    comparer = _Comparer(stored.history)
+    run, history = replace(stored, history=comparer.history, sink=comparer, pending=[]), comparer.history
+    try:
+        await search(run, study, stored.history.wave)
+        selector = selector_for(run, study)
+        for budget in sorted(stored.history.selections):
+            await selector.score_fully(history.candidates[0])
+            await selector.select(budget)
+        await _repeat_unselected(selector, stored.history)
+    except (MissingReply, ContextOverflow) as error:
+        searching = len(history.waves) < len(stored.history.waves)
+        where = f"wave {len(history.waves)}" if searching else "the holdout or test"
+        kind = LostReply if isinstance(error, MissingReply) else Divergence
+        raise kind(f"{history.name} diverges at {where}: {error}.", where) from None
+
+
+async def _repeat_unselected(selector: Selector, stored: Run) -> None:
+    """Compute the scorings of an unfinished run on which no selection rests yet."""
+    candidates = {candidate.hash: candidate for candidate in reversed(selector.run.history.candidates)}
+    for hash_, part, positions in stored.scorings:
+        await selector.score([candidates[hash_]], part, [positions])
+    for hash_ in stored.blind:
+        await Selector.score_fully(selector, candidates[hash_])
+    for hash_ in stored.ablations:
+        await selector.score_fully(candidates[hash_])

@@ -1,0 +1,136 @@
+"""Scoring the strategies of a grid's other cells on one cell's test items, with nothing fitted again."""
+
+import logging
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from evolve.data.items import Item
+from evolve.errors import ContextOverflow, InputError
+from evolve.evaluation.cases import present
+from evolve.evaluation.evaluator import Evaluator, Trial
+from evolve.evaluation.examples import Pictures
+from evolve.evaluation.outcomes import score_in_full
+from evolve.evaluation.refusals import RefusedItems
+from evolve.evaluation.requirements import check_features, needs_features
+from evolve.models.calllog import CallLog
+from evolve.models.open import Models
+from evolve.progress import Task, TaskCounter
+from evolve.records.events import Positions, Scoring
+from evolve.records.folder import now
+from evolve.records.journal import Journal
+from evolve.records.lease import leased
+from evolve.records.plan import GridCell, StoredPlan, Transfer, TransferFolder
+from evolve.study.repair import repair_log
+from evolve.study.steps import block_of
+from evolve.study.verify import Rescorer, transfer_scorings
+
+log = logging.getLogger(__name__)
+
+
+def transfer_log(folder: TransferFolder) -> CallLog:
+    """Return the call log of a cell's transfers, marked as damaged if its count is gone too."""
+    calls = CallLog(folder.calls)
+    if not calls.counted and not calls.damaged and folder.begun:
+        calls.loss = "has lost its count, and may have lost replies"
+    return calls
+
+
+@dataclass
+class TransferScorer:
+    """Brings the journal of transfers to `cell` up to date, apart from the hashes in `given_up`."""
+
+    plan: StoredPlan
+    cell: GridCell
+    # A cell that the study file no longer lists has no items here.
+    items: Mapping[GridCell, Mapping[str, Item]]
+    models: Models
+    pictures: Pictures
+    given_up: Collection[str]
+    # Why each strategy that could not be scored could not, by its hash.
+    obstacles: dict[str, str] = field(default_factory=dict)
+    _counter: TaskCounter = field(default_factory=lambda: TaskCounter("transfers", "scoring", 0))
+
+    def tasks(self) -> list[Task]:
+        return self._counter.tasks()
+
+    async def finish(self, max_refused: int) -> None:
+        """Repair the cell's call log if it has lost replies, and make the scorings that the cell lacks."""
+        folder = self.plan.transfer_folder(self.cell)
+        refused = RefusedItems(max_refused, folder.cell.refused())
+        with (
+            leased(folder.path),
+            closing(Journal(folder.journal, "transfers", 0, refused.reasons)) as journal,
+            closing(transfer_log(folder)) as calls,
+        ):
+            if calls.damaged:
+                await self._repair(calls, refused)
+            while not await self._add_missing(journal, calls, refused):
+                folder.cell.add_refused(refused.reasons)
+            known = {key: why for key, why in folder.obstacles().items() if key in self.given_up}
+            folder.write_obstacles(known | self.obstacles)
+
+    async def _repair(self, calls: CallLog, refused: RefusedItems) -> None:
+        name = f"The journal of transfers to {self.cell.name}"
+        log.warning("%s: the call log %s. The model is asked again.", name, calls.loss)
+        scorings = transfer_scorings(self.plan, self.cell, lambda cell: self.items.get(cell, {}))
+        # A refusal now is one more reply that differs, and must not change the stored ones.
+        rescorer = Rescorer(self.models, calls, self.pictures, RefusedItems(known=refused.reasons))
+        await repair_log(name, calls, rescorer.verify(name, [each for each in scorings if each.items]))
+
+    async def _add_missing(self, journal: Journal, calls: CallLog, refused: RefusedItems) -> bool:
+        """Add the missing scorings to the journal. Return False as soon as further items are refused."""
+        folder, settled = self.plan.transfer_folder(self.cell), len(refused)
+        if journal.drop_outdated(refused.reasons):
+            folder.cell.discard_results()
+        done = folder.scorings()
+        wanted = [t for t in self.plan.transfers(self.cell) if t.key not in done and await self._can_run(t)]
+        self._counter = TaskCounter("transfers", "scoring", len(wanted))
+        async for transfer, result in self._score(wanted, calls, refused):
+            if len(refused) > settled:
+                return False
+            self._counter.advance()
+            if isinstance(result, ContextOverflow):
+                self.obstacles[transfer.key[0]] = str(result)
+            else:
+                calls.sync()
+                journal.add(result)
+        return True
+
+    async def _score(
+        self, transfers: Sequence[Transfer], calls: CallLog, refused: RefusedItems
+    ) -> AsyncIterator[tuple[Transfer, Scoring | ContextOverflow]]:
+        """Yield each transfer with its scoring, or with the overflow that prevented it."""
+        # These are sorted by id, so their balanced positions are those of the cell's own runs.
+        test = [self.items[self.cell][item.id] for item in self.plan.test_items(self.cell)]
+        batches: dict[tuple[GridCell, Positions], list[Transfer]] = {}
+        for transfer in transfers:
+            batches.setdefault((transfer.source, transfer.positions), []).append(transfer)
+        for (source, positions), batch in batches.items():
+            # A pipeline's worked examples come from the pool that it was evolved on.
+            evaluator, cases = Evaluator(self.pictures, self.items[source], refused), present(test, positions)
+            clients = [self.models.client("answerer", calls) for _ in batch]
+            trials = [
+                Trial(block_of(transfer.candidate), cases, client.ask, scorer=score_in_full)
+                for transfer, client in zip(batch, clients, strict=True)
+            ]
+            for transfer, client, result in zip(
+                batch, clients, await evaluator.evaluate(trials), strict=True
+            ):
+                if isinstance(result, ContextOverflow):
+                    yield transfer, result
+                else:
+                    yield transfer, Scoring(transfer.key[0], "test", positions, result, client.usage, now())
+
+    async def _can_run(self, transfer: Transfer) -> bool:
+        """Whether a strategy can be scored here. A feature that the models lack is noted as an obstacle."""
+        if transfer.key[0] in self.given_up or transfer.source not in self.items:
+            return False
+        if needs_features(block := block_of(transfer.candidate)):
+            features = {role: await model.features() for role, model in self.models.answering.items()}
+            try:
+                check_features(block, features)
+            except InputError as error:
+                self.obstacles[transfer.key[0]] = str(error)
+                return False
+        return True

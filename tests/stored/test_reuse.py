@@ -1,0 +1,164 @@
+"""Continuing a folder of an earlier release in a new one, with `run --reuse`."""
+
+import json
+import shlex
+import shutil
+from random import Random
+
+import pytest
+
+from evolve import estimate_study, launch_study, replay_study, run_study
+from evolve.errors import InputError, RunError
+from evolve.records.folder import outside_uses
+from evolve.records.plan import open_plan
+from evolve.records.primary import read_declarations
+from evolve.study.run import search_study
+from tests.stored import release
+from tests.stored.comparing import files
+from tests.stored.release import call_keys
+from tests.stored.version_2 import STORED, STUDIES, write_study
+
+pytestmark = pytest.mark.usefixtures("unrendered_figures")
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "it's home"))
+    return tmp_path / "it's home"
+
+
+def study(name, url, **changes):
+    return json.loads(json.dumps(STUDIES[name] | changes).replace(release.URL, url))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in files(folder)}
+
+
+def parts(folder):
+    return [
+        {id_: item.part for id_, item in each.items.items()} for each in open_plan(folder).studies.values()
+    ]
+
+
+def logged(folder):
+    return {key for path in folder.rglob("calls.jsonl") for key in call_keys(path)}
+
+
+def test_an_unfinished_folder_prints_the_command_that_continues_it(home, url, evolve_cli, asked):
+    write_study(home, "unfinished", url)
+    old, before = home / "unfinished", contents(home / "unfinished")
+    status, _, message = evolve_cli("run", home / "unfinished.yaml", "--out", old)
+    program, *words = shlex.split(message.strip().splitlines()[-1])
+    assert (status, program, asked) == (2, "evolve", [])
+    assert words == ["run", str(home / "unfinished.yaml"), "--out", f"{old}-continued", "--reuse", str(old)]
+
+    assert evolve_cli(*words, "--max-calls", 5)[0] == 1
+    # Only the checks of the model come first, and they alone repeat a logged call.
+    checks = len(asked) - 5
+    assert 6 <= checks <= 9
+    assert not set(asked[checks:]) & logged(old)
+    asked.clear()
+    status, result, _ = evolve_cli(*words)
+    assert (status, len(result["runs"])) == (0, 4)
+    assert asked[checks:] and not set(asked[checks:]) & logged(old)
+
+    assert contents(old) == before
+    assert (
+        shlex.split(evolve_cli("run", home / "unfinished.yaml", "--out", old)[2].splitlines()[-1])[1:]
+        == words
+    )
+    shutil.rmtree(old)
+    assert replay_study(f"{old}-continued").search_repeated
+
+
+@pytest.mark.parametrize("name", ["grid", "folds", "proposer", "readings", "text-replies"])
+def test_a_reused_study_keeps_its_split_and_test_uses_and_pays_only_for_checks(home, url, asked, name):
+    old = open_plan(name)
+    search_study(study(name, url), "new", reuse=name)
+    new = open_plan("new")
+    assert parts("new") == parts(name)
+    assert logged(home / name) <= logged(home / "new")
+    # Six calls for each model show whether it has changed, and each cell sends its largest items first.
+    assert sum(key in logged(home / name) for key in asked) <= 12 + 3 * len(old.studies)
+    for cell, each in new.studies.items():
+        assert outside_uses([each]) == len(old.studies[cell].test_uses) > 0
+    assert read_declarations(home / "new") == read_declarations(home / name)
+    assert replay_study("new").search_repeated
+
+
+def test_extending_a_finished_folder_is_refused_by_every_command(home, url):
+    longer, before = study("proposer", url, budgets=[4, 8]), contents(home / "proposer")
+    for command in run_study, estimate_study, lambda *given: launch_study(*given, dry_run=True):
+        with pytest.raises(InputError, match=r"revision 2 of the search(.|\n)*-continued., reuse="):
+            command(longer, "proposer")
+    assert contents(home / "proposer") == before
+    assert estimate_study(study("proposer", url), "proposer").calls == 0
+
+
+def test_a_model_that_has_changed_is_refused_even_under_other_starts(home, url, monkeypatch):
+    # The same name and revision, as when a server is started with other weights.
+    monkeypatch.setattr("tests.stored.scripted_server.Random", lambda seed: Random(f"other {seed}"))
+    other = [{"use": {"rule": "fixed", "instructions": "Choose."}}]
+    with pytest.raises(InputError, match="is not the model that this study began with"):
+        search_study(study("unfinished", url, strategies=other), "new", reuse="unfinished")
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "cause"),
+    [
+        ("proposer", {"split": {"sizes": [20, 10, 10]}}, "split.sizes was"),
+        ("proposer", {"split": "data/split.json"}, "another holdout part"),
+        ("folds", {"folds": 4}, "has `folds: 3`"),
+        ("grid", {"data": [{"path": "data/items.jsonl", "name": "other"}]}, "no cell of this study"),
+    ],
+)
+def test_another_split_is_refused_before_anything_is_written(home, url, name, changes, cause):
+    with pytest.raises(InputError, match=cause.replace("holdout", r"\w+")):
+        run_study(study(name, url, **changes), "new", reuse=name)
+    assert not (home / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("out", "old", "cause"),
+    [
+        ("proposer", "proposer", "must be a new folder outside"),
+        ("new", "data", "holds no study"),
+        ("text-replies", "proposer", "began without --reuse"),
+    ],
+)
+def test_the_folders_must_be_an_old_study_and_a_new_one(home, url, out, old, cause):
+    with pytest.raises(InputError, match=cause):
+        run_study(study("proposer", url), out, reuse=old)
+
+
+def test_a_single_study_may_become_a_grid(home, url, asked):
+    answerers = [STUDIES["text-replies"]["answerer"], STUDIES["folds"]["answerer"]]
+    search_study(study("text-replies", url, answerer=answerers, transfer=False), "new", reuse="text-replies")
+    assert parts("new") == parts("text-replies") * 2
+    assert sum(key in logged(home / "text-replies") for key in asked) <= 9
+
+
+def test_a_damaged_folder_is_continued_and_needs_no_flag_to_resume(home, url):
+    journal = home / "text-replies/runs/fixed/seed-0/journal.jsonl"
+    journal.write_bytes(journal.read_bytes().replace(b'"number":1', b'"number":7'))
+    longer = study("text-replies", url, budgets=[4, 12])
+    with pytest.raises(InputError, match="reuse="):
+        run_study(study("text-replies", url), "text-replies")
+    with pytest.raises(RunError, match="cap of 1 "):
+        run_study(longer, "new", reuse="text-replies", max_calls=1)
+    assert len(run_study(longer, "new").runs) == 4
+
+
+def test_a_version_1_folder_gives_its_split_and_test_uses_but_no_reply(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(shutil.copytree(release.STORED.parent / "v1", tmp_path / "v1"))
+    journal = tmp_path / "v1/out/runs/order_vote/seed-0/journal.jsonl"
+    journal.write_bytes(b"".join(journal.read_bytes().splitlines(keepends=True)[:3]))
+    command = "but not its replies(.|\n)*evolve run study.yaml --out out-continued --reuse out$"
+    with pytest.raises(InputError, match=command):
+        run_study("study.yaml", "out")
+    search_study("study.yaml", "out-continued", reuse="out")
+    assert "is not reused" in caplog.text
+    assert parts("out-continued") == parts("out")
+    assert outside_uses(open_plan("out-continued").studies.values()) > 0
+    assert not logged(tmp_path / "v1/out") & logged(tmp_path / "v1/out-continued")
