@@ -27,7 +27,7 @@ SIZE = 200_000
 BOUNDED = {
     "numbers._TOKEN": "a number format is cut to 255 characters",
     "table._SHARD": "it reads a file's name",
-    "answers_v1._HYPOTHETICAL": "it reads a window of fixed size",
+    "replies._HYPOTHETICAL": "it reads a window of fixed size",
     "conversations._LEADING_IMAGES": "only the match at the start is taken",
     "language_model._QUOTED": "it is matched only at the start",
     "language_model._QUOTED_SENTENCE": "it is matched only at the start",

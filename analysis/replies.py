@@ -20,7 +20,8 @@ from string import ascii_uppercase as LETTERS
 from time import process_time
 from typing import Any
 
-from evolve.models.parsing import answers, answers_v1
+from evolve.data.v1 import replies as answers_v1
+from evolve.models.parsing import answers
 
 Reader = Callable[[str, Sequence[str]], int | None]
 READERS: dict[str, Reader] = {

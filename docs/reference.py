@@ -27,7 +27,7 @@ from evolve.study.keys import ReportSettings, StrategyEntry, StudySettings
 from evolve.study.primary import PrimarySettings, SideSettings
 from evolve.study.slurm_settings import SlurmSettings
 
-INTERNAL_FIELDS = ("transform", "sources", "examples", "seconds", "transform_mime")
+INTERNAL_FIELDS = ("transform", "sources", "examples", "seconds", "reader", "transform_mime")
 STUDY_FILE = (
     "A further model under `models` has the keys of `answerer`. In a grid, the entries of `data`, "
     "`answerer` and `split` take [a few more keys](studies.md#grids)."

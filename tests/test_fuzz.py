@@ -24,9 +24,10 @@ from evolve.config.yaml import dump_yaml, parse_yaml
 from evolve.data.images.picture import Picture
 from evolve.data.reader import read_items
 from evolve.data.split.manifest import read_split, write_split
+from evolve.data.v1 import replies as answers_v1
 from evolve.errors import EvolveError
 from evolve.models.calllog import CallLog, read_reply
-from evolve.models.parsing import answers, answers_v1
+from evolve.models.parsing import answers
 from evolve.models.parsing.json import Malformed, ask_json
 from evolve.models.types import Call, Message, Reply
 from evolve.proposers.patches import apply_patch, block_text, closed_part, kind_of, lacks_opening

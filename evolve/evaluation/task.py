@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evolve.concurrency import gather, run_blocking
-from evolve.data.images.prepare import ImagePrep, file_digests
+from evolve.data.images.prepare import ImagePrep, ImageStore, file_digests
 from evolve.data.items import Item
 from evolve.data.reader import Need, read_items
 from evolve.data.source import DataSource, as_source
@@ -20,8 +20,7 @@ from evolve.evaluation.outcomes import Outcomes, score_in_full
 from evolve.evaluation.refusals import RefusedItems
 from evolve.evaluation.requirements import check_features, check_readings, models_used, needs_features
 from evolve.messages import abbreviate
-from evolve.models.calllog import log_version
-from evolve.models.open import Oracle, image_store_for, open_logged_models
+from evolve.models.open import Oracle, open_logged_models
 from evolve.models.settings import ModelSettings
 from evolve.progress import TaskCounter, Watcher, with_progress
 from evolve.records.events import Positions, Usage
@@ -86,11 +85,6 @@ class EvalResult:
     new_calls: int
     simulated: bool
     versions: dict[str, str]
-
-
-def source_for(out: str | Path, data: DataSource | str | Path) -> DataSource:
-    """Return the data as the folder `out` reads it. A folder keeps the format version that it began with."""
-    return as_source(data).at_version(log_version(Path(out) / "calls.jsonl"))
 
 
 def load_task(
@@ -229,7 +223,7 @@ def run_task(
 
     `positions` are those of the items that it is fitted on, unless the split is a study's.
     """
-    images = image_store_for(out, task.prep)
+    images = ImageStore(task.prep)
     images.reader.expect(task.items, task.digests)
     oracle = Oracle([*task.items, *task.pool], images)
     refused = RefusedItems(max_refused, task.refused)
@@ -251,7 +245,7 @@ def run_task(
             evaluator = Evaluator(
                 images.pictures, {item.id: item for item in (*task.pool, *task.examples)}, refused
             )
-            training = _training_cases(task, positions, calls.version) if task.block.needs_fit else []
+            training = _training_cases(task, positions) if task.block.needs_fit else []
             settled = None
             # An item that is refused may already be answered in another condition. A second pass is free.
             while settled != len(refused):
@@ -276,13 +270,10 @@ def run_task(
         raise
 
 
-def _training_cases(task: EvalTask, positions: Positions, version: int) -> list[Case]:
+def _training_cases(task: EvalTask, positions: Positions) -> list[Case]:
     """Return the pool cases to fit on: the mini of the split's study, or the one that a study would draw."""
     size = MINI_ITEMS
-    if version == 1:
-        # A folder of format version 1 keeps the sample that it began with.
-        positions = "balanced"
-    elif task.study:
+    if task.study:
         settings, plain = task.study.settings, task.block.plain()
         # A stored start lacks any key that its rule has gained since.
         names = [name for name, start in task.study.strategies.items() if start.items() <= plain.items()]

@@ -8,6 +8,7 @@ import orjson
 
 from evolve.errors import ContextOverflow
 from evolve.files.atomic import write_atomic
+from evolve.models.parsing.reader import READER, Reader, reader_of
 from evolve.models.types import Reply
 from evolve.records.call_count import CallCount, read_count, write_count
 from evolve.records.jsonl import Appender, encode_line, header, read_lines, stored_version
@@ -38,7 +39,7 @@ def is_reply(line: bytes) -> bool:
     return line.startswith(b'","text"', _KEY.stop)
 
 
-def read_reply(line: bytes) -> tuple[Reply, float]:
+def read_reply(line: bytes, reader: Reader = READER) -> tuple[Reply, float]:
     """Return a line's reply and the seconds that it took, or raise the overflow that the line records."""
     fields = orjson.loads(line)
     if "overflow" in fields:
@@ -46,7 +47,9 @@ def read_reply(line: bytes) -> tuple[Reply, float]:
     prompt, completion, cached = fields["tokens"]
     logprobs = tuple(fields["logprobs"]) if fields["logprobs"] else None
     truncated, lengths = "truncated" in fields, tuple(fields.get("lengths", ()))
-    reply = Reply(fields["text"], logprobs, prompt, completion, cached, truncated, lengths=lengths)
+    reply = Reply(
+        fields["text"], logprobs, prompt, completion, cached, truncated, lengths=lengths, reader=reader
+    )
     return reply, fields["seconds"]
 
 
@@ -58,11 +61,10 @@ def log_version(path: Path) -> int | None:
 class CallLog:
     """The replies in one log file, or in memory alone if there is no path.
 
-    Lines stay encoded, because a large study holds a million of them. An existing file keeps its format
-    version; a new one gets `version`, by default the newest.
+    Lines stay encoded, because a large study holds a million of them.
     """
 
-    def __init__(self, path: Path | None = None, version: int | None = None) -> None:
+    def __init__(self, path: Path | None = None) -> None:
         # The count is read first, because another process may be adding to the log.
         self._count = count = read_count(path.parent) if path else None
         self.unrepaired = count.unrepaired if count else None
@@ -72,7 +74,8 @@ class CallLog:
         if count and (lost := count.calls - len(self.lines)) > 0:
             how = "has a damaged line, and " if self.loss else ""
             self.loss = f"{how}has lost {lost:,} of its {count.calls:,} replies"
-        self.version: int = header("calls", (path and log_version(path)) or version)["version"]
+        self.version: int = header("calls", log_version(path) if path else None)["version"]
+        self.reader = reader_of(self.version)
         self._path = path
         self._file: Appender | None = None
 

@@ -1,7 +1,6 @@
 """Asking a model through a call log, and adding up what the calls cost."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from evolve.errors import InputError
 from evolve.models.cache import CachedModel
@@ -47,7 +46,7 @@ class ModelClient:
         model = self.model_for(call)
         key = call.key(model.identity)
         # The reply is read back from its log line, so that a replay sees exactly the same numbers.
-        reply, seconds = read_reply(await model.line(call, key, self.log))
+        reply, seconds = read_reply(await model.line(call, key, self.log), self.log.reader)
         if key not in self._counted:
             self._counted.add(key)
             self.keys.append(key)
@@ -58,7 +57,7 @@ class ModelClient:
             if reply.cached_tokens is not None:
                 self._cached += reply.cached_tokens
                 self._reported += reply.prompt_tokens
-        return reply if reply.version == self.log.version else replace(reply, version=self.log.version)
+        return reply
 
     @property
     def usage(self) -> Usage:

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from evolve.data.images.prepare import ImagePrep, ImageStore
+from evolve.data.images.prepare import ImageStore
 from evolve.data.items import Item
 from evolve.errors import InputError
 from evolve.models.cache import CachedModel
@@ -14,7 +14,6 @@ from evolve.models.calllog import CallLog, is_reply, log_version
 from evolve.models.client import ModelClient
 from evolve.models.protocol import Model
 from evolve.models.settings import SIMULATED, ModelSettings
-from evolve.records.jsonl import newest_version
 from evolve.records.lease import leased
 
 log = logging.getLogger(__name__)
@@ -60,13 +59,11 @@ async def open_models(
     oracle: Oracle | None = None,
     base: Path | None = None,
     offline: bool = False,
-    version: int | None = None,
 ) -> AsyncIterator[Models]:
     """Start the models of the given roles, and close them on leaving. Equal settings are started once.
 
     Replies in the `known` logs are reused. `max_calls` caps each model's new calls. A model's name may be
     a folder under `base`. With `offline`, nothing is started, and only logged calls can be answered.
-    `version` is the format version of the folder that will hold the replies, by default the newest.
     """
     if max_calls is not None and max_calls < 1:
         raise InputError(f"The cap on calls is {max_calls}. Give 1 or more.")
@@ -79,7 +76,7 @@ async def open_models(
             backend = twin.backend if twin else None
             if not twin and not offline:
                 located = settings.located(base) if base else settings
-                backend = await stack.enter_async_context(started(make_backend(located, oracle, version)))
+                backend = await stack.enter_async_context(started(make_backend(located, oracle)))
             if role == PROPOSER:
                 opened[role] = CachedModel(settings, backend)
             elif twin and twin is not opened.get(PROPOSER):
@@ -109,24 +106,35 @@ async def open_logged_models(
                 folder,
                 calls.loss,
             )
-        async with open_models(wanted, max_calls=max_calls, oracle=oracle, version=calls.version) as models:
+        async with open_models(wanted, max_calls=max_calls, oracle=oracle) as models:
             if calls.loss:
                 calls.rewrite()
             yield models, calls
 
 
-def image_store_for(folder: Path, prep: ImagePrep) -> ImageStore:
-    """Return the image store for a command's output folder, which keeps the format version of its log."""
-    return ImageStore(prep, log_version(folder / "calls.jsonl") or newest_version("calls"))
+def require_resumable(folder: Path) -> None:
+    """Raise an InputError if a command may not add to its output folder. Call it before any other work."""
+    if log_version(folder / "calls.jsonl") != 1:
+        return
+    if (folder / "eval.json").exists():
+        opens = "It still opens with `evolve report`, `compare`, `export` and `item`"
+    elif (folder / "audit.json").exists():
+        opens = "Its predictions still open with `evolve compare`"
+    else:
+        opens = "The files that were written there still open, and are unchanged"
+    raise InputError(
+        f"{folder} has format version 1, which can no longer be resumed or added to. {opens}. "
+        "Use a new --out."
+    )
 
 
-def make_backend(settings: ModelSettings, oracle: Oracle | None = None, version: int | None = None) -> Model:
+def make_backend(settings: ModelSettings, oracle: Oracle | None = None) -> Model:
     """Return the backend that the settings ask for, not yet started."""
     # Each backend is imported only when used, since their libraries are slow to load.
     if settings.url:
         from evolve.models.http.client import HttpModel
 
-        return HttpModel(settings, version)
+        return HttpModel(settings)
     if settings.model == SIMULATED:
         from evolve.models.simulated.model import Simulator
 
@@ -134,7 +142,7 @@ def make_backend(settings: ModelSettings, oracle: Oracle | None = None, version:
         return Simulator(oracle.items, settings.landscape, oracle.images)
     from evolve.models.local.model import LocalModel
 
-    return LocalModel(settings, version)
+    return LocalModel(settings)
 
 
 @asynccontextmanager

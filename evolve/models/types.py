@@ -8,7 +8,7 @@ from typing import Literal
 import orjson
 
 from evolve.data.images.picture import Picture
-from evolve.models.parsing.thinking import without_thinking
+from evolve.models.parsing.reader import READER, Reader
 
 # Enough for a letter and its option's text.
 ANSWER_TOKENS = 32
@@ -105,13 +105,13 @@ class Reply:
     seconds: float | None = field(default=None, compare=False)
     # The number of tokens in each continuation.
     lengths: tuple[int, ...] = ()
-    # The format version of the call log that holds the reply. It decides how the text is read.
-    version: int = field(default=2, compare=False)
+    # That of the call log that holds the reply.
+    reader: Reader = field(default=READER, compare=False, repr=False)
 
     @property
     def spoken(self) -> str:
         """The text without its thinking, finished or not."""
-        return without_thinking(self.text, version=self.version).strip()
+        return self.reader.without_thinking(self.text).strip()
 
 
 Ask = Callable[[Call], Awaitable[Reply]]

@@ -28,17 +28,14 @@ def write_page(
     tables: Iterable[Table] = (),
     drawings: Iterable["Drawing"] = (),
     files: Mapping[str, str | bytes] | None = None,
-    overwrite_page: bool = False,
 ) -> Path:
     """Fill in one of `package`'s templates with `values`, write it to `path`, and return `path`.
 
     The page's folder also gets each table as CSV and LaTeX, each drawing as PNG and PDF, and any other
     `files`, which are keyed by relative path. A file that no earlier report wrote is never replaced.
-    `overwrite_page` exempts the page itself, for a command whose earlier releases did not list their page.
     """
     page = {path.name: render(package, template, **values)}
-    contents = {**page, **exports("", tables, drawings), **(files or {})}
-    publish(path.parent, contents, overwrite=[path.name] if overwrite_page else [])
+    publish(path.parent, {**page, **exports("", tables, drawings), **(files or {})})
     return path
 
 

@@ -1,6 +1,6 @@
 """Writes a report's files into a folder that may also hold the user's own files."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from glob import escape
 from pathlib import Path
@@ -17,18 +17,17 @@ class _FileList:
     files: tuple[str, ...]
 
 
-def publish(folder: Path, files: Mapping[str, str | bytes], *, overwrite: Collection[str] = ()) -> None:
+def publish(folder: Path, files: Mapping[str, str | bytes]) -> None:
     """Write the files, and remove those of an earlier report that are not among them.
 
-    `report-files.json` lists the files that belong to the report. Any other existing file is left alone,
-    unless it is named in `overwrite`.
+    `report-files.json` lists the files that belong to the report. Any other existing file is left alone.
     """
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give `--out` a folder.")
     list_path = folder / _FILE_LIST
     earlier = set(read_record(list_path, "report-files", _FileList).files) if list_path.exists() else set()
     for name in files:
-        if name not in earlier and name not in overwrite and (folder / name).exists():
+        if name not in earlier and (folder / name).exists():
             raise InputError(
                 f"{folder / name} is not from an earlier report, so it will not be replaced. "
                 "Move it, or give another `--out`."

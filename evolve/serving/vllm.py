@@ -47,8 +47,6 @@ class Prompts:
     images: int
     # The longest side of any image. None if other commands may use the server too.
     side: int | None = None
-    # Whether images stay between the texts around them. Folders of format version 1 began without this.
-    interleaved: bool = True
 
 
 def command_line(
@@ -81,7 +79,7 @@ def command_line(
         "--enable-prompt-tokens-details",
         "--disable-uvicorn-access-log",
         # Without it, some chat templates get all the images first, and then captions label nothing.
-        *(["--interleave-mm-strings"] if prompts.images and prompts.interleaved else []),
+        *(["--interleave-mm-strings"] if prompts.images else []),
         *(_hybrid_flags(placement, base, files) if files and files.hybrid else []),
         *split_command(serving.args),
     ]

@@ -24,7 +24,7 @@ TEMPLATE = (
 CALL = Call((Message("user", ("Which?",)),), "(", letters=2)
 
 
-def chat(new_turn="", content="{{ m.content }}", version=None, dtype=torch.float32):
+def chat(new_turn="", content="{{ m.content }}", dtype=torch.float32):
     """Returns a Chat with a SentencePiece-style tokenizer. Its model has no weights."""
     merges = [("\u2581", letter) for letter in "ABN"]
     core = Tokenizer(models.BPE({piece: i for i, piece in enumerate(PIECES)}, merges, unk_token="?"))
@@ -34,9 +34,7 @@ def chat(new_turn="", content="{{ m.content }}", version=None, dtype=torch.float
     config, generation = transformers.PretrainedConfig(), transformers.GenerationConfig()
     model = SimpleNamespace(config=config, generation_config=generation, dtype=dtype)
     processor = tokenizer if "image" in content else None
-    return Chat(
-        Weights(name="m", model=model, tokenizer=tokenizer, processor=processor, revision=""), version
-    )
+    return Chat(Weights(name="m", model=model, tokenizer=tokenizer, processor=processor, revision=""))
 
 
 def test_a_letter_or_word_is_scored_with_and_without_the_space_that_sentencepiece_adds():
@@ -44,16 +42,9 @@ def test_a_letter_or_word_is_scored_with_and_without_the_space_that_sentencepiec
     assert [PIECES[token] for token in chat().first_tokens("No")] == ["N", "\u2581N"]
 
 
-@pytest.mark.parametrize(
-    ("new_turn", "version", "kept"),
-    [
-        ("<|channel>thought\n<channel|>", None, True),
-        ("<|channel>thought\n<channel|>", 1, False),
-        ("<think>", None, False),
-    ],
-)
-def test_a_prefix_follows_the_empty_thought_that_opens_a_new_turn(new_turn, version, kept):
-    assert chat(new_turn, version=version).render(CALL) == f"[user]Which?.[assistant]{new_turn * kept}("
+@pytest.mark.parametrize(("new_turn", "kept"), [("<|channel>thought\n<channel|>", True), ("<think>", False)])
+def test_a_prefix_follows_the_empty_thought_that_opens_a_new_turn(new_turn, kept):
+    assert chat(new_turn).render(CALL) == f"[user]Which?.[assistant]{new_turn * kept}("
 
 
 IN_ORDER = "{% for p in m.content %}{{ '<image>' if p.type == 'image' else p.text }}{% endfor %}"

@@ -23,7 +23,7 @@ def events(monkeypatch):
     class Backend:
         simulated = False
 
-        def __init__(self, settings, oracle, version):
+        def __init__(self, settings, oracle):
             self.name = settings.model
 
         async def start(self):

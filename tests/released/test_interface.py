@@ -12,6 +12,7 @@ BREAKS = {
     "python": {
         "Block.needs_letter_prior": ["property"],
         "Block.with_letter_prior": ["requires ['self', 'prior']", "0: self", "1: prior"],
+        "Reply": ["7: version=2"],
     },
 }
 

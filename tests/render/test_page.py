@@ -19,15 +19,12 @@ def test_a_page_is_written_with_its_tables_and_other_files(tmp_path):
     assert (tmp_path / "notes/a.txt").read_text() == "text"
 
 
-def test_an_unlisted_page_is_replaced_only_on_request_and_other_files_never(tmp_path):
-    for name in "page.html", "mine.txt":
-        (tmp_path / name).write_text("old")
-    with pytest.raises(InputError, match=r"page\.html is not from an earlier report"):
-        write(tmp_path)
-    with pytest.raises(InputError, match=r"mine\.txt is not from an earlier report"):
-        write(tmp_path, files={"mine.txt": "new"}, overwrite_page=True)
-    assert write(tmp_path, overwrite_page=True).read_text() != "old"
-    assert (tmp_path / "mine.txt").read_text() == "old"
+@pytest.mark.parametrize("name", ["page.html", "mine.txt"])
+def test_a_file_that_no_report_wrote_is_never_replaced(tmp_path, name):
+    (tmp_path / name).write_text("old")
+    with pytest.raises(InputError, match=f"{name} is not from an earlier report"):
+        write(tmp_path, files={"mine.txt": "new"})
+    assert (tmp_path / name).read_text() == "old"
 
 
 def test_backticks_in_a_warning_become_code_and_its_markup_is_escaped():

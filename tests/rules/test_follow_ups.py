@@ -4,9 +4,13 @@ import json
 import pytest
 import yaml
 
-from evolve import InputError, Question, Reply, evaluate, replay_study, run_study, show
-from evolve.models.calllog import CallLog
+from evolve import Call, InputError, Question, Reply, evaluate, replay_study, run_study, show
+from evolve.models.cache import CachedModel
+from evolve.models.calllog import CallLog, reply_line
+from evolve.models.client import ModelClient
 from evolve.models.parsing.choice import is_follow_up
+from evolve.models.settings import ModelSettings
+from evolve.records.jsonl import encode_line, header
 from evolve.rules.pipeline.scores import read
 from evolve.rules.registry import RULES, complete_block, load_strategy
 
@@ -111,17 +115,24 @@ def test_follow_ups_recover_the_answers_and_are_logged_counted_and_reported(tmp_
     assert (stubborn.unanswered, stubborn.calls) == (40, 80)
 
 
-def test_a_version_1_folder_gets_no_follow_up(tmp_path, data):
-    (tmp_path / "out").mkdir()
-    CallLog(tmp_path / "out/calls.jsonl", 1).rewrite()
-    result = evaluate("fixed", data, tmp_path / "out", simulator(unclear=1))
-    assert (result.calls, result.follow_ups, result.unanswered) == (40, 0, 40)
+def logged(text, version, folder):
+    """Returns a reply as a client reads it from a log of this format version."""
+    model, call = CachedModel(ModelSettings(model="m"), None), Call(())
+    lines = encode_line(header("calls", version)) + reply_line(call.key(model.identity), Reply(text), 0)
+    (folder / "calls.jsonl").write_bytes(lines)
+    return asyncio.run(ModelClient(model, CallLog(folder / "calls.jsonl")).ask(call))
 
 
-def test_a_reply_from_a_version_1_log_is_read_as_it_was():
+def test_a_reply_from_a_version_1_log_gets_no_follow_up(tmp_path):
+    view, calls = shown(logged("It is hard to say.", 1, tmp_path))
+    assert (view.choice, len(calls)) == (None, 1)
+
+
+def test_a_reply_from_a_version_1_log_is_read_as_it_was(tmp_path):
     text = "<|channel>thought\nThe answer is A.<channel|>B"
-    assert [shown(Reply(text, version=version))[0].choice for version in (1, 2)] == [2, 0]
-    assert [Reply(text, version=version).spoken for version in (1, 2)] == [text, "B"]
+    replies = [logged(f"<think>C</think>{text}", version, tmp_path) for version in (1, 2)]
+    assert [shown(reply)[0].choice for reply in replies] == [2, 0]
+    assert [reply.spoken for reply in replies] == [text, "B"]
 
 
 def test_a_study_with_follow_ups_replays_and_reports_them(tmp_path, data):

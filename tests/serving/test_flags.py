@@ -54,10 +54,9 @@ def test_a_users_own_image_settings_and_other_processors_get_no_cap(command, ins
     assert "max_pixels" not in command("dense")
 
 
-def test_images_are_interleaved_except_for_text_models_and_version_1(command, installed_vllm):
+def test_images_are_interleaved_except_for_text_models(command, installed_vllm):
     installed_vllm()
-    for prompts in (Prompts(0), Prompts(5, interleaved=False)):
-        assert "--interleave" not in command("dense", prompts)
+    assert "--interleave" not in command("dense", Prompts(0))
 
 
 @pytest.mark.parametrize(

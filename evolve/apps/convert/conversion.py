@@ -16,12 +16,11 @@ from evolve.data.images.prepare import ImagePrep, ImageStore, file_digests
 from evolve.data.items import Item
 from evolve.data.reader import read_items
 from evolve.data.source import DataSource, as_source
-from evolve.errors import InputError
+from evolve.errors import InputError, naming
 from evolve.evaluation.task import Given
 from evolve.messages import counted, simulated_prefix
-from evolve.models.calllog import log_version
 from evolve.models.client import ModelClient
-from evolve.models.open import Models, image_store_for, open_logged_models
+from evolve.models.open import Models, open_logged_models, require_resumable
 from evolve.models.settings import SIMULATED, ModelSettings, model_settings
 from evolve.models.types import Ask
 from evolve.progress import Task, Watcher, with_progress
@@ -82,10 +81,11 @@ def convert_questions(
     conversion.
     """
     source, outputs = as_source(data), OutputPaths(Path(out))
+    require_resumable(outputs.work)
     options, settings = Recipe.parse(recipe, "convert"), writing_model(model, "the model")
-    store = image_store_for(outputs.work, ImagePrep.parse(images or {}, "images"))
+    store = ImageStore(ImagePrep.parse(images or {}, "images"))
     outputs.check(Path(source.path).expanduser())
-    items = read_items(source.at_version(log_version(outputs.work / "calls.jsonl")), need="open")
+    items = read_items(source, need="open")
     open_items = [item for item in items if not item.options]
     if not open_items:
         log.warning("%s has no open questions, so all its questions pass through unconverted.", source.path)
@@ -135,10 +135,8 @@ async def _convert(
     counts = Counter[str]()
 
     async def convert_one(item: Item) -> ConvertedQuestion:
-        try:
+        with naming(f"Item {item.id!r}"):
             result = await QuestionConverter(item, await store.pictures(item), ask, recipe, counts).convert()
-        except InputError as error:
-            raise InputError(f"Item {item.id!r}: {error}") from None
         counts.update(done=1, aside=bool(result.failure))
         return result
 

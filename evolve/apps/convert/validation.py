@@ -23,7 +23,7 @@ from evolve.errors import InputError, naming
 from evolve.evaluation.cases import check_metadata
 from evolve.evaluation.task import Given, standalone_image_settings
 from evolve.messages import abbreviate
-from evolve.models.open import image_store_for, open_logged_models
+from evolve.models.open import open_logged_models, require_resumable
 from evolve.models.settings import ModelSettings, model_settings
 from evolve.progress import TaskCounter, Watcher, with_progress
 from evolve.records.folder import write_record
@@ -59,10 +59,11 @@ def validate_conversion(
     if open_tokens < 1:
         raise InputError(f"The limit on an open answer's tokens is {open_tokens}. Give 1 or more.")
     folder, named_models = Path(out), _named_models(models)
+    require_resumable(folder)
     judge_settings = None if judge is None else writing_model(judge, "the judge")
     block = load_strategy(strategy)
     prep = standalone_image_settings(block, images, "a validation")
-    dataset, warnings = _load_dataset(converted, naive, block, image_store_for(folder, prep), open_tokens)
+    dataset, warnings = _load_dataset(converted, naive, block, ImageStore(prep), open_tokens)
     answers = [
         replace(run_blocking(collect_answers(model, dataset, folder, max_calls, progress)), model=name)
         for name, model in named_models.items()
@@ -88,14 +89,8 @@ def validate_conversion(
         "versions": {"vqa-evolve": __version__, "sacrebleu": version("sacrebleu")},
     }
     write_record(folder / "validation.json", "convert-validation", asdict(result) | details)
-    # Release 0.1.0 did not list its page among the report's files, so that page must be replaceable.
     write_page(
-        result.report,
-        "evolve.apps.convert",
-        "validation.html",
-        {"result": result},
-        tables=result.tables,
-        overwrite_page=True,
+        result.report, "evolve.apps.convert", "validation.html", {"result": result}, tables=result.tables
     )
     return result
 

@@ -36,11 +36,11 @@ from evolve.concurrency import map_bounded, run_blocking
 from evolve.data.images.prepare import ImagePrep, ImageStore, file_digests
 from evolve.data.images.refs import FileImage
 from evolve.data.items import Item
-from evolve.errors import InputError
+from evolve.errors import InputError, naming
 from evolve.evaluation.diagnostics import warn
 from evolve.files.atomic import write_rows
 from evolve.messages import abbreviate
-from evolve.models.open import Models, image_store_for, open_logged_models
+from evolve.models.open import Models, open_logged_models, require_resumable
 from evolve.models.settings import ModelSettings, model_settings
 from evolve.models.types import Ask
 from evolve.progress import TaskCounter, Watcher, with_progress
@@ -95,9 +95,10 @@ def correct_descriptions(
     """
     check_style(judge_style)
     folder = Path(out).expanduser()
+    require_resumable(folder)
     size = {} if max_side is None else {"max_side": max_side}
     prep = ImagePrep.parse(size | {"format": "png" if lossless else "jpeg"}, "images")
-    inputs = _load_inputs(references, images, drafts, checklist, train, group, image_store_for(folder, prep))
+    inputs = _load_inputs(references, images, drafts, checklist, train, group, ImageStore(prep))
     given = {role: spec for role, spec in (("untuned", untuned), ("writer", writer)) if spec is not None}
     systems = system_names(given)
     outputs = [*(folder / f"{name}.jsonl" for name in systems), *judgment_files(folder, systems).values()]
@@ -195,10 +196,8 @@ async def _write_all(
         [picture] = await store.pictures(item)
         draft = None if inputs.drafts is None else inputs.drafts.get(item.id, Entry("")).text
         annotated = [sentence.text for sentence in inputs.tags.get(item.id, ())]
-        try:
+        with naming(f"Image {item.id!r}"):
             return await write_texts(asks, inputs.checklist, picture, draft, annotated)
-        except InputError as error:
-            raise InputError(f"Image {item.id!r}: {error}") from None
 
     work = store.reader.watching(map_bounded(write_one, inputs.items, _OPEN_IMAGES, counter.advance))
     results = await with_progress(work, counter.tasks, models, progress)

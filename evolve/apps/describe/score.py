@@ -25,7 +25,7 @@ from evolve.apps.describe.scores import Scores
 from evolve.concurrency import run_blocking
 from evolve.errors import InputError
 from evolve.messages import abbreviate
-from evolve.models.open import open_logged_models
+from evolve.models.open import open_logged_models, require_resumable
 from evolve.models.settings import model_settings
 from evolve.progress import Watcher
 from evolve.records.lease import leased
@@ -54,11 +54,13 @@ def score_descriptions(
     `group` is the key of each image's group in the first file of references. Intervals are then over groups.
     """
     check_style(judge_style)
+    folder = Path(out or _OUT).expanduser()
+    if out or judge:
+        require_resumable(folder)
     paths, topics = paths_of(answers), load_checklist(checklist)
     benchmark = _load_benchmark(paths, references, train, topics, checklist_given=checklist is not None)
     if group is not None:
         benchmark = replace(benchmark, groups=read_groups(paths_of(references)[0], group))
-    folder = Path(out or _OUT).expanduser()
     inputs = [*paths, *paths_of(references), *(paths_of(train) if train else [])]
     if out or judge:
         refuse_overwrite(

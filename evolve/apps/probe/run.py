@@ -38,6 +38,7 @@ from evolve.evaluation.task import (
 )
 from evolve.files.atomic import write_rows
 from evolve.messages import counted, simulated_prefix
+from evolve.models.open import require_resumable
 from evolve.models.settings import ModelSettings, model_settings
 from evolve.progress import Watcher
 from evolve.records.events import Positions
@@ -99,6 +100,7 @@ def run_probe(
     """
     check_positions(positions)
     game, folder = Game(load_task(task), criteria), Path(out)
+    require_resumable(folder)
     if folder.resolve().is_relative_to(Path(cases).expanduser().resolve()):
         raise InputError(
             f"{folder} is within {cases}, so the report's figures would later be read as cases. "

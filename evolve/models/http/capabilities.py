@@ -105,10 +105,8 @@ async def read_listing(endpoint: Endpoint, base: str, model: str) -> Listing | N
 class CapabilityProbe:
     """Finds out what one server supports by making short calls, since unknown fields are ignored."""
 
-    def __init__(self, endpoint: Endpoint, settings: ModelSettings, version: int | None = None) -> None:
+    def __init__(self, endpoint: Endpoint, settings: ModelSettings) -> None:
         self._endpoint = endpoint
-        # A folder of format version 1 is asked as it was when it began.
-        self._version_1 = version == 1
         self._settings = settings
         self._encoder = RequestEncoder()
         self._base = endpoint.bases[0]
@@ -125,7 +123,7 @@ class CapabilityProbe:
         listing = await self._locate()
         self._owner = listing.owner
         dialect = await self._with_extras()
-        if self._thinking and not self._version_1:
+        if self._thinking:
             dialect = await self._without_thinking(dialect)
         dialect = await self._with_probabilities(dialect)
         dialect = replace(dialect, prefill=await self._prefills(dialect, listing))
@@ -221,7 +219,7 @@ class CapabilityProbe:
         for letter in LETTERS:
             tokenized = [await self.tokenize(letter), await self.tokenize(" " + letter)]
             ids = tuple(dict.fromkeys(tokens[0] for tokens in tokenized if len(tokens) == 1))
-            if len(ids) < 2 and not self._version_1:
+            if len(ids) < 2:
                 within = await tokens_within_text(self.tokenize, letter)
                 ids = tuple(dict.fromkeys([*ids, *within])) if len(within) == 1 else ids
             if not ids:

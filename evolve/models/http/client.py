@@ -27,19 +27,16 @@ _KEEP_ALIVE = 3.0
 
 
 class HttpModel:
-    """A model behind one or more OpenAI-compatible servers. It implements the `Model` protocol.
-
-    `version` is the format version of the folder that will hold the replies, by default the newest.
-    """
+    """A model behind one or more OpenAI-compatible servers. It implements the `Model` protocol."""
 
     # Set by `start`.
     _monitor: HealthMonitor
     _dispatcher: Dispatcher
     _tokens: TokenCache
 
-    def __init__(self, settings: ModelSettings, version: int | None = None) -> None:
+    def __init__(self, settings: ModelSettings) -> None:
         self.simulated = False
-        self._settings, self._version = settings, version
+        self._settings = settings
         self._resources = AsyncExitStack()
         self._support: OptionalSupport | None = None
         self._probing = asyncio.Lock()
@@ -52,7 +49,7 @@ class HttpModel:
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE)
         session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
         self._resources.push_async_callback(session.close)
-        self._monitor = HealthMonitor(self._settings, session, self._version)
+        self._monitor = HealthMonitor(self._settings, session)
         self._resources.push_async_callback(self._monitor.close)
         self._dispatcher = Dispatcher(self._settings, self._monitor)
         self._tokens = TokenCache(self._dispatcher.tokenize)
@@ -84,7 +81,7 @@ class HttpModel:
             "probabilities": server.dialect.mode,
             "prefill": "yes" if server.dialect.prefill else "no",
             "image uuids": "yes" if server.dialect.image_uuids else "",
-            "image order": "" if self._version == 1 else image_order(server.moves_images),
+            "image order": image_order(server.moves_images),
             "reasoning effort": server.dialect.extras.get("reasoning_effort", ""),
             "empty thought": "added" if server.dialect.empty_thought else "missing" * server.lacks_thought,
         }

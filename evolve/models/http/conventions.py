@@ -24,8 +24,9 @@ _PREFIX = "Of these four, the colour is option"
 
 
 async def with_conventions(probe: CapabilityProbe, server: Capabilities) -> Capabilities:
-    """Return a server's capabilities with what it does to continued turns, and whether it caches images."""
+    """Return a server's capabilities with what it does to continued turns and to images."""
     owner, dialect = server.listing.owner, server.dialect
+    prompts = [await probe.render(call, dialect) for call in order_calls(_picture("grey"))]
     if owner not in ("vllm", SIMULATOR_OWNER):
         dialect = await _with_continuation(probe, dialect)
     lacks_thought = False
@@ -34,13 +35,7 @@ async def with_conventions(probe: CapabilityProbe, server: Capabilities) -> Capa
     # Other servers answer a part without data with HTTP 500, or charge for the image.
     if owner in ("vllm", SIMULATOR_OWNER) or dialect.mode == "token ids":
         dialect = replace(dialect, image_uuids=await _caches_images(probe, dialect))
-    return replace(server, dialect=dialect, lacks_thought=lacks_thought)
-
-
-async def with_image_order(probe: CapabilityProbe, server: Capabilities) -> Capabilities:
-    """Return a server's capabilities with whether it keeps images among the text. This calls no model."""
-    prompts = [await probe.render(call, server.dialect) for call in order_calls(_picture("grey"))]
-    return replace(server, moves_images=moves_images(prompts))
+    return replace(server, dialect=dialect, lacks_thought=lacks_thought, moves_images=moves_images(prompts))
 
 
 async def _with_continuation(probe: CapabilityProbe, dialect: Dialect) -> Dialect:

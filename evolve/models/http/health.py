@@ -11,7 +11,7 @@ import aiohttp
 
 from evolve.errors import EvolveError, InputError, RunError
 from evolve.models.http.capabilities import Capabilities, CapabilityProbe, NoServer, read_listing
-from evolve.models.http.conventions import with_conventions, with_image_order
+from evolve.models.http.conventions import with_conventions
 from evolve.models.http.endpoint import Endpoint, TransientError, Unreachable
 from evolve.models.http.image_cache import CachedImages
 from evolve.models.http.limiter import CEILING, Limiter
@@ -46,8 +46,8 @@ class Link:
 class HealthMonitor:
     """Probes a model's replicas, takes failing ones out of use, and brings them back when they recover."""
 
-    def __init__(self, settings: ModelSettings, session: aiohttp.ClientSession, version: int | None) -> None:
-        self._settings, self._version = settings, version
+    def __init__(self, settings: ModelSettings, session: aiohttp.ClientSession) -> None:
+        self._settings = settings
         self.links = {
             Replica(Limiter(settings.timeout)): Link(Endpoint(url, settings, session))
             for url in dict.fromkeys(settings.url)
@@ -161,10 +161,8 @@ class HealthMonitor:
 
     async def _join(self, replica: Replica) -> None:
         link = self.links[replica]
-        probe = CapabilityProbe(link.endpoint, self._settings, self._version)
-        server = await with_image_order(probe, await probe.run())
-        if self._version != 1:
-            server = await with_conventions(probe, server)
+        probe = CapabilityProbe(link.endpoint, self._settings)
+        server = await with_conventions(probe, await probe.run())
         self.reference = self.reference or server
         if _summary(server) != _summary(self.reference):
             raise InputError(

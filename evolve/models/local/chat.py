@@ -54,7 +54,7 @@ class Ending:
 class Chat:
     """A model with its chat template and tokenizer."""
 
-    def __init__(self, weights: Weights, version: int | None = None) -> None:
+    def __init__(self, weights: Weights) -> None:
         self.weights = weights
         tokenizer, model = weights.tokenizer, weights.model
         self.context: int = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 2**31
@@ -68,9 +68,9 @@ class Chat:
         self._unusual_controls = [
             token for token in special if len(token) > 1 and escape_special_tokens(token) == token
         ]
-        # A folder of format version 1 keeps the prompts that it began with.
+        # The check renders prompts, which reads this attribute.
         self._empty_thought = False
-        self._empty_thought = version != 1 and self._lacks_empty_thought()
+        self._empty_thought = self._lacks_empty_thought()
 
     def moves_images(self) -> bool | None:
         """Whether the template puts a turn's images apart from its text. None for a model of text only."""

@@ -33,10 +33,9 @@ UNSUPPORTED = (ValueError, TypeError, RuntimeError, AttributeError, IndexError, 
 class Engine:
     """A loaded model that answers batches of calls. It blocks, and is used from one thread at a time."""
 
-    def __init__(self, settings: ModelSettings, stop: Event, version: int | None = None) -> None:
-        self.chat = Chat(load(settings), version)
+    def __init__(self, settings: ModelSettings, stop: Event) -> None:
+        self.chat = Chat(load(settings))
         self._moves_images, self._warned = self.chat.moves_images(), False
-        self._image_order = "" if version == 1 else image_order(self._moves_images)
         model = self.chat.weights.model
         self.batch_size = settings.concurrency or (CPU_BATCH if model.device.type == "cpu" else GPU_BATCH)
         self._onednn = use_onednn(model)
@@ -61,7 +60,7 @@ class Engine:
             "probabilities": "logits",
             "shortcuts": self.path.shortcuts,
             "linear layers": "oneDNN" if self._onednn else "torch",
-            **({"image order": self._image_order} if self._image_order else {}),
+            **({"image order": order} if (order := image_order(self._moves_images)) else {}),
         }
 
     def answer(self, calls: Sequence[Call], abandoned: Callable[[], bool]) -> list[Reply | EvolveError]:

@@ -25,8 +25,8 @@ class LocalModel:
 
     simulated = False
 
-    def __init__(self, settings: ModelSettings, version: int | None = None) -> None:
-        self._settings, self._version = settings, version
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings = settings
         self._engine: Engine | None = None
         self._loading: Future[Engine] | None = None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="model")
@@ -94,7 +94,7 @@ class LocalModel:
         try:
             from evolve.models.local.engine import Engine
 
-            loading.set_result(Engine(self._settings, stop, self._version))
+            loading.set_result(Engine(self._settings, stop))
         except Exception as error:  # noqa: BLE001 (raised again in `start`)
             loading.set_exception(error)
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from math import exp, log
 from string import ascii_uppercase as LETTERS
 
-from evolve.models.parsing import answers, answers_v1
 from evolve.models.types import Ask, Call, Message, Reply
 
 # With less probability than this on all the letters together, the model was saying something else,
@@ -35,8 +34,7 @@ def read_choice(reply: Reply, options: Sequence[str]) -> Choice:
         total = log(mass)
         logprobs = tuple([logprob - total for logprob in reply.logprobs])
         return Choice(reply.logprobs.index(max(reply.logprobs)), logprobs, mass)
-    read = answers_v1.read_answer if reply.version == 1 else answers.read_answer
-    return Choice(read(reply.text, options, truncated=reply.truncated), None, mass)
+    return Choice(reply.reader.read_answer(reply.text, options, truncated=reply.truncated), None, mass)
 
 
 async def ask_choice(ask: Ask, call: Call, options: Sequence[str]) -> Choice:
@@ -47,7 +45,7 @@ async def ask_choice(ask: Ask, call: Call, options: Sequence[str]) -> Choice:
     """
     reply = await ask(call)
     choice = read_choice(reply, options)
-    if choice.place is not None or reply.version == 1:
+    if choice.place is not None or not reply.reader.follows_up:
         return choice
     return Choice(read_choice(await ask(_follow_up(call, reply, options)), options).place, None, choice.mass)
 

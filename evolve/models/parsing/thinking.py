@@ -1,17 +1,14 @@
 """Separating a model's reasoning from its answer."""
 
 import re
-from functools import cache
 
 # Each opening mark and its closing one, in lower case: Qwen and DeepSeek, Mistral, Kimi, MedGemma.
-_VERSION_1 = {
+_TEMPLATES = {
     "<think>": "</think>",
     "[think]": "[/think]",
     "\u25c1think\u25b7": "\u25c1/think\u25b7",
     "<unused94>": "<unused95>",
-}
-# Gemma 4, gpt-oss, Seed, Command A, OpenThinker, MiniMax, LongCat and Apertus.
-_TEMPLATES = _VERSION_1 | {
+    # Gemma 4, gpt-oss, Seed, Command A, OpenThinker, MiniMax, LongCat and Apertus.
     "<|channel>": "<channel|>",
     "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
     "<seed:think>": "</seed:think>",
@@ -22,34 +19,32 @@ _TEMPLATES = _VERSION_1 | {
     "<|inner_prefix|>": "<|inner_suffix|>",
 }
 # Tags that a prompt may ask for.
-_VERSION_1_TAGS = {"<thinking>": "</thinking>", "<reasoning>": "</reasoning>"}
-_TAGS = _VERSION_1_TAGS | {"<thought>": "</thought>", "<scratchpad>": "</scratchpad>"}
+_TAGS = {f"<{tag}>": f"</{tag}>" for tag in ("thinking", "reasoning", "thought", "scratchpad")}
 _CLOSING = _TEMPLATES | _TAGS
 # A server that drops special tokens leaves only this of the marks of Gemma 4, MedGemma and gpt-oss.
 _BARE_OPENING = re.compile(r"\s*(?:thought\r?\n|analysis[A-Z])")
 _BARE_CLOSING = "assistantfinal"
 
 
-@cache
-def _marks(version: int, tags: bool) -> re.Pattern[str]:
-    templates, asked_for = (_VERSION_1, _VERSION_1_TAGS) if version == 1 else (_TEMPLATES, _TAGS)
-    marks = [mark for pair in (templates | (asked_for if tags else {})).items() for mark in pair]
+def _pattern(pairs: dict[str, str]) -> re.Pattern[str]:
+    marks = [mark for pair in pairs.items() for mark in pair]
     # "[Think]" is an ordinary word in brackets.
     patterns = [f"(?-i:{re.escape(m.upper())})" if m[0] == "[" else re.escape(m) for m in marks]
     return re.compile(f"({'|'.join(patterns)})", re.I)
 
 
-def without_thinking(text: str, *, keep_tags: bool = False, version: int = 2) -> str:
+_TEMPLATE_MARK, _ANY_MARK = _pattern(_TEMPLATES), _pattern(_CLOSING)
+
+
+def without_thinking(text: str, *, keep_tags: bool = False) -> str:
     """Return a reply without the reasoning between its thinking marks.
 
     Reasoning may be unfinished, or have only its closing mark because the template opened it. `keep_tags`
     leaves `<reasoning>` and the like in place, since a prompt that a model writes may ask for them.
-    `version` is the format version whose marks are recognised.
     """
-    if version > 1:
-        text = text.replace(_BARE_CLOSING, "</think>")
-    first, *rest = _marks(version, not keep_tags).split(text)
-    kept, closing = ["" if version > 1 and _BARE_OPENING.match(first) else first], None
+    text = text.replace(_BARE_CLOSING, "</think>")
+    first, *rest = (_TEMPLATE_MARK if keep_tags else _ANY_MARK).split(text)
+    kept, closing = ["" if _BARE_OPENING.match(first) else first], None
     for written, after in zip(rest[::2], rest[1::2], strict=True):
         mark = written.lower()
         if closing:
@@ -65,4 +60,4 @@ def without_thinking(text: str, *, keep_tags: bool = False, version: int = 2) ->
 
 def without_marks(text: str) -> str:
     """Return all of a reply, reasoning included, with a line break in place of each thinking mark."""
-    return "\n".join(filter(None, map(str.strip, _marks(2, False).split(text)[::2])))
+    return "\n".join(filter(None, map(str.strip, _TEMPLATE_MARK.split(text)[::2])))

@@ -36,8 +36,6 @@ class ItemIndex:
 
     def __init__(self, items: Sequence[Item], images: ImageStore) -> None:
         self._images = images
-        # A server is not told the format version of its client's folder.
-        self._stores = [images, ImageStore(images.prep, 1)] if images.version > 1 else [images]
         self._items: dict[str, list[Item]] = defaultdict(list)
         for item in items:
             for text in {item.question, escape_special_tokens(item.question)}:
@@ -74,7 +72,7 @@ class ItemIndex:
         # Comparing the images is slow, so it is done only for a landscape in which it matters.
         if any(way in wanted for way in ("single_frame", "some_frames", "reversed")):
             frames = self.frames(item, pictures)
-            if 0 < len(frames) < len(set(self._data(item, self._images))):
+            if 0 < len(frames) < len(set(self._data(item))):
                 ways["single_frame" if len(frames) == 1 else "some_frames"] = 1
             elif len(frames) > 1 and frames == sorted(frames, reverse=True):
                 ways["reversed"] = 1
@@ -82,11 +80,8 @@ class ItemIndex:
 
     def frames(self, item: Item, pictures: Sequence[Picture]) -> list[int]:
         """Return the positions, among the item's images, of those that the pictures were made from."""
-        sent = _originals(pictures)
-        for own in (self._data(item, store) for store in self._stores):
-            if found := [own.index(data) for data in sent if data in own]:
-                return list(dict.fromkeys(found))
-        return []
+        own = self._data(item)
+        return list(dict.fromkeys(own.index(data) for data in _originals(pictures) if data in own))
 
     def side_share(self, picture: Picture) -> float:
         """Return a picture's nominal side, as a share of the study's `max_side`."""
@@ -110,20 +105,19 @@ class ItemIndex:
             end = text.rfind("\n", 0, end)
         return [Match(item, [], text[end:].strip()) for item in self._items[text[:end]]] if end > 0 else []
 
-    def _data(self, item: Item, store: ImageStore) -> list[bytes]:
-        return [store.picture(ref).data for ref in item.images]
+    def _data(self, item: Item) -> list[bytes]:
+        return [self._images.picture(ref).data for ref in item.images]
 
     def _by_pictures(self, pictures: Sequence[Picture], matches: list[Match]) -> Match:
         if not pictures:
             return matches[0]
         sent = _originals(pictures)
-        for store in self._stores:
-            own = [self._data(match.item, store) for match in matches]
-            if sent in own:
-                return matches[own.index(sent)]
-            for match, data in zip(matches, own, strict=True):
-                if set(sent) <= set(data):
-                    return match
+        own = [self._data(match.item) for match in matches]
+        if sent in own:
+            return matches[own.index(sent)]
+        for match, data in zip(matches, own, strict=True):
+            if set(sent) <= set(data):
+                return match
         raise InputError(
             f"The simulator cannot tell items {matches[0].item.id!r} and {matches[1].item.id!r} apart: their "
             "text is the same, and the images were not prepared as it expects. "

@@ -17,14 +17,14 @@ from evolve.evaluation.cases import Case, present
 from evolve.evaluation.examples import Pictures
 from evolve.evaluation.results.folders import open_studies
 from evolve.evaluation.results.source import ResultSource
-from evolve.evaluation.task import source_for
 from evolve.messages import abbreviate
-from evolve.models.open import image_store_for
+from evolve.models.calllog import log_version
 from evolve.models.settings import ModelSettings
 from evolve.records.evaluation import read_predicted
 from evolve.records.events import Candidate, Part
 from evolve.records.folder import Study
 from evolve.records.journal import Run
+from evolve.records.jsonl import newest_version
 from evolve.report.results import RunResult, best_on_holdout
 from evolve.rules.base import Block
 from evolve.rules.files import read_rule_file
@@ -69,7 +69,8 @@ def find_in_predictions(path: Path, id_: str, data: DataGiven, rules: RulePaths)
     if record.rule_file:
         _use_rule_file(record.rule_file, rules)
     source = _moved(record.data.resolved(path.resolve()) if record.data else None, data)
-    items = _read(source_for(path, source))
+    version = log_version(path / "calls.jsonl") or newest_version("calls")
+    items = _read(source.at_version(version))
     if lacking := [name for name in ids if name not in items]:
         raise InputError(f"{source.path} lacks the item {lacking[0]!r} of {path}. Give --data the original.")
     [case] = (c for c in present([items[name] for name in ids], record.positions) if c.item.id == id_)
@@ -82,7 +83,7 @@ def find_in_predictions(path: Path, id_: str, data: DataGiven, rules: RulePaths)
         f"{record.block['rule']} {record.strategy}",
         {role: ModelSettings.parse(model, f"the model of {path}") for role, model in models.items()},
         path / "calls.jsonl",
-        image_store_for(path, ImagePrep.parse(record.images, f"the image settings of {path}")).pictures,
+        ImageStore(ImagePrep.parse(record.images, f"the image settings of {path}"), version).pictures,
         items,
         record.simulated,
         f"The server refused the item, or it has changed in {source.path}. If so, give --data the original.",

@@ -60,12 +60,12 @@ async def serving(routes, owner="", **options):
         await server.close()
 
 
-def exchange(routes, *calls, owner="", version=None, url=str, ssl=None, **settings):
+def exchange(routes, *calls, owner="", url=str, ssl=None, **settings):
     """Returns the replies to calls that are made one after another, and then the model's description."""
 
     async def main():
         async with serving(routes if isinstance(routes, dict) else {CHAT: routes}, owner, ssl=ssl) as address:
-            model = HttpModel(ModelSettings(model="m", url=url(address), **settings), version)
+            model = HttpModel(ModelSettings(model="m", url=url(address), **settings))
             try:
                 await model.start()
                 return [*[await model.complete(call) for call in calls], model.describe()]

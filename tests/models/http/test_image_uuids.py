@@ -29,11 +29,11 @@ async def all_seen(model, items, view=0):
 
 
 @asynccontextmanager
-async def connected(*servers, version=None, **settings):
+async def connected(*servers, **settings):
     async with AsyncExitStack() as stack:
         for server in servers:
             await stack.enter_async_context(server)
-        model = HttpModel(ModelSettings(model="simulated", url=[s.url for s in servers], **settings), version)
+        model = HttpModel(ModelSettings(model="simulated", url=[s.url for s in servers], **settings))
         stack.push_async_callback(model.close)
         await model.start()
         yield model
@@ -67,9 +67,8 @@ def test_in_a_queue_the_first_call_about_an_image_is_answered_before_the_others_
     assert server.stats.requests == 240 and 60 <= server.stats.uploads < 160
 
 
-@pytest.mark.parametrize(("cache", "version"), [(0, None), (100, 1)])
-def test_a_server_without_uuids_and_a_version_1_folder_get_the_data_every_time(cache, version):
-    assert passes(server := SimServer(seen, image_cache=cache), version=version) is None
+def test_a_server_without_uuids_gets_the_data_every_time():
+    assert passes(server := SimServer(seen, image_cache=0)) is None
     assert (server.stats.requests, server.stats.uploads) == (60, 120)
 
 

@@ -37,11 +37,6 @@ def test_a_server_that_continues_by_default_gives_probabilities_and_no_echo(echo
     assert scored.text == free.text == after_thought.text == " B"
 
 
-def test_a_version_1_folder_goes_on_without_prefixes_there():
-    reply, details = exchange(llama_cpp(True), LETTERS, owner="llamacpp", version=1)
-    assert (reply.text, reply.logprobs, details["prefill"]) == ("The", None, "no")
-
-
 def test_a_model_that_writes_the_prefix_itself_is_not_taken_to_continue():
     assert exchange(lambda body: completion("Answer: B"))[0]["prefill"] == "no"
 
@@ -100,14 +95,8 @@ def test_thinking_is_switched_off_by_its_effort_and_on_again_for_a_thought():
     )
 
 
-def test_no_effort_is_sent_to_a_model_that_does_not_think_or_for_a_version_1_folder():
+def test_no_effort_is_sent_to_a_model_that_does_not_think():
     assert "reasoning effort" not in exchange(healthy)[0]
-    assert (
-        exchange(lambda body: healthy(body) if body.get("logprobs") else ollama(body), question(), version=1)[
-            0
-        ].text
-        == ""
-    )
 
 
 def test_extra_body_is_added_to_every_request_and_null_leaves_a_field_out():
@@ -178,8 +167,6 @@ def test_a_letter_or_word_after_a_bracket_is_scored_on_its_token_without_a_space
     letters, words, _ = Vllm(plain).ask(*calls)
     assert [math.exp(value) for value in letters.logprobs] == pytest.approx([0.1, 0.8], abs=1e-5)
     assert [math.exp(value) for value in words.logprobs] == pytest.approx([0.02, 0.06], abs=1e-5)
-    released, _ = Vllm(plain).ask(calls[0], version=1)
-    assert [math.exp(value) for value in released.logprobs] == pytest.approx([1e-6, 1e-7])
 
 
 def opening_with(thought, clean=str):
@@ -199,17 +186,16 @@ def without_channels(text):
 
 
 @pytest.mark.parametrize(
-    ("template", "version", "opening"),
+    ("template", "opening"),
     [
-        (opening_with(CHANNEL, without_channels), None, CHANNEL),
-        (opening_with(THINK), None, THINK),
-        (opening_with(CHANNEL, without_channels), 1, ""),
+        (opening_with(CHANNEL, without_channels), CHANNEL),
+        (opening_with(THINK), THINK),
         # An answer must not be put inside a thought that is still open.
-        (opening_with("<think>\n"), None, ""),
+        (opening_with("<think>\n"), ""),
     ],
 )
-def test_a_continued_turn_gets_the_empty_thought_that_a_new_turn_has(template, version, opening):
-    (server := Vllm(template)).ask(LETTERS, version=version)
+def test_a_continued_turn_gets_the_empty_thought_that_a_new_turn_has(template, opening):
+    (server := Vllm(template)).ask(LETTERS)
     assert server.prompts[-1] == f"[user]{ITEM}[assistant]{opening}Answer:"
 
 

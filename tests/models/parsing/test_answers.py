@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evolve.models.parsing import answers, answers_v1
+from evolve.data.v1 import replies as answers_v1
+from evolve.models.parsing import answers
 from evolve.models.parsing.answers import read_answer
 
 OPTIONS = ("effusion", "A large cyst", "mass", "E. coli", "gas", "none", "B", "fracture", "stone")

@@ -1,10 +1,8 @@
-"""The reader of replies in folders of format version 1. Those folders replay only while it is unchanged."""
+"""The reader of replies in logs of format version 1. Their scores verify only while it is unchanged."""
 
 import re
 from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
-
-from evolve.models.parsing.thinking import without_thinking
 
 # Every search below looks at a bounded stretch after its starting point, so time is linear.
 _WINDOW = 600
@@ -12,6 +10,18 @@ _MOST_STATEMENTS = 50
 # Appended to a truncated reply, so that its last letter is not taken for the end of a sentence.
 _CUT = " etc"
 
+# Each opening mark of thinking and its closing one, in lower case.
+_CLOSING = {
+    "<think>": "</think>",
+    "[think]": "[/think]",
+    "\u25c1think\u25b7": "\u25c1/think\u25b7",
+    "<unused94>": "<unused95>",
+    "<thinking>": "</thinking>",
+    "<reasoning>": "</reasoning>",
+}
+_MARK = re.compile(
+    r"(</?(?:think|thinking|reasoning)>|(?-i:\[/?THINK\])|\u25c1/?think\u25b7|<unused9[45]>)", re.I
+)
 _TYPESETTING = re.compile(r"\\(?:text(?:bf|rm|it)?|math(?:bf|rm))(?=\{)|\\[()\[\]]|[*`$]|__|<\|\w{1,30}\|>")
 _STATEMENT = re.compile(
     r"(?<![a-z])(?<!wrong )(?<!incorrect )(?<!if the )(?<!whether the )(?<!if the correct )(?:"
@@ -60,6 +70,23 @@ _DOUBT = re.compile(
 )
 
 
+def without_thinking(text: str) -> str:
+    """Return a reply without the reasoning between its thinking marks."""
+    first, *rest = _MARK.split(text)
+    kept, closing = [first], None
+    for written, after in zip(rest[::2], rest[1::2], strict=True):
+        mark = written.lower()
+        if closing:
+            if mark == closing:
+                kept.append(after)
+                closing = None
+        elif "/" in mark or mark in _CLOSING.values():
+            kept = [after]
+        else:
+            closing = _CLOSING.get(mark, f"{mark[0]}/{mark[1:]}")
+    return "\n".join(filter(None, kept))
+
+
 def read_answer(text: str, options: Sequence[str], *, truncated: bool = False) -> int | None:
     """Return the index of the chosen option as shown (A is 0), or None.
 
@@ -67,7 +94,7 @@ def read_answer(text: str, options: Sequence[str], *, truncated: bool = False) -
     option's text; a closing line that names one option. Thinking is ignored. `truncated` means that the
     reply reached its token limit, so its last words may be incomplete and are not read as a conclusion.
     """
-    text = _strip_markup(without_thinking(text, version=1))
+    text = _strip_markup(without_thinking(text))
     names = [_normalise(_strip_markup(option)) for option in options]
     if truncated and len(text) > 1 and text[-1].isalnum():
         # A final "A" may be the start of "A large mass".
