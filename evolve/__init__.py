@@ -25,7 +25,7 @@ _HOMES = {
     "write_report": "report.write",
     "export_outcomes": "study.export",
     "look_up_item": "study.lookup.look_up",
-    "diagnose_study": "study.doctor",
+    "diagnose_study": "study.checks.doctor",
     "fetch_study": "study.fetch",
     "serve_study": "study.serve",
     "launch_study": "slurm.launch",

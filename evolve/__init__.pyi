@@ -37,7 +37,7 @@ from evolve.rules.base import View as View
 from evolve.rules.base import Wording as Wording
 from evolve.rules.views import show as show
 from evolve.slurm.launch import launch_study as launch_study
-from evolve.study.doctor import diagnose_study as diagnose_study
+from evolve.study.checks.doctor import diagnose_study as diagnose_study
 from evolve.study.estimate import estimate_study as estimate_study
 from evolve.study.export import export_outcomes as export_outcomes
 from evolve.study.fetch import fetch_study as fetch_study

@@ -28,7 +28,7 @@ app.add_typer(_jobs, name="job", hidden=True)
 @command("doctor")
 def doctor(context: Context, study: StudyArgument) -> Output:
     """Check whether a study will run on this machine and its servers, before any large download."""
-    from evolve.study.doctor import diagnose_study
+    from evolve.study.checks.doctor import diagnose_study
 
     result = diagnose_study(study)
     if not result.ok:

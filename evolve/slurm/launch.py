@@ -13,8 +13,8 @@ from evolve.slurm.jobs import task_shares
 from evolve.slurm.logs import logs_folder
 from evolve.slurm.scripts import job_names, report_script, task_script, transfer_script
 from evolve.slurm.snapshot import snapshot, snapshot_file
+from evolve.study.checks.machine import require_machine
 from evolve.study.fetch import fetch_study
-from evolve.study.machine import require_machine
 from evolve.study.plan import PlanSource, load_plan
 from evolve.study.prepare_plan import PreparedPlan, freeze_plan, preflight_plan, prepare_plan
 from evolve.study.revision import is_closed

@@ -18,11 +18,11 @@ from evolve.records.folder import StudyRecord
 from evolve.records.journal import Run
 from evolve.rules.base import Block
 from evolve.rules.registry import parse_block
+from evolve.study.checks.drift import check_drift
+from evolve.study.checks.features import check_features_kept, record_features
+from evolve.study.checks.largest import require_largest_fit
 from evolve.study.context import RunContext, StudyContext
-from evolve.study.drift import check_drift
-from evolve.study.features import check_features_kept, record_features
 from evolve.study.images import required_cases
-from evolve.study.largest import require_largest_fit
 from evolve.study.loop import search, selector_for
 from evolve.study.prepare import Prepared, note_models
 from evolve.study.refusals import with_refusals

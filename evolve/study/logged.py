@@ -1,4 +1,4 @@
-"""Running a stored strategy again on its logged replies, for what the journal does not hold."""
+"""The probabilities that journals of format versions 1 and 2 lack, found from the logged replies."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,32 +9,22 @@ from evolve.concurrency import run_blocking
 from evolve.data.items import Item
 from evolve.errors import ContextOverflow, InputError
 from evolve.evaluation.cases import Case, present
-from evolve.evaluation.evaluator import Evaluator, Trial
-from evolve.evaluation.outcomes import Outcomes, score_in_full
-from evolve.models.cache import CachedModel, MissingReply
+from evolve.evaluation.outcomes import Outcomes
+from evolve.models.cache import MissingReply
 from evolve.models.calllog import CallLog
-from evolve.models.open import Models
-from evolve.models.settings import ModelSettings
-from evolve.models.types import Ask
 from evolve.records.events import Candidate, Part, Positions, Scoring
 from evolve.records.folder import Study, StudyRecord
 from evolve.records.journal import Run
 from evolve.records.plan import GridCell, StoredPlan
 from evolve.study.cases import SplitCases
-from evolve.study.run_config import StoredSettings
 from evolve.study.steps import block_of
-from evolve.study.stored_items import stored_items, stored_pictures
-
-
-def logged_ask(models: Mapping[str, ModelSettings], log: Path) -> Ask:
-    """Return an `ask` that answers from a call log alone, and raises MissingReply for any other call."""
-    offline = Models({role: CachedModel(settings, None) for role, settings in models.items()})
-    return offline.client("answerer", CallLog(log)).ask
+from evolve.study.stored_items import stored_items
+from evolve.study.verify import Rescorer, StoredScoring, offline_rescorer
 
 
 @dataclass
 class LoggedScorings:
-    """Finds the log-probabilities of one call log's scorings. A journal has them only for some rules."""
+    """Finds the log-probabilities of one call log's scorings."""
 
     record: StudyRecord
     log: Path
@@ -56,8 +46,8 @@ class LoggedScorings:
         return self._done[key]
 
     @cached_property
-    def _ask(self) -> Ask:
-        return logged_ask(StoredSettings.of(self.record).by_role, self.log)
+    def _rescorer(self) -> Rescorer:
+        return offline_rescorer(self.record, CallLog(self.log), {})
 
     def _logprobs(self, candidate: Candidate, scoring: Scoring) -> dict[str, tuple[float, ...] | None]:
         wanted = {o.id: o for o in scoring.outcomes if o.confidence is not None and o.logprobs is None}
@@ -65,7 +55,7 @@ class LoggedScorings:
             return {}
         rule = (candidate.block or {})["rule"]
         try:
-            block = block_of(candidate)
+            block_of(candidate)
         except InputError:
             fix = (
                 "Give its file with --rules"
@@ -75,11 +65,11 @@ class LoggedScorings:
             self.problems[f"the rule {rule!r} is needed to read them from the replies. {fix}."] = None
             return {}
         cases = [case for case in self.cases(scoring.part, scoring.positions) if case.item.id in wanted]
-        trial = Trial(block, cases, self._ask, scorer=score_in_full)
+        stored = StoredScoring(scoring, candidate, cases, self.items)
         try:
-            outcomes = run_blocking(Evaluator(stored_pictures(self.record), self.items).evaluate_one(trial))
+            outcomes = run_blocking(self._rescorer.rescore(stored)).outcomes
         except (MissingReply, ContextOverflow):
-            self.problems["a call log lacks their replies. `evolve run` repairs it."] = None
+            self.problems["a call log lacks their replies. Restore it from a copy."] = None
             return {}
         same = {o.id: o.logprobs for o in outcomes if replace(o, logprobs=None) == wanted[o.id]}
         if len(same) < len(wanted):

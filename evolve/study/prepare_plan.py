@@ -22,7 +22,7 @@ from evolve.records.plan import (
     read_plan,
     write_grid,
 )
-from evolve.study import preflight
+from evolve.study.checks import preflight
 from evolve.study.compatibility import differences
 from evolve.study.inputs import QuestionSets
 from evolve.study.pins import pinned

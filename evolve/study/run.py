@@ -11,7 +11,7 @@ from evolve.records.folder import Folder
 from evolve.records.lease import leased, study_lock
 from evolve.records.plan import open_plan, study_folders
 from evolve.report.summary import summary_text
-from evolve.study.machine import require_machine
+from evolve.study.checks.machine import require_machine
 from evolve.study.pins import pinned
 from evolve.study.plan import Plan, PlanSource, load_plan
 from evolve.study.prepare_plan import freeze_plan, preflight_plan, prepare_plan

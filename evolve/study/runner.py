@@ -16,10 +16,10 @@ from evolve.progress import Progress, Watcher, polling, with_progress
 from evolve.records.lease import STALE_SECONDS, in_use, live_owners, read_heartbeat
 from evolve.records.plan import GridCell, StoredPlan, Transfer, TransferFolder, open_plan
 from evolve.serving.placement import required_servers
+from evolve.study.checks.machine import require_machine
 from evolve.study.context import RunContext, open_runs
 from evolve.study.execute import check_same_models, finish_runs
 from evolve.study.images import image_store, items_in_order_of_need
-from evolve.study.machine import require_machine
 from evolve.study.prepare import freeze
 from evolve.study.prepare_plan import PreparedPlan
 from evolve.study.repair import check_logs

@@ -22,8 +22,8 @@ from evolve.serving.model_files import known_model_files
 from evolve.serving.placement import Placement, replicas, required_servers, visible_gpus
 from evolve.serving.server import ServerProcess
 from evolve.serving.vllm import Prompts, command_line, environment
-from evolve.study.hardware import gpus_of, own_gpus
-from evolve.study.machine import place, require_machine
+from evolve.study.checks.hardware import gpus_of, own_gpus
+from evolve.study.checks.machine import place, require_machine
 from evolve.study.pins import pinned
 from evolve.study.plan import Plan
 from evolve.study.settings import StudyFile, StudySource, load_study

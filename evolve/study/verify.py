@@ -14,6 +14,7 @@ from evolve.evaluation.refusals import RefusedItems
 from evolve.models.cache import CachedModel, MissingReply
 from evolve.models.calllog import CallLog
 from evolve.models.open import Models
+from evolve.models.settings import ModelSettings
 from evolve.records.events import Candidate, Scoring
 from evolve.records.folder import Study, StudyRecord
 from evolve.records.journal import Run
@@ -75,10 +76,14 @@ class Rescorer:
                 raise Divergence(f"{name} diverges at {stored.name}{found}.", stored.name)
 
 
+def offline_models(settings: Mapping[str, ModelSettings]) -> Models:
+    """Return models that answer from a call log alone, and raise MissingReply for any other call."""
+    return Models({role: CachedModel(model, None) for role, model in settings.items()})
+
+
 def offline_rescorer(record: StudyRecord, log: CallLog, refused: Mapping[str, str]) -> Rescorer:
-    """Return a rescorer that needs neither data nor models, and raises MissingReply for a call not logged."""
-    settings = StoredSettings.of(record).by_role
-    models = Models({role: CachedModel(model, None) for role, model in settings.items()})
+    """Return a rescorer that needs neither data nor models."""
+    models = offline_models(StoredSettings.of(record).by_role)
     return Rescorer(models, log, stored_pictures(record), RefusedItems(known=refused))
 
 

@@ -12,7 +12,7 @@ from evolve.proposers.pipeline.limits import Limits
 from evolve.rules.fixed import Fixed
 from evolve.rules.registry import RULES, load_strategy
 from evolve.search.space import Space
-from evolve.study.preflight import preflight
+from evolve.study.checks.preflight import preflight
 from evolve.study.prepare import prepare
 from evolve.study.settings import load_study
 from tests.pipeline.helpers import pipeline

@@ -79,7 +79,7 @@ def node(program, monkeypatch):
     """Puts an nvidia-smi on the PATH that describes cards of these kinds."""
     for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "LD_LIBRARY_PATH"):
         monkeypatch.delenv(name, raising=False)
-    for module in ("study.hardware", "serving.software"):
+    for module in ("study.checks.hardware", "serving.software"):
         monkeypatch.setattr(f"evolve.{module}.library_cuda", lambda: None)
 
     def describe(*cards, driver="580.95.05", used=600):

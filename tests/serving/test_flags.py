@@ -7,7 +7,7 @@ from evolve.serving.memory import runs_as_replicas
 from evolve.serving.model_files import read_model_files
 from evolve.serving.placement import required_servers
 from evolve.serving.vllm import Prompts, command_line, failure_cause
-from evolve.study.hardware import own_gpus
+from evolve.study.checks.hardware import own_gpus
 from evolve.study.serve import _image_limit, serving
 from evolve.study.settings import load_study
 

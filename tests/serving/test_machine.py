@@ -20,7 +20,7 @@ from evolve.serving.installation import Installation
 from evolve.serving.memory import memory_need
 from evolve.serving.model_files import ModelFiles, read_model_files
 from evolve.serving.placement import required_servers
-from evolve.study.machine import machine_checks, require_machine
+from evolve.study.checks.machine import machine_checks, require_machine
 from evolve.study.plan import load_plan
 from evolve.study.run import run_study
 from evolve.study.settings import load_study
@@ -172,7 +172,7 @@ def test_a_container_may_have_a_newer_cuda_library_than_the_driver_and_no_nvidia
     smi.unlink()
     monkeypatch.setenv("PATH", str(smi.parent))
     assert list(failures(dense())) == ["driver: answerer"]
-    monkeypatch.setattr("evolve.study.hardware.library_cuda", lambda: 13)
+    monkeypatch.setattr("evolve.study.checks.hardware.library_cuda", lambda: 13)
     assert failures(dense()) == {}
 
 

@@ -13,7 +13,7 @@ from evolve.records.folder import open_study
 from evolve.slurm.jobs import run_report, run_task
 from evolve.slurm.launch import launch_study
 from evolve.slurm.snapshot import snapshot_file
-from evolve.study.machine import require_machine
+from evolve.study.checks.machine import require_machine
 from evolve.study.plan import load_plan
 from evolve.study.results import rows_of
 from evolve.study.run import search_study

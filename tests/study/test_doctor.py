@@ -18,9 +18,9 @@ from evolve.models.simulated.server import SimServer
 from evolve.models.templates import image_order
 from evolve.models.types import Call, Message
 from evolve.rules.registry import load_strategy
-from evolve.study.doctor import diagnose_study
+from evolve.study.checks.doctor import diagnose_study
+from evolve.study.checks.largest import largest_calls
 from evolve.study.images import items_in_order_of_need
-from evolve.study.largest import largest_calls
 from evolve.study.prepare import prepare
 from evolve.study.run import search_study
 from evolve.study.settings import load_study
@@ -192,8 +192,8 @@ def test_servers_that_hang_are_waited_for_together_and_fail(write_study, monkeyp
         return Listing()
 
     monkeypatch.setattr("evolve.models.http.capabilities.read_listing", listing)
-    monkeypatch.setattr("evolve.study.doctor._REPLY_SECONDS", 0.2)
-    monkeypatch.setattr("evolve.study.doctor._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("evolve.study.checks.doctor._REPLY_SECONDS", 0.2)
+    monkeypatch.setattr("evolve.study.checks.doctor._PATIENCE_SECONDS", 0)
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         a, b = ({"model": "m", "url": f"http://127.0.0.1:{s.getsockname()[1]}/v1"} for s in (first, second))
         checks = checked(write_study(answerer=a, proposer=b))

@@ -12,14 +12,15 @@ from evolve.evaluation.evaluator import Evaluator, Trial
 from evolve.evaluation.outcomes import probabilities, score_in_full
 from evolve.evaluation.results.source import ResultSource
 from evolve.models.cache import MissingReply
+from evolve.models.calllog import CallLog
 from evolve.models.types import Call, Reply
 from evolve.records.evaluation import holds_predictions, require_results
 from evolve.records.events import Outcome, Positions
 from evolve.render.page import write_page
 from evolve.rules.registry import RulePaths
-from evolve.study.logged import logged_ask
 from evolve.study.lookup.find import DataGiven, FoundItem, find_in_predictions, find_in_study
 from evolve.study.lookup.transcript import CallAndReply, SentImage, Transcript
+from evolve.study.verify import offline_models
 
 
 def look_up_item(
@@ -87,7 +88,8 @@ def look_up_item(
 async def _decide_again(found: FoundItem) -> tuple[Outcome, dict[Call, Reply], tuple[Picture, ...]]:
     """Return the item's outcome, the distinct calls in order with their replies, and its own pictures."""
     replies: dict[Call, Reply] = {}
-    ask, own = logged_ask(found.models, found.log), await found.pictures(found.case.item)
+    ask = offline_models(found.models).client("answerer", CallLog(found.log)).ask
+    own = await found.pictures(found.case.item)
 
     async def recorded(call: Call) -> Reply:
         return replies.setdefault(call, await ask(call))

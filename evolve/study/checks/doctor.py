@@ -24,14 +24,14 @@ from evolve.models.templates import IMAGES_MOVED, image_order
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
 from evolve.serving.checks import GIB, Check, gib
-from evolve.study.hardware import on_login_node
+from evolve.study.checks.hardware import on_login_node
+from evolve.study.checks.largest import LargeCall, largest_calls, send_largest
+from evolve.study.checks.machine import by_answerer, for_answerer, has_pipeline, machine_checks
+from evolve.study.checks.preflight import preflight
 from evolve.study.images import items_in_order_of_need
 from evolve.study.inputs import QuestionSets
-from evolve.study.largest import LargeCall, largest_calls, send_largest
-from evolve.study.machine import by_answerer, for_answerer, has_pipeline, machine_checks
 from evolve.study.pins import pinned
 from evolve.study.plan import Plan, load_plan
-from evolve.study.preflight import preflight
 from evolve.study.prepare import prepare
 from evolve.study.settings import StudyFile, StudySource
 

@@ -25,7 +25,7 @@ from evolve.serving.placement import (
     setting_path,
     with_scoring_headroom,
 )
-from evolve.study.hardware import Hardware, gpus_of, own_hardware, requested_hardware
+from evolve.study.checks.hardware import Hardware, gpus_of, own_hardware, requested_hardware
 from evolve.study.plan import Plan
 from evolve.study.settings import StudyFile
 
