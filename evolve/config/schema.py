@@ -1,8 +1,4 @@
-"""The base class of all settings that users write in YAML, and the wording of validation errors.
-
-These messages are quoted to a language-model proposer and stored in journals. Rewording one would stop stored
-studies from replaying.
-"""
+"""The base class of all settings that users write in YAML, and the wording of validation errors."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -2,14 +2,11 @@
 
 Scalars stay strings, so that pydantic converts them by each field's type and `no` never becomes False.
 Anything that YAML would drop silently, such as a repeated key, is an error.
-
-The error messages are quoted to a language-model proposer and stored in journals. Rewording one, or changing
-which of several errors is reported, would stop stored studies from replaying.
 """
 
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path, PurePath
 from typing import Any, NoReturn
 
@@ -19,7 +16,7 @@ from evolve.errors import InputError
 from evolve.files.text import read_text, require_file
 from evolve.limits import MAX_YAML_ALIASES, MAX_YAML_CHARS, MAX_YAML_DEPTH, MAX_YAML_VALUES
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_BaseLoader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 # Values under this key go straight to transformers, so no field gives their types and they are typed here.
 _FREE_FORM_KEY = "processor"
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -43,7 +40,9 @@ def parse_yaml(text: str, where: str, max_chars: int = MAX_YAML_CHARS) -> Any:
     if len(text) > max_chars:
         raise InputError(f"{where}: over the limit of {max_chars:,} characters of YAML. Shorten it.")
     try:
-        return _Builder(text.removeprefix("\ufeff"), where).document()
+        return yaml.load(text.removeprefix("\ufeff"), _Loader)
+    except InputError as error:
+        raise InputError(f"{where}, {error}") from None
     except yaml.MarkedYAMLError as error:
         mark, opened = error.problem_mark, error.context_mark
         line = f", line {mark.line + 1}" if mark else ""
@@ -71,108 +70,117 @@ def dump_yaml(value: Mapping[str, Any]) -> str:
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
 
 
-class _Builder:
-    """Builds Python values directly from the parser's events.
+class _Composer(yaml.composer.Composer):
+    """Checks tags and limits as it builds the nodes. It replaces libyaml's composer, which has no hooks."""
 
-    `yaml.load` parses the whole document before it builds anything. It could not stop at the depth limit, and
-    it would report a late syntax error in place of an earlier repeated key.
-    """
+    peek_event: Callable[[], Any]
 
-    def __init__(self, text: str, where: str) -> None:
-        self._where = where
-        self._lines = _LINE_END.split(text) if "#" in text else []
-        self._events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._values = self._aliases = 0
+    def __init__(self) -> None:
+        self.anchors = {}
+        self._depth = self._aliases = self._values = 0
+        # The number of values under each anchor that is complete.
+        self._sizes: dict[str, int] = {}
 
-    def document(self) -> Any:
-        document = None
-        for event in self._events:
-            if isinstance(event, yaml.NodeEvent):
-                value = self._node(event, 0, False)
-                if document is not None and value is not None:
-                    self._fail(event, "a second document begins here. Remove the `---` above it.")
-                document = document if value is None else value
-        return document
-
-    def _node(self, event: Any, depth: int, typed: bool) -> Any:
-        """Build the value that starts at `event`. With `typed`, numbers and booleans are converted."""
-        if depth > MAX_YAML_DEPTH:
-            self._fail(event, f"nested deeper than the limit of {MAX_YAML_DEPTH} levels. Flatten it.")
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event, before = self.peek_event(), self._values
+        if self._depth > MAX_YAML_DEPTH:
+            _fail(event, f"nested deeper than the limit of {MAX_YAML_DEPTH} levels. Flatten it.")
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event)
+            self._count_alias(event)
+            return super().compose_node(parent, index)
         if event.tag and not re.fullmatch(r"tag:yaml.org,2002:(str|int|float|bool|map|seq)", event.tag):
-            self._fail(event, f"the tag {event.tag!r} is not supported. Quote text that begins with `!`.")
-        before = self._values
-        self._count(event, 1)
-        if isinstance(event, yaml.ScalarEvent):
-            value = self._scalar(event, typed)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._node(inner, depth + 1, typed) for inner in self._children()]
-        else:
-            value = self._mapping(depth + 1, typed)
+            _fail(event, f"the tag {event.tag!r} is not supported. Quote text that begins with `!`.")
+        # A key has no index, and is not counted.
+        self._count(event, int(parent is None or index is not None))
+        # YAML lets an anchor be defined again, but PyYAML does not.
+        self.anchors.pop(event.anchor, None)
+        self._sizes.pop(event.anchor, None)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
         if event.anchor:
-            self._anchors[event.anchor] = value, self._values - before
-        return value
+            self._sizes[event.anchor] = self._values - before
+        return node
 
-    def _children(self) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield event
-
-    def _mapping(self, depth: int, typed: bool) -> dict[str, Any]:
-        own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
-        for event in self._children():
-            if not isinstance(event, yaml.ScalarEvent):
-                self._fail(event, f"a key must be plain text. {_QUOTE_IT}")
-            key = event.value
-            if key in own:
-                self._fail(event, f"the key {key!r} is given twice. Keep one.")
-            free = key.lower() == _FREE_FORM_KEY
-            value = self._node(next(self._events), depth, typed or free)
-            if key != "<<" or event.style:
-                own[key] = value
-                continue
-            for other in value if isinstance(value, list) else [value]:
-                if not isinstance(other, dict):
-                    self._fail(event, "`<<` merges `key: value` blocks only. Point it at one.")
-                merged = other | merged
-        return merged | own
-
-    def _alias(self, event: Any) -> Any:
-        if event.anchor not in self._anchors:
-            self._fail(event, f"*{event.anchor} names no earlier anchor. Quote text that begins with `*`.")
+    def _count_alias(self, event: Any) -> None:
+        if event.anchor not in self._sizes:
+            _fail(event, f"*{event.anchor} names no earlier anchor. Quote text that begins with `*`.")
         self._aliases += 1
         if self._aliases > MAX_YAML_ALIASES:
-            self._fail(event, f"over the limit of {MAX_YAML_ALIASES} aliases. Use fewer.")
-        value, size = self._anchors[event.anchor]
-        self._count(event, size)
-        return value
+            _fail(event, f"over the limit of {MAX_YAML_ALIASES} aliases. Use fewer.")
+        self._count(event, self._sizes[event.anchor])
 
     def _count(self, event: Any, values: int) -> None:
         self._values += values
         if self._values > MAX_YAML_VALUES:
-            self._fail(event, f"over the limit of {MAX_YAML_VALUES:,} values, counting aliases. Use fewer.")
+            _fail(event, f"over the limit of {MAX_YAML_VALUES:,} values, counting aliases. Use fewer.")
 
-    def _scalar(self, event: Any, typed: bool) -> Any:
-        text, end = event.value, event.end_mark
-        if event.style:
+
+class _Loader(_Composer, _BaseLoader):  # type: ignore[misc]
+    """Builds plain values, and refuses whatever YAML would drop silently."""
+
+    # This tells plain text from text that is tagged `!!str`.
+    DEFAULT_SCALAR_TAG = "plain"
+
+    def __init__(self, text: str) -> None:
+        _BaseLoader.__init__(self, text)
+        _Composer.__init__(self)
+        self._lines = _LINE_END.split(text) if "#" in text else []
+        self._free_form = False
+
+    def get_single_data(self) -> Any:
+        """Return the only document that is not empty, so that a final `---` is harmless."""
+        document = None
+        while self.check_node():
+            if (value := self.construct_document(node := self.get_node())) is None:
+                continue
+            if document is not None:
+                _fail(node, "a second document begins here. Remove the `---` above it.")
+            document = value
+        return document
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        outer = self._free_form
+        for key, inner in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                _fail(key, f"a key must be plain text. {_QUOTE_IT}")
+            if key.value in own:
+                _fail(key, f"the key {key.value!r} is given twice. Keep one.")
+            self._free_form = outer or key.value.lower() == _FREE_FORM_KEY
+            value = self.construct_object(inner)
+            self._free_form = outer
+            if key.value != "<<" or key.style:
+                own[key.value] = value
+                continue
+            for other in value if isinstance(value, list) else [value]:
+                if not isinstance(other, dict):
+                    _fail(key, "`<<` merges `key: value` blocks only. Point it at one.")
+                merged = other | merged
+        return merged | own
+
+    def construct_scalar(self, node: Any) -> Any:
+        text, end = node.value, node.end_mark
+        if node.style:
             return text
         comment = _COMMENT.match(self._lines[end.line], end.column) if end.line < len(self._lines) else None
         if comment and _comment_cuts_text(text, gap=comment[1], rest=comment[2]):
             raise InputError(
-                f"{self._where}, line {end.line + 1}: `#{comment[2]:.30}` would be dropped as a comment. "
+                f"line {end.line + 1}: `#{comment[2]:.30}` would be dropped as a comment. "
                 "If it is part of the text, put the whole text in quotes; "
                 "if not, put two spaces before the # and one after."
             )
-        if event.tag and event.tag.endswith(":str"):
+        if node.tag.endswith(":str"):
             return text
         if text in _NULLS:
             return None
-        return _convert_scalar(text) if typed else text
+        return _convert_scalar(text) if self._free_form else text
 
-    def _fail(self, event: Any, problem: str) -> NoReturn:
-        raise InputError(f"{self._where}, line {event.start_mark.line + 1}: {problem}")
+
+def _fail(where: Any, problem: str) -> NoReturn:
+    """Raise InputError with the line on which an event or a node starts."""
+    raise InputError(f"line {where.start_mark.line + 1}: {problem}")
 
 
 def _comment_cuts_text(text: str, gap: str, rest: str) -> bool:

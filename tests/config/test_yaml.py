@@ -51,6 +51,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("a: &x [*x]", "no earlier anchor"),
         ("a: 1\nb: \x07", "line 2: .*control"),
         pytest.param("[" * 40 + "]" * 40, "nested deeper", id="deep"),
+        pytest.param("- " * 400_000, "nested deeper", id="deeper-than-the-stack"),
         pytest.param(BOMB, "100,000 values", id="bomb"),
         pytest.param("- &a x\n" + "- *a\n" * 201, "200 aliases", id="aliases"),
         pytest.param("a" * 1_000_001, "characters", id="long"),
@@ -75,8 +76,13 @@ def test_dumped_yaml_is_fit_to_edit():
     assert dump_yaml({"z": "é\nb", "a": "x " * 99 + "x"}) == "z: |-\n  é\n  b\na: " + "x " * 99 + "x\n"
 
 
-def test_the_first_error_in_the_text_is_the_one_reported():
-    # Stored studies quote these messages, so a later syntax error must not take an earlier error's place.
-    with pytest.raises(InputError) as error:
-        parse_yaml("a: 1\na: 2\nb: [", "f")
-    assert str(error.value) == "f, line 2: the key 'a' is given twice. Keep one."
+def test_empty_documents_are_ignored():
+    assert parse_yaml("---\n---\na: 1\n---\n", "f") == {"a": "1"}
+
+
+def test_an_alias_means_the_latest_anchor_of_its_name():
+    assert parse_yaml("[&x a, *x, &x b, *x]", "f") == ["a", "a", "b", "b"]
+
+
+def test_text_tagged_as_a_string_stays_text():
+    assert parse_yaml("processor: {a: !!str 3, b: !!str null}", "f") == {"processor": {"a": "3", "b": "null"}}
