@@ -38,5 +38,5 @@ def fetch_data(source: DataSource | str | Path) -> str | None:
 def read_set(source: DataSource, need: Need) -> LoadedSet:
     """Read a question set like `read_items`, but return the warnings instead of logging them."""
     with collected_notices() as notices:
-        loaded = (v1.load_set if source.version == 1 else load_set)(source, need)
+        loaded = (v1.load_set if source.is_v1 else load_set)(source, need)
     return replace(loaded, warnings=notices | loaded.warnings)

@@ -58,7 +58,7 @@ class DataSource(Settings):
     keep_in_place: tuple[str, ...] = ()
     """The texts of further options that depend on their position, as "none of the above" does. They are
     never moved."""
-    _version: int = PrivateAttr(default=2)
+    _v1: bool = PrivateAttr(default=False)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -91,19 +91,19 @@ class DataSource(Settings):
         return name
 
     @property
-    def version(self) -> int:
-        """The format version whose way of reading data applies. It is the newest unless a folder is older."""
-        return self._version
+    def is_v1(self) -> bool:
+        """Whether the data is read as format version 1 read it."""
+        return self._v1
 
     @property
     def positional(self) -> PositionalOptions:
         """Which of the set's options depend on their position."""
-        return PositionalOptions(self.keep_in_place, english_only=self.version == 1)
+        return PositionalOptions(self.keep_in_place, english_only=self._v1)
 
-    def at_version(self, version: int | None) -> Self:
-        """Return a copy that is read as a folder of that format version reads it. None is a new folder."""
+    def at_version(self, version: int) -> Self:
+        """Return a copy that is read as a folder of that format version reads it."""
         copy = self.model_copy()
-        copy._version = version or self.version
+        copy._v1 = version == 1
         return copy
 
     def on_hub(self, base: Path = Path()) -> bool:

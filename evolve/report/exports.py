@@ -125,7 +125,7 @@ class Exporter:
 
     @cached_property
     def _store(self) -> ImageStore:
-        return ImageStore(self._study.record.image_prep, self._study.record.version)
+        return ImageStore(self._study.record.image_prep)
 
     def _encoded(self, images: StudyImages, examples: Sequence[StoredKeys]) -> dict[str, str] | None:
         """Return the examples' prepared images in base64, by digest, or None unless all are unchanged."""

@@ -37,10 +37,10 @@ class QuestionSets:
     """Reads each source once."""
 
     def __init__(self) -> None:
-        self._read: dict[tuple[str, int], QuestionSet] = {}
+        self._read: dict[str, QuestionSet] = {}
 
     def read(self, source: DataSource) -> QuestionSet:
-        key = source.model_dump_json(), source.version
+        key = source.model_dump_json()
         if key not in self._read:
             self._read[key] = QuestionSet(source)
         return self._read[key]

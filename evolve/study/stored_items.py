@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from evolve.data.images.picture import Picture
-from evolve.data.images.prepare import picture_digest
 from evolve.data.items import Item
 from evolve.data.source import DataSource
+from evolve.data.v1.pictures import logged_digest
 from evolve.errors import InputError
 from evolve.evaluation.examples import Pictures
 from evolve.records.folder import ItemRecord, StudyRecord
@@ -45,6 +45,6 @@ def stored_pictures(record: StudyRecord) -> Pictures:
     prep = record.image_prep
 
     async def pictures(item: Item) -> tuple[Picture, ...]:
-        return tuple(Picture(picture_digest(ref.name, prep, record.version), b"") for ref in item.images)
+        return tuple(Picture(logged_digest(ref.name, prep, record.version), b"") for ref in item.images)
 
     return pictures

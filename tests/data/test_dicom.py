@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from evolve.data.images.dicom import open_dicom
+from evolve.data.images.dicom import open_dicom, open_mask
 from evolve.data.images.prepare import ImagePrep, ImageStore, file_digests
 from evolve.data.images.refs import EmbeddedImage
 from evolve.data.mapping.series import even_sample
@@ -43,13 +43,8 @@ def dicom(pixels, kind="MONOCHROME2", bits=8, syntax=None, encode=None, **tags):
     return buffer.getvalue()
 
 
-def shown(data, version=2):
-    return np.asarray(open_dicom(data, "x.dcm", version)).astype(int)
-
-
-def sent(data, version):
-    picture = ImageStore(ImagePrep(format="png"), version).picture(EmbeddedImage("x.dcm", lambda: data))
-    return picture.digest, np.asarray(Image.open(BytesIO(picture.data)))
+def shown(data):
+    return np.asarray(open_dicom(data, "x.dcm")).astype(int)
 
 
 def lossless_jpeg(pixels, **options):
@@ -112,12 +107,16 @@ def test_a_grey_palette_gives_a_ramp_however_it_is_stored(table, bits, syntax):
     assert np.abs(shown(palette(table, bits, syntax)) - RAMP[..., None]).max() <= 1
 
 
-def test_version_1_keeps_its_pixels_even_where_they_are_wrong():
-    assert shown(palette((np.arange(256) * 256).astype(">u2"), 16, uid.ExplicitVRBigEndian), 1).max() == 1
+def test_a_flat_image_is_sent_with_its_own_grey():
     data = dicom(np.full((32, 32), 90, np.uint8))
-    (old_digest, old), (new_digest, new) = sent(data, 1), sent(data, 2)
-    assert (np.unique(old).tolist(), np.unique(new).tolist()) == ([0], [90])
-    assert old_digest != new_digest
+    picture = ImageStore(ImagePrep(format="png")).picture(EmbeddedImage("x.dcm", lambda: data))
+    assert np.unique(Image.open(BytesIO(picture.data))).tolist() == [90]
+
+
+def test_a_mask_keeps_its_pixel_grid_and_is_black_if_it_is_empty():
+    mask = open_mask(dicom(np.zeros((16, 16), np.int16), bits=16, PixelSpacing=[1.5, 0.5]), "x.dcm")
+    assert (mask.size, mask.getbbox()) == ((16, 16), None)
+    assert np.asarray(open_mask(dicom(np.array([[0, 1]], np.uint8)), "x.dcm")).tolist() == [[0, 255]]
 
 
 @pytest.mark.parametrize(
@@ -167,7 +166,7 @@ def item(folder, images, question="What is seen?", **settings):
 
 def greys(item):
     def opened(data):
-        return open_dicom(data, "x", 2) if data[128:132] == b"DICM" else Image.open(BytesIO(data))
+        return open_dicom(data, "x") if data[128:132] == b"DICM" else Image.open(BytesIO(data))
 
     return [opened(ref.read()).getpixel((0, 0)) for ref in item.images]
 

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from evolve.data.images.decode import decode
 from evolve.data.images.prepare import ImagePrep, ImageStore, file_digests, picture_digest
 from evolve.data.images.refs import EmbeddedImage, FileImage
 from evolve.data.items import Item
+from evolve.data.v1.pictures import logged_digest
 from evolve.errors import InputError
 
 
@@ -24,10 +26,9 @@ def held(data):
     return EmbeddedImage("picture", lambda: data)
 
 
-def shown(data, **prep):
-    """Return the pixels of format version 1, which does not enlarge these tiny images."""
-    picture = ImageStore(ImagePrep(format="png", **prep), 1).picture(held(data))
-    return np.asarray(Image.open(BytesIO(picture.data)))
+def shown(data, max_side=768, background="white"):
+    """Return the decoded pixels. An `ImageStore` would enlarge these tiny images."""
+    return np.asarray(decode(data, "x", max_side=max_side, background=background))
 
 
 @pytest.mark.parametrize(("kind", "dtype"), [("png", "<u2"), ("tiff", ">u2"), ("tiff", "f4")])
@@ -145,7 +146,7 @@ def test_dicom_is_rescaled_and_windowed(kind, greys):
 def test_the_digest_formula_never_changes():
     for version in (1, 2):
         recipe = b"picture/%d ab 768 jpeg 90 255,255,255" % version
-        assert picture_digest("ab", ImagePrep(), version) == sha256(recipe).hexdigest()
+        assert logged_digest("ab", ImagePrep(), version) == sha256(recipe).hexdigest()
 
 
 def test_concurrent_requests_read_an_image_once_and_agree_with_the_preflight():
@@ -171,12 +172,16 @@ def test_memory_is_bounded():
 def test_a_corrupt_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("EVOLVE_CACHE", str(tmp_path))
     data = saved(Image.new("L", (1, 1), 7))
-    shown(data)
+
+    def sent():
+        return ImageStore(ImagePrep()).picture(held(data)).data
+
+    first = sent()
     (entry,) = tmp_path.glob("pictures-*/*/*")
     entry.write_bytes(entry.read_bytes()[:-20])
-    assert shown(data).tolist() == [[[7, 7, 7]]]
+    assert sent() == first
     monkeypatch.setenv("EVOLVE_CACHE", str(entry))
-    assert shown(data).tolist() == [[[7, 7, 7]]]
+    assert sent() == first
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")

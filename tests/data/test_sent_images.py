@@ -1,4 +1,4 @@
-"""What a model is sent for a file in a folder of format version 2, and that version 1 is left as it was."""
+"""What a model is sent for a file."""
 
 import asyncio
 import threading
@@ -28,8 +28,8 @@ def photo(size=(96, 64)):
     return Image.fromarray(blobs).resize(size, Image.Resampling.BICUBIC)
 
 
-def sent(data, version=2, **prep):
-    return ImageStore(ImagePrep(**prep), version).picture(held(data))
+def sent(data, **prep):
+    return ImageStore(ImagePrep(**prep)).picture(held(data))
 
 
 def seen(picture):
@@ -52,12 +52,11 @@ def exif(orientation=1):
     ("kind", "options"),
     [("jpeg", {}), ("jpeg", {"progressive": True}), ("jpeg", {"restart_marker_rows": 1}), ("png", {})],
 )
-def test_a_file_that_fits_is_sent_as_it_is_under_a_digest_of_its_own(mode, kind, options):
+def test_a_file_that_fits_is_sent_as_it_is(mode, kind, options):
     data = saved(photo().convert(mode), kind, **options)
-    new, old = sent(data), sent(data, version=1)
+    new = sent(data)
     assert (new.data, new.mime) == (data, f"image/{kind}")
-    assert new.digest == picture_digest(sha256(data).hexdigest(), ImagePrep()) != old.digest
-    assert old.data == saved(Image.open(BytesIO(data)).convert("RGB"), "jpeg", quality=90)
+    assert new.digest == picture_digest(sha256(data).hexdigest(), ImagePrep())
     assert sent(data).data == data, "from the disk cache"
 
 
@@ -126,7 +125,7 @@ def test_different_pixels_never_share_a_digest():
         saved(Image.fromarray(255 - grey + 1024)),
     ]
     settings = [{}, {"format": "png"}, {"quality": 50}, {"max_side": 48}, {"background": "black"}]
-    pictures = [sent(data, version, **prep) for data in files for version in (1, 2) for prep in settings]
+    pictures = [sent(data, **prep) for data in files for prep in settings]
     assert len({picture.digest for picture in pictures}) == len(pictures)
 
 
@@ -178,11 +177,14 @@ def test_a_transform_has_the_format_of_the_settings_and_not_of_the_file():
 
 @pytest.mark.parametrize("orientation", [1, 3, 6])
 @pytest.mark.parametrize("kind", ["jpeg", "png", "tiff"])
-def test_a_large_photograph_looks_as_it_did_in_version_1(kind, orientation):
+def test_a_large_photograph_looks_as_it_does_with_exact_scaling(kind, orientation):
     data = saved(photo((1001, 667)), kind, exif=exif(orientation))
-    new, old = (seen(sent(data, version, max_side=200, format="png")) for version in (2, 1))
-    assert new.size == old.size == ((133, 200) if orientation == 6 else (200, 133))
-    assert error(new, old) < 2
+    fast, exact = (
+        seen(sent(data, max_side=200, format="png")),
+        decode(data, kind, max_side=200, background="white"),
+    )
+    assert fast.size == exact.size == ((133, 200) if orientation == 6 else (200, 133))
+    assert error(fast, exact) < 2
 
 
 @pytest.mark.parametrize(
@@ -201,10 +203,6 @@ def test_no_image_is_too_small_or_too_thin_for_a_model(size, max_side, whole, co
     image = seen(sent(saved(Image.new("RGB", size, "blue")), max_side=max_side, format="png"))
     left, top, right, bottom = ImageOps.invert(image).getbbox()
     assert (image.size, (right - left, bottom - top)) == (whole, content)
-
-
-def test_version_1_keeps_its_thin_images():
-    assert seen(sent(saved(Image.new("RGB", (4000, 120))), version=1)).size == (768, 23)
 
 
 @pytest.mark.parametrize("size", [(4000, 120), (28, 28), (30, 700)])

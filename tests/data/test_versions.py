@@ -1,15 +1,18 @@
 """A folder of format version 1 keeps that version's way of reading data, even where it was wrong."""
 
 import json
+from pathlib import Path
 
 import openpyxl
 import pytest
+from PIL import Image
 
-from evolve import DataSource, evaluate, read_items, replay_study, run_study
+from evolve import DataSource, evaluate, look_up_item, read_items, replay_study, run_study
 from evolve.data.split.make import make_split
 from evolve.data.split.manifest import read_split
 from evolve.errors import InputError
 
+STORED = Path(__file__).parents[1] / "stored/0.1.0"
 GAP = {"question": "Which?", "options": ["a. rib", "b. hip", "d. jaw", "e. toe"], "answer": "d"}
 # Each row, with the question and the options that release 0.1.0 read from it.
 RELEASED = [
@@ -102,3 +105,11 @@ def test_a_split_of_version_1_follows_ids_that_are_now_read_with_their_format(tm
     stored = json.loads((tmp_path / "split.json").read_text())["splits"]["test"]
     split = read_split(tmp_path / "split.json", read_items(source), source=source)
     assert split.test == tuple(f"Q{name}" for name in stored)
+
+
+@pytest.mark.parametrize(("folder", "id_"), [("fast", "q12"), ("eval", "q0")])
+def test_an_item_of_version_1_is_found_with_its_calls_and_images(tmp_path, folder, id_):
+    found = look_up_item(STORED / folder, id_, data=STORED / "data/items.jsonl", out=tmp_path)
+    assert found.calls
+    # The files are 12 by 10 pixels, and are enlarged as for a model today.
+    assert {Image.open(path).size for path in (tmp_path / "images").iterdir()} == {(34, 28)}

@@ -35,16 +35,13 @@ DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, IndexE
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-def decode(
-    data: bytes, name: str, *, max_side: int, background: str, rough: bool = False, version: int = 2
-) -> Image.Image:
+def decode(data: bytes, name: str, *, max_side: int, background: str, rough: bool = False) -> Image.Image:
     """Return the image upright, in RGB, on `background`, and scaled down to at most `max_side` pixels.
 
     With `rough`, a JPEG may be decoded at a fraction of its size, which is faster and less exact.
-    `version` is the format version whose way of showing DICOM applies.
     """
     with _reading(name):
-        image = _open(data, name, version)
+        image = _open(data, name)
         if rough:
             image.draft(None, (max_side // 2, max_side // 2))
         image = _plain(data, image, background).convert("RGB")
@@ -56,10 +53,7 @@ def decode(
 
 
 def decode_for_model(data: bytes, name: str, *, max_side: int, background: str) -> Image.Image:
-    """Return the image as `decode` does, but faster, and at a size that models accept.
-
-    Format version 2 uses this. Its pixels differ slightly from those of `decode`, which version 1 keeps.
-    """
+    """Return the image as `decode` does, but with faster scaling, and at a size that models accept."""
     with _reading(name):
         image = _open(data, name)
         size = scaled_size(image.size, max_side)
@@ -106,9 +100,9 @@ def varies(data: bytes, name: str) -> bool:
         return bool(np.ptp(np.asarray(_open(data, name), dtype=np.float32), axis=(0, 1)).any())
 
 
-def _open(data: bytes, name: str, version: int = 2) -> Image.Image:
+def _open(data: bytes, name: str) -> Image.Image:
     if is_dicom(data):
-        return open_dicom(data, name, version)
+        return open_dicom(data, name)
     image = Image.open(BytesIO(data), formats=_FORMATS)
     if image.width * image.height > MAX_IMAGE_PIXELS:
         raise InputError(f"{name}: {image.width} x {image.height} is {_TOO_LARGE}")

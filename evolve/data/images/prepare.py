@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
 from hashlib import sha256
 from io import BytesIO
 from threading import Event, Lock
@@ -27,8 +26,6 @@ THREADS = min(8, os.cpu_count() or 1)
 # Images for each job of the thread pool. A future for each image would cost more than reading a small one.
 _CHUNK = 32
 _QUALITY = 90
-# The newest format version that prepares images differently from the one before.
-_NEWEST = 2
 
 
 class ImagePrep(Settings):
@@ -56,22 +53,22 @@ class ImagePrep(Settings):
         return given
 
 
-def picture_digest(file_digest: str, prep: ImagePrep, version: int = _NEWEST) -> str:
-    """Return a file's `Picture.digest` in a folder of this format version. Stored studies depend on it."""
+def picture_digest(file_digest: str, prep: ImagePrep, scheme: str = "picture/2") -> str:
+    """Return a file's `Picture.digest`. Stored studies depend on it.
+
+    `scheme` names the way of preparing images, so that different pixels never share a digest.
+    """
     quality = prep.quality if prep.format == "jpeg" else 0
     red, green, blue = _rgb(prep.background)
     fields = f"{file_digest} {prep.max_side} {prep.format} {quality} {red},{green},{blue}"
-    return sha256(f"picture/{min(version, _NEWEST)} {fields}".encode()).hexdigest()
+    return sha256(f"{scheme} {fields}".encode()).hexdigest()
 
 
 class ImageStore:
-    """Prepares images on worker threads, and keeps them on disk and, up to `memory` bytes, in memory.
+    """Prepares images on worker threads, and keeps them on disk and, up to `memory` bytes, in memory."""
 
-    `version` is the format version of the folder that the pictures are for.
-    """
-
-    def __init__(self, prep: ImagePrep, version: int = _NEWEST, *, memory: int = 256 * 2**20) -> None:
-        self.prep, self.version = prep, version
+    def __init__(self, prep: ImagePrep, *, memory: int = 256 * 2**20) -> None:
+        self.prep = prep
         self.reader = ImageReader()
         self._kept: LRUCache[ImageRef, Picture] = LRUCache(
             memory, getsizeof=lambda picture: len(picture.data)
@@ -142,9 +139,9 @@ class ImageStore:
 
     def _prepare(self, ref: ImageRef) -> Picture:
         stored, file_digest = self.reader.read(ref)
-        digest = picture_digest(file_digest, self.prep, self.version)
+        digest = picture_digest(file_digest, self.prep)
         if (data := cache.load(digest)) is None:
-            cache.save(digest, data := _encoded(stored, ref.name, self.prep, self.version))
+            cache.save(digest, data := _encoded(stored, ref.name, self.prep))
         return Picture(digest, data, mime_of(data), transform_mime=f"image/{self.prep.format}")
 
 
@@ -199,23 +196,22 @@ def checked_digest(ref: ImageRef) -> str:
     return sha256(data).hexdigest()
 
 
-def _encoded(stored: bytes, name: str, prep: ImagePrep, version: int) -> bytes:
+def _encoded(stored: bytes, name: str, prep: ImagePrep) -> bytes:
     """Return what a model is sent for a file."""
     from evolve.data.images.as_is import as_is
-    from evolve.data.images.decode import decode, decode_for_model
+    from evolve.data.images.decode import decode_for_model
 
     lossy = prep.format == "jpeg"
     # A lower quality asks for compression, which a file sent as it is would not get.
-    if version > 1 and not (lossy and prep.quality < _QUALITY):
+    if not (lossy and prep.quality < _QUALITY):
         formats = ("jpeg", "png") if lossy else ("png",)
         if bare := as_is(stored, prep.max_side, formats, compact=lossy):
             return bare
-    decoder = partial(decode, version=1) if version == 1 else decode_for_model
-    image = decoder(stored, name, max_side=prep.max_side, background=prep.background)
+    image = decode_for_model(stored, name, max_side=prep.max_side, background=prep.background)
     # Comments and colour profiles can name a patient, or no longer fit the pixels.
     image.info = {}
     buffer = BytesIO()
-    image.save(buffer, prep.format, quality=prep.quality, compress_level=-1 if version == 1 else 1)
+    image.save(buffer, prep.format, quality=prep.quality, compress_level=1)
     return buffer.getvalue()
 
 

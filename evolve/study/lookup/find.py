@@ -12,6 +12,7 @@ from evolve.data.images.prepare import ImagePrep, ImageStore, file_digests
 from evolve.data.items import Item
 from evolve.data.reader import read_set
 from evolve.data.source import DataSource, as_source
+from evolve.data.v1.pictures import logged_digest
 from evolve.errors import InputError
 from evolve.evaluation.cases import Case, present
 from evolve.evaluation.examples import Pictures
@@ -83,7 +84,7 @@ def find_in_predictions(path: Path, id_: str, data: DataGiven, rules: RulePaths)
         f"{record.block['rule']} {record.strategy}",
         {role: ModelSettings.parse(model, f"the model of {path}") for role, model in models.items()},
         path / "calls.jsonl",
-        ImageStore(ImagePrep.parse(record.images, f"the image settings of {path}"), version).pictures,
+        _prepared(ImagePrep.parse(record.images, f"the image settings of {path}"), version),
         items,
         record.simulated,
         f"The server refused the item, or it has changed in {source.path}. If so, give --data the original.",
@@ -206,10 +207,21 @@ def _read(source: DataSource) -> dict[str, Item]:
     return {item.id: item for item in read_set(source, "unlabelled").items}
 
 
+def _prepared(prep: ImagePrep, version: int) -> Pictures:
+    """Return the function that prepares an item's images, under the digests that the folder's calls have."""
+    store = ImageStore(prep)
+
+    async def pictures(item: Item) -> tuple[Picture, ...]:
+        pairs = zip(await store.pictures(item), file_digests([item])[item.id], strict=True)
+        return tuple(replace(picture, digest=logged_digest(file, prep, version)) for picture, file in pairs)
+
+    return pictures
+
+
 def _real_pictures(study: Study, data: DataGiven) -> Pictures:
     """Return the function that prepares a stored item's images from the data, if they are unchanged."""
     source = _moved(study.record.data_source.resolved(study.folder.path.resolve()), data)
-    now, store = _read(source), ImageStore(study.record.image_prep, study.record.version)
+    now, prepared = _read(source), _prepared(study.record.image_prep, study.record.version)
 
     async def pictures(stored: Item) -> tuple[Picture, ...]:
         item = now.get(stored.id) or replace(stored, images=())
@@ -218,6 +230,6 @@ def _real_pictures(study: Study, data: DataGiven) -> Pictures:
                 f"The images of {item.id!r} in {source.path} are not those that the study showed. "
                 "Give --data the original, or leave out --out."
             )
-        return await store.pictures(item)
+        return await prepared(item)
 
     return pictures

@@ -17,6 +17,7 @@ from evolve.apps.probe.cases.rows import table_rows
 from evolve.apps.probe.game import Game
 from evolve.data.formats.rows import Row, is_blank
 from evolve.data.images.decode import decode, varies
+from evolve.data.images.dicom import is_dicom, open_mask
 from evolve.data.images.refs import IMAGE_SUFFIXES, FileImage
 from evolve.errors import InputError
 from evolve.limits import MAX_IMAGE_PIXELS
@@ -78,8 +79,9 @@ def folder_cases(folder: Path, game: Game) -> list[ProbeCase]:
 
 def _open(path: Path) -> Image:
     data = FileImage(str(path)).read()
-    # A stored probe must resume with the pixels that it began with.
-    return decode(data, str(path), max_side=MAX_IMAGE_PIXELS, background="black", version=1)
+    if is_dicom(data):
+        return open_mask(data, str(path)).convert("RGB")
+    return decode(data, str(path), max_side=MAX_IMAGE_PIXELS, background="black")
 
 
 def _read_mask(path: Path, size: tuple[int, int]) -> NDArray[np.bool_]:

@@ -152,12 +152,12 @@ def _with_square_pixels(image: Image.Image, header: Any, index: int) -> Image.Im
     return image if abs(tall - 1) < 0.01 else image.resize(size, Image.Resampling.LANCZOS)
 
 
-def displayed_by_version_1(file: Any) -> Image.Image:
-    """Return a single-frame file as folders of format version 1 show it. These pixels must not change."""
-    return _image(_brightness_in_version_1(file))
+def as_mask(file: Any) -> Image.Image:
+    """Return a single-frame file as a mask: unlike in `displayed`, at its stored size, and black if flat."""
+    return _image(_mask_brightness(file))
 
 
-def _brightness_in_version_1(file: Any) -> _Values:
+def _mask_brightness(file: Any) -> _Values:
     stored, kind = file.pixel_array, file.PhotometricInterpretation
     if kind == "PALETTE COLOR":
         colours = apply_color_lut(stored, file)

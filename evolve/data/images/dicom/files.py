@@ -33,26 +33,31 @@ def is_dicom(data: bytes) -> bool:
     return data[128:HEAD_BYTES] == b"DICM" or data[:2] in (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 
 
-def open_dicom(data: bytes, name: str, version: int) -> "Image":
-    """Return a single-frame file as an 8-bit image, as that format `version` shows it.
+def open_dicom(data: bytes, name: str) -> "Image":
+    """Return a single-frame file as an 8-bit image. `name` is used in error messages."""
+    return open_frame(_single_frame(data, name), 0, name)
 
-    `name` is used in error messages.
-    """
+
+def open_mask(data: bytes, name: str) -> "Image":
+    """Return a single-frame file on its stored pixel grid, on which masks and positions are given."""
+    stream = _single_frame(data, name)
+    with reading(name):
+        # Importing `codecs` lets pydicom fall back on them.
+        from evolve.data.images.dicom import codecs  # noqa: F401
+        from evolve.data.images.dicom.display import as_mask
+
+        return as_mask(_dataset(stream, pixels=True))
+
+
+def _single_frame(data: bytes, name: str) -> BinaryIO:
     stream = BytesIO(data)
     with reading(name):
-        header = read_header(stream)
-        if (frames := frame_count(header, name)) > 1:
+        if (frames := frame_count(read_header(stream), name)) > 1:
             raise InputError(
                 f"{name}: holds {frames} frames, and one image is needed here. Give its path as an item's "
                 "image, with the suffix .dcm, or save each frame to show as a file of its own."
             )
-        if version > 1:
-            return open_frame(stream, 0, name)
-        # Importing `codecs` lets pydicom fall back on them, for files that version 1 used to refuse.
-        from evolve.data.images.dicom import codecs  # noqa: F401
-        from evolve.data.images.dicom.display import displayed_by_version_1
-
-        return displayed_by_version_1(_dataset(stream, pixels=True))
+    return stream
 
 
 def open_frame(stream: BinaryIO, index: int, name: str) -> "Image":
