@@ -175,6 +175,11 @@ class TransferFolder:
             (self.path / "obstacles.json").unlink(missing_ok=True)
 
 
+def holds_work(cell: Folder) -> bool:
+    """Whether a cell's own runs, or transfers to it, bind it to its inputs."""
+    return cell.committed or TransferFolder(cell).begun
+
+
 @dataclass(frozen=True)
 class Transfer:
     """A strategy that one cell started from or selected, to be scored as it is in another."""

@@ -11,7 +11,7 @@ from evolve.slurm.snapshot import snapshot_file
 from evolve.study.keys import StudySettings
 from evolve.study.plan import load_plan
 from evolve.study.prepare_plan import PreparedPlan, prepare_plan
-from evolve.study.revision import is_closed
+from evolve.study.revision import other_revision
 from evolve.study.run import StudyResult, finish_study, raise_failures
 from evolve.study.runner import CellRun, Runner, answerer_runs
 from evolve.study.status import Status, study_status
@@ -44,9 +44,12 @@ def run_transfers(out: Path, index: int, progress: Watcher | None = None) -> Non
 
 def _runner(out: Path, progress: Watcher | None) -> Runner:
     prepared = prepare_plan(load_plan(snapshot_file(out)), out)
-    # The package may have been upgraded while the job was queued.
-    if is_closed(prepared, "launch"):
-        raise InputError(f"The study in {out} is finished, and its search is of another revision.")
+    # The command that continues it cannot be given here: the snapshot lacks the study file's `slurm`.
+    if other_revision(prepared):
+        raise InputError(
+            f"The study in {out} was queued by a release with another revision of the search. "
+            "Repeat the `evolve launch` command, which says how to continue it."
+        )
     return Runner(prepared, progress)
 
 

@@ -37,10 +37,10 @@ class QuestionSets:
     """Reads each source once."""
 
     def __init__(self) -> None:
-        self._read: dict[str, QuestionSet] = {}
+        self._read: dict[tuple[str, bool], QuestionSet] = {}
 
     def read(self, source: DataSource) -> QuestionSet:
-        key = source.model_dump_json()
+        key = source.model_dump_json(), source.is_v1
         if key not in self._read:
             self._read[key] = QuestionSet(source)
         return self._read[key]

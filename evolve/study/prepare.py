@@ -70,7 +70,7 @@ def prepare(
             )
     elif old:
         record = _reusing(record, old)
-    questions = (sets or QuestionSets()).read(study.data)
+    questions = (sets or QuestionSets()).read(study.data.at_version(record.version))
     for block in study.starts.values():
         check_metadata(block.metadata, questions.items)
     split = _split(study, questions, folder if stored else old)

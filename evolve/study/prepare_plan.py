@@ -10,18 +10,20 @@ from evolve.data.items import Item
 from evolve.data.split import balance, make
 from evolve.errors import InputError
 from evolve.evaluation.cases import check_metadata
-from evolve.records.folder import Folder, ItemRecord
+from evolve.records.folder import Folder, ItemRecord, open_study
 from evolve.records.jsonl import refuse_newer
 from evolve.records.lease import study_lock
 from evolve.records.plan import (
     GridCell,
     GridRecord,
+    StoredPlan,
     TransferFolder,
+    holds_work,
     is_grid,
-    open_plan,
     read_plan,
     write_grid,
 )
+from evolve.records.upgrade import REVISION
 from evolve.study.checks import preflight
 from evolve.study.compatibility import differences
 from evolve.study.inputs import QuestionSets
@@ -55,15 +57,12 @@ class PreparedPlan:
         With `retry`, a strategy that could not be scored before counts too.
         """
         targets = [cell for cell in self.plan.every if self.record.sources(cell)]
-        if not targets or not is_grid(self.path):
-            return targets
-        stored = open_plan(self.path)
-        # A change of the grid or of its budgets is not yet in the records, and may ask for any transfer.
-        if replace(stored.record, name=self.record.name) != self.record or any(
-            stored.studies[cell].record.budgets != study.record.budgets
-            for cell, study in self.studies.items()
-        ):
-            return targets
+        if not targets:
+            return []
+        studies = {cell: open_study(cell.folder(self.path).path) for cell in self.record.cells}
+        # A change of the grid or of its budgets is not yet in the folder's records.
+        studies |= {cell: replace(studies[cell], record=each.record) for cell, each in self.studies.items()}
+        stored = StoredPlan(self.path, self.record, studies)
         return [cell for cell in targets if stored.transfers_left(cell, retry=retry)]
 
 
@@ -72,7 +71,7 @@ def prepare_plan(plan: Plan, out: str | Path, reuse: str | Path | None = None) -
     path = Path(out)
     old = None if reuse is None else open_reuse(Path(reuse), plan, path)
     stored = _stored_record(plan, path)
-    begun = [cell for cell in (*stored.cells, *stored.test_only) if _holds_work(cell.folder(path))]
+    begun = [cell for cell in (*stored.cells, *stored.test_only) if holds_work(cell.folder(path))]
     searched = [cell for cell in begun if cell in stored.cells]
     if begun and stored.folds != plan.first.settings.folds:
         was, now = (folds or "not set" for folds in (stored.folds, plan.first.settings.folds))
@@ -107,7 +106,8 @@ def freeze_plan(prepared: PreparedPlan) -> None:
     plan, path = prepared.plan, prepared.path
     if prepared.reuse:
         # This comes first, because the records say that it has been done.
-        prepared.reuse.copy_to(plan, path)
+        with study_lock(Folder(path)):
+            prepared.reuse.copy_to(prepared.studies, path)
     for study in prepared.studies.values():
         freeze(study)
     with study_lock(Folder(path)):
@@ -188,7 +188,9 @@ def _stored_record(plan: Plan, path: Path) -> GridRecord:
         return read_plan(path)
     if Folder(path).record_file.exists():
         cell = next(iter(plan.studies))
-        reuse = f" To keep its work, move it to cells/{cell.name} in that folder." * (cell.fold is None)
+        movable = Folder(path).record().revision == REVISION
+        how = f"move it to cells/{cell.name} in that folder" if movable else f"add --reuse {path}"
+        reuse = f" To keep its work, {how}." * (cell.fold is None)
         raise InputError(
             f"{path} holds a single study, and the study file has lists or `folds`. "
             f"Use a new --out folder.{reuse}"
@@ -196,10 +198,6 @@ def _stored_record(plan: Plan, path: Path) -> GridRecord:
     if (path / "results.json").exists():
         raise InputError(f"{path} holds results.json, which a study would overwrite. Use a new --out folder.")
     return GridRecord(plan.first.name, None, True, (), ())
-
-
-def _holds_work(folder: Folder) -> bool:
-    return folder.committed or TransferFolder(folder).begun
 
 
 def _dropped(plan: Plan, stored: GridRecord, begun: list[GridCell]) -> tuple[GridCell, ...]:

@@ -42,16 +42,16 @@ def _needs_replay(run: RunContext) -> bool:
 
 
 async def _check_by_replay(folder: Folder, runs: Sequence[RunContext]) -> None:
-    async with offline_context(Study(folder, folder.record(), folder.items(), [])) as study:
-        for run in runs:
-            try:
-                await repeat_search(run, study)
-            except Divergence as divergence:
-                if isinstance(divergence, LostReply) and not run.log.unrepaired:
-                    run.log.loss = f"lacks replies, first for {divergence.where}"
-            else:
-                run.log.unrepaired = None
-            run.log.sync()
+    study = offline_context(Study(folder, folder.record(), folder.items(), []))
+    for run in runs:
+        try:
+            await repeat_search(run, study)
+        except Divergence as divergence:
+            if isinstance(divergence, LostReply) and not run.log.unrepaired:
+                run.log.loss = f"lacks replies, first for {divergence.where}"
+        else:
+            run.log.unrepaired = None
+        run.log.sync()
 
 
 async def repair_log(name: str, calls: CallLog, replay: Awaitable[object]) -> None:

@@ -1,14 +1,11 @@
 """Repeating a run's search from its replies, and comparing each event with the journal."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from evolve.errors import ContextOverflow
 from evolve.evaluation.evaluator import Evaluator
 from evolve.evaluation.refusals import RefusedItems
 from evolve.models.cache import MissingReply
-from evolve.models.open import open_models
 from evolve.records.events import Ablation, Event, Scoring, Wave
 from evolve.records.folder import Study
 from evolve.records.journal import Run
@@ -19,19 +16,16 @@ from evolve.study.loop import search, selector_for
 from evolve.study.run_config import StoredSettings
 from evolve.study.selection import Selector
 from evolve.study.stored_items import stored_items, stored_pictures
+from evolve.study.verify import offline_models
 
 
-@asynccontextmanager
-async def offline_context(study: Study) -> AsyncIterator[StudyContext]:
-    """Open a stored study with neither its data nor its models. Only logged calls can be answered."""
+def offline_context(study: Study) -> StudyContext:
+    """Return a stored study with neither its data nor its models. Only logged calls can be answered."""
     stored = StoredSettings.of(study.record)
     items = stored_items(study.items.values(), study.record.data_source)
-    async with open_models(stored.by_role, offline=True) as models:
-        evaluator = Evaluator(
-            stored_pictures(study.record), items, RefusedItems(known=study.folder.refused())
-        )
-        cases = SplitCases(items, study.items, study.record.positions)
-        yield StudyContext(cases, evaluator, models, stored.features)
+    evaluator = Evaluator(stored_pictures(study.record), items, RefusedItems(known=study.folder.refused()))
+    cases = SplitCases(items, study.items, study.record.positions)
+    return StudyContext(cases, evaluator, offline_models(stored.by_role), stored.features)
 
 
 class _Comparer:

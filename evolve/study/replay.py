@@ -100,17 +100,17 @@ def _can_repeat(record: StudyRecord) -> bool:
 async def _replay_runs(cell: GridCell, study: Study) -> int:
     """Confirm each run of a study, and return the number of their scorings."""
     record, scorings_of, count = study.record, run_scorings(study), 0
-    async with offline_context(study) as context:
-        for run in (run for run in study.runs if run.waves):
-            calls = CallLog(study.folder.run_dir(run.strategy, run.seed) / "calls.jsonl")
-            current = record.revision == REVISION
-            if _can_repeat(record):
-                stored = RunContext(run_config(record, run.strategy, run.seed), run, run, calls)
-                await _explained(repeat_search(stored, context), calls, current)
-            rescorer, scorings = offline_rescorer(record, calls, study.folder.refused()), scorings_of(run)
-            await _explained(rescorer.verify(run.name, scorings), calls, current)
-            count += len(scorings)
-            log.info("%s is confirmed.", cell.label(run.name))
+    context = offline_context(study)
+    for run in (run for run in study.runs if run.waves):
+        calls = CallLog(study.folder.run_dir(run.strategy, run.seed) / "calls.jsonl")
+        current = record.revision == REVISION
+        if _can_repeat(record):
+            stored = RunContext(run_config(record, run.strategy, run.seed), run, run, calls)
+            await _explained(repeat_search(stored, context), calls, current)
+        rescorer, scorings = offline_rescorer(record, calls, study.folder.refused()), scorings_of(run)
+        await _explained(rescorer.verify(run.name, scorings), calls, current)
+        count += len(scorings)
+        log.info("%s is confirmed.", cell.label(run.name))
     return count
 
 

@@ -2,8 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 from evolve.errors import InputError
@@ -12,9 +13,19 @@ from evolve.models.calllog import CallLog, is_reply
 from evolve.records.folder import Folder, TestUse
 from evolve.records.journal import intact_scorings
 from evolve.records.jsonl import newest_version
-from evolve.records.plan import SINGLE, GridCell, TransferFolder, read_plan, study_folders
-from evolve.records.primary import read_declarations, write_declarations
+from evolve.records.plan import (
+    SINGLE,
+    GridCell,
+    GridRecord,
+    TransferFolder,
+    holds_work,
+    read_plan,
+    study_folders,
+)
+from evolve.records.primary import Declaration, read_declarations, write_declarations
+from evolve.study.compatibility import differences
 from evolve.study.plan import Plan
+from evolve.study.prepare import Prepared
 
 log = logging.getLogger(__name__)
 
@@ -28,33 +39,42 @@ class Reuse:
     splits: dict[GridCell, Folder]
     replies: dict[GridCell, Folder]
 
-    def copy_to(self, plan: Plan, out: Path) -> None:
+    def copy_to(self, studies: Mapping[GridCell, Prepared], out: Path) -> None:
         """Copy the replies, the test uses and the primary comparison into the new folder."""
         copied = 0
         for cell, old in self.replies.items():
-            copied += _copy_replies(
-                old, cell.folder(out), plan.studies[cell].runs if cell in plan.studies else []
-            )
+            runs = studies[cell].study.runs if cell in studies else []
+            copied += _copy_replies(old, cell.folder(out), runs)
         for cell, old in self.splits.items():
             new = cell.folder(out)
             # A command that was interrupted here has copied some already.
             for use in (Counter(_test_uses(old)) - Counter(new.noted_test_uses())).elements():
                 new.note_test_use(use)
         if not read_declarations(out):
-            write_declarations(out, read_declarations(self.path))
-        log.info("%s replies are reused from %s.", f"{copied:,}", self.path)
+            write_declarations(out, self._declarations(studies))
+        log.info("%s replies are copied from %s.", f"{copied:,}", self.path)
+
+    def _declarations(self, studies: Mapping[GridCell, Prepared]) -> tuple[Declaration, ...]:
+        """Return the old study's primary comparisons, if their cells have the same names and settings here.
+
+        A search that was changed after its test results were known makes another comparison.
+        """
+        unchanged = {
+            cell.whole.name or None
+            for cell, old in self.replies.items()
+            if cell in studies and not differences(old.record(), studies[cell].record)[0]
+        }
+        declarations = read_declarations(self.path)
+        named = {side.cell for declaration in declarations for side in declaration.sides or ()}
+        return declarations if named <= unchanged else ()
 
 
 def open_reuse(path: Path, plan: Plan, out: Path) -> Reuse | None:
-    """Match a plan's cells with those of the study in `path`. None if `out` has already taken them over."""
+    """Match the plan's cells that have not begun with those of the study in `path`. None if all have."""
     if out.resolve().is_relative_to(path.resolve()):
         raise InputError(f"--out must be a new folder outside {path}, which --reuse only reads.")
     record = read_plan(path)
-    for cell in record.cells:
-        cell.folder(path).record()
-    old = {
-        _renamed(cell, plan, record.cells): cell.folder(path) for cell in (*record.cells, *record.test_only)
-    }
+    old = _renamed(path, record, plan)
     if record.folds != plan.first.settings.folds:
         raise InputError(
             f"--reuse keeps the split of {path}, which has `folds: {record.folds or 'null'}`. "
@@ -65,23 +85,50 @@ def open_reuse(path: Path, plan: Plan, out: Path) -> Reuse | None:
         c: found for c in plan.studies if (found := old.get(c) or by_split.get(replace(c, answerer="")))
     }
     if not splits:
-        names = abbreviate(cell.name or "a single study" for cell in record.cells)
+        fix = "Give the entries the names that they had"
+        if not plan.is_grid:
+            fix = f"Give the folder of one cell, such as {record.cells[0].folder(path).path}"
         raise InputError(
-            f"{path} holds {names}, and no cell of this study has the same data and split. "
-            "Give the entries the names that they had, or leave out --reuse."
+            f"{path} holds {abbreviate(cell.name for cell in record.cells)}, and no cell of this study has "
+            f"the same data and split. {fix}, or leave out --reuse."
         )
-    if not (begun := [folder for folder in study_folders(out).values() if folder.committed]):
-        return Reuse(path, splits, {cell: old[cell] for cell in plan.every if cell in old})
-    if not any(folder.record().reused for folder in begun):
+    begun = [folder for folder in study_folders(out).values() if folder.committed]
+    if begun and not any(folder.record().reused for folder in begun):
         raise InputError(f"{out} already holds a study that began without --reuse. Use a new --out folder.")
-    return None
+    new = [
+        cell for cell in plan.every if (cell in old or cell in splits) and not holds_work(cell.folder(out))
+    ]
+    if not new:
+        log.info("The study in %s has begun, so nothing more is copied from %s.", out, path)
+        return None
+    return Reuse(path, {c: splits[c] for c in new if c in splits}, {c: old[c] for c in new if c in old})
 
 
-def _renamed(cell: GridCell, plan: Plan, old: Collection[GridCell]) -> GridCell:
-    """Return an old cell's name in the plan. A single study has none, so it stands for the other's first."""
-    first = next(iter(plan.studies))
-    alike = len({replace(each, answerer="") for each in (old if first == SINGLE else plan.studies)}) == 1
-    return first if SINGLE in (cell, first) and alike and cell == next(iter(old)) else cell
+def _renamed(path: Path, record: GridRecord, plan: Plan) -> dict[GridCell, Folder]:
+    """Return the old study's folders by the cells that they are in the plan.
+
+    A single study's data and split have no names, so they stand for the first of the other study.
+    """
+    models = {cell.answerer: cell.folder(path).record().settings["answerer"] for cell in record.cells}
+    answerers, first = _answerer_names(models, plan), next(iter(plan.studies))
+    unnamed = SINGLE in (first, *record.cells) and len({(c.data, c.split) for c in record.cells}) == 1
+
+    def renamed(cell: GridCell) -> GridCell:
+        place = replace(first, fold=cell.fold) if unnamed and cell in record.cells else cell
+        return replace(place, answerer=answerers.get(cell.answerer, cell.answerer))
+
+    return {renamed(cell): cell.folder(path) for cell in (*record.cells, *record.test_only)}
+
+
+def _answerer_names(old: Mapping[str, Mapping[str, object]], plan: Plan) -> dict[str, str]:
+    """Return the plan's name for each old answerer: its own, or else that of a new entry with its model."""
+    new = {cell.answerer: study.settings.answerer.identity() for cell, study in plan.studies.items()}
+    names = {name: name for name in old if name in new}
+    # Equal settings come first. The model's name is enough, because the plan's revisions are not yet pinned.
+    for was, now in sorted(product(old, new), key=lambda pair: old[pair[0]] != new[pair[1]]):
+        if was not in names and now not in names.values() and old[was]["model"] == new[now]["model"]:
+            names[was] = now
+    return names
 
 
 def _copy_replies(old: Folder, new: Folder, runs: list[tuple[str, int]]) -> int:
@@ -105,8 +152,8 @@ def _merge(paths: Iterable[Path], target: Path) -> list[str]:
             lines = {key: line for key, line in calls.lines.items() if is_reply(line)} | lines
         elif calls.lines:
             log.warning("%s is not reused: its release prepared images and read replies differently.", path)
-    if lines:
-        calls = CallLog(target)
+    # A log that has them all is left alone, since another command may already be adding to it.
+    if lines and lines.keys() - (calls := CallLog(target)).lines.keys():
         calls.lines |= lines
         calls.rewrite()
     return list(lines)

@@ -5,10 +5,18 @@ from itertools import count
 from pathlib import Path
 
 from evolve.errors import InputError, RunError
+from evolve.records.folder import StudyRecord
 from evolve.records.plan import study_folders
 from evolve.records.upgrade import REVISION
 from evolve.study.prepare_plan import PreparedPlan
 from evolve.study.workload import stored_runs
+
+
+def other_revision(prepared: PreparedPlan) -> StudyRecord | None:
+    """Return the record of a cell whose work is of another revision, if the folder has one."""
+    folders = (cell.folder(prepared.path) for cell in prepared.record.cells)
+    records = (folder.record() for folder in folders if folder.committed)
+    return next((record for record in records if record.revision != REVISION), None)
 
 
 def is_closed(prepared: PreparedPlan, command: str) -> bool:
@@ -16,15 +24,13 @@ def is_closed(prepared: PreparedPlan, command: str) -> bool:
 
     If such a study has work left, it raises an InputError with the `command` that continues it.
     """
-    folders = [cell.folder(prepared.path) for cell in prepared.record.cells]
-    records = [folder.record() for folder in folders if folder.committed]
-    if not (others := [record for record in records if record.revision != REVISION]):
+    if not (other := other_revision(prepared)):
         return False
     if _is_finished(prepared):
         return True
     kept = (
         "and its logged replies, so no call is paid for twice"
-        if others[0].version > 1
+        if other.version > 1
         else "but not its replies, because that release prepared images differently"
     )
     old, new, file = str(prepared.path), str(_new_folder(prepared.path)), prepared.plan.file
@@ -34,7 +40,7 @@ def is_closed(prepared: PreparedPlan, command: str) -> bool:
         else f"evolve.{command}_study(study, {new!r}, reuse={old!r})"
     )
     raise InputError(
-        f"The study in {old} began with revision {others[0].revision} of the search, and this release has "
+        f"The study in {old} began with revision {other.revision} of the search, and this release has "
         f"revision {REVISION}, so it cannot be resumed or extended there. This continues it in a new folder, "
         f"with its split {kept}:\n  {how}"
     )

@@ -38,7 +38,7 @@ class SlurmSettings(Settings):
     gpu_type: str | None = None
     """The GPUs' type, as the cluster names it: `a100`."""
     gpu_memory: float | None = Field(None, gt=0, le=100_000)
-    """Each GPU's memory in GiB. With it, `launch` checks that the models fit before it queues anything."""
+    """Each GPU's memory in GiB. With it, `launch` warns if the models may not fit."""
     cpus: int = Field(8, ge=1)
     """Cores for each task."""
     memory: str | None = None

@@ -5,9 +5,11 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
+from evolve.data.mapping.question_set import load_set
 from tests.stored.comparing import changed_files, differences, logs, stored_scorings
 from tests.stored.release import (
     COMPARISONS,
@@ -62,6 +64,15 @@ def test_a_finished_study_logs_nothing_and_prints_the_same_table(copy, url, name
     before = logs(home / name)
     assert differences(expected(name)["run"], run_study(home, name, url)) == []
     assert logs(home / name) == before
+
+
+def test_a_finished_study_runs_although_its_data_is_now_read_as_other_items(copy, url, monkeypatch):
+    def reworded(source, need):
+        loaded = load_set(source, need)
+        return replace(loaded, items=[replace(item, question=f"{item.question}?") for item in loaded.items])
+
+    monkeypatch.setattr("evolve.data.reader.load_set", reworded)
+    assert differences(expected("fast")["run"], run_study(copy("fast"), "fast", url)) == []
 
 
 @pytest.mark.parametrize("command", COMPARISONS)

@@ -3,15 +3,23 @@
 import json
 import shlex
 import shutil
+from contextlib import closing
 from random import Random
 
 import pytest
 
 from evolve import estimate_study, launch_study, replay_study, run_study
 from evolve.errors import InputError, RunError
+from evolve.files.atomic import write_atomic
+from evolve.models.calllog import CallLog, reply_line
+from evolve.models.types import Reply
 from evolve.records.folder import outside_uses
 from evolve.records.plan import open_plan
 from evolve.records.primary import read_declarations
+from evolve.slurm.jobs import run_task
+from evolve.slurm.snapshot import snapshot, snapshot_file
+from evolve.study.plan import load_plan
+from evolve.study.prepare_plan import freeze_plan, prepare_plan
 from evolve.study.run import search_study
 from tests.stored import release
 from tests.stored.comparing import files
@@ -132,11 +140,70 @@ def test_the_folders_must_be_an_old_study_and_a_new_one(home, url, out, old, cau
         run_study(study("proposer", url), out, reuse=old)
 
 
-def test_a_single_study_may_become_a_grid(home, url, asked):
-    answerers = [STUDIES["text-replies"]["answerer"], STUDIES["folds"]["answerer"]]
-    search_study(study("text-replies", url, answerer=answerers, transfer=False), "new", reuse="text-replies")
-    assert parts("new") == parts("text-replies") * 2
-    assert sum(key in logged(home / "text-replies") for key in asked) <= 9
+SCRIPTED, SIMULATED = STUDIES["text-replies"]["answerer"], STUDIES["folds"]["answerer"]
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("text-replies", {"answerer": [SIMULATED, SCRIPTED]}),
+        ("text-replies", {"data": ["data/items.jsonl", {"path": "data/items.jsonl", "name": "second"}]}),
+        ("grid", {"answerer": SCRIPTED, "data": "data/items.jsonl"}),
+        ("grid", {"answerer": [SCRIPTED | {"name": "renamed"}]}),
+    ],
+    ids=["single-to-second-answerer", "single-to-first-data", "second-answerer-to-single", "renamed"],
+)
+def test_replies_follow_their_model_into_another_layout(home, url, asked, name, changes):
+    search_study(study(name, url, transfer=False, **changes), "new", reuse=name)
+    assert parts("new")[0] == parts(name)[0]
+    # The drift check, and the largest items of each cell.
+    assert sum(key in logged(home / name) for key in asked) <= 6 + 3 * len(parts("new"))
+
+
+def test_a_cell_that_is_added_later_is_reused_too(home, url, asked):
+    search_study(study("grid", url, answerer=[SIMULATED]), "new", reuse="grid")
+    asked.clear()
+    search_study(study("grid", url), "new", reuse="grid")
+    assert sum(key in logged(home / "grid") for key in asked) <= 12 + 3
+    assert all(outside_uses([each]) for each in open_plan("new").studies.values())
+
+
+def test_a_second_command_does_not_replace_a_log_that_the_first_is_writing(home, url):
+    first, second = (prepare_plan(load_plan(study("unfinished", url)), "new", "unfinished") for _ in range(2))
+    freeze_plan(first)
+    with closing(CallLog(home / "new/runs/pipeline/seed-0/calls.jsonl")) as calls:
+        calls.add("a" * 24, reply_line("a" * 24, Reply("A"), 0))
+        freeze_plan(second)
+        calls.add("b" * 24, reply_line("b" * 24, Reply("B"), 0))
+    assert {"a" * 24, "b" * 24} <= logged(home / "new")
+
+
+@pytest.mark.parametrize(
+    "changes", [{"answerer": [SIMULATED]}, {"search": {"islands": 1, "mini": 8}}], ids=["grid", "search"]
+)
+def test_the_primary_comparison_of_a_changed_study_counts_as_late(home, url, changes):
+    result = run_study(study("proposer", url, strategies=["fixed"], **changes), "new", reuse="proposer")
+    assert "declared after test results existed" in result.answers[0]
+
+
+def test_a_finished_grid_takes_every_edit_that_needs_no_work(home, url, asked):
+    edits = [{"answerer": [SCRIPTED, SIMULATED]}, {"answerer": [SCRIPTED]}, {"transfer": False}, {}]
+    for changes in edits:
+        search_study(study("grid", url, **changes) | {"name": "grid"}, "grid")
+    assert asked == []
+    assert open_plan("grid").record == open_plan(STORED / "grid").record
+
+
+def test_an_older_single_study_is_reused_and_not_moved_to_become_a_grid(home, url):
+    with pytest.raises(InputError, match="To keep its work, add --reuse unfinished"):
+        run_study(study("unfinished", url, answerer=[SCRIPTED]), "unfinished")
+
+
+def test_a_job_that_an_earlier_release_queued_asks_for_another_launch(home, url):
+    out = home / "unfinished"
+    write_atomic(snapshot_file(out), snapshot(load_plan(study("unfinished", url)), out))
+    with pytest.raises(InputError, match="Repeat the `evolve launch` command"):
+        run_task(out, 0, 1)
 
 
 def test_a_damaged_folder_is_continued_and_needs_no_flag_to_resume(home, url):

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from evolve import audit, evaluate, replay_study, study_status
+from evolve import audit, evaluate, look_up_item, replay_study, study_status
 from evolve.data.reader import read_items
 from evolve.errors import InputError, RunError
 from evolve.records.folder import open_study
@@ -68,6 +68,12 @@ def test_the_error_names_the_item_and_the_setting_with_which_the_study_goes_on(
     assert not [
         p for p in (tmp_path / "out").rglob("*.json") if str(server.port).encode() + b"/" in p.read_bytes()
     ]
+
+
+def test_looking_up_a_refused_item_gives_the_refusal(search, refusing, ids, tmp_path):
+    search(answerer=refusing(ids[2:]).settings, max_refused=1, strategies=["fixed"], budgets=[0])
+    with pytest.raises(InputError, match=r"The server refused the item: .*HTTP 400"):
+        look_up_item(tmp_path / "out", ids[2])
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ async def check_drift(study: StudyContext, starts: Sequence[tuple[Block, int]], 
                 f"The {role if role == 'answerer' else f'model `{role}`'} is not the model that this study "
                 f"began with: when {len(distances)} logged calls were repeated, its replies differed by "
                 f"{drift:.2f} on average, and `tolerance` is {tolerance:g}. "
-                "Serve the same weights in the same way, or use a new --out folder."
+                "Serve the same weights in the same way, or use a new --out folder without --reuse."
             )
     return repeated
 

@@ -117,6 +117,7 @@ def find_in_study(
         "holdout": "Only starts and finalists are scored on the holdout.",
         "test": "Only starts and selected strategies are scored on the test part.",
     }
+    refusal = study.folder.refused().get(id_)
     return FoundItem(
         case,
         positions,
@@ -128,7 +129,9 @@ def find_in_study(
         _real_pictures(study, data) if pixels else stored_pictures(record),
         items,
         record.simulated,
-        f"The item is in the {part} part. {asked[part]}",
+        f"The server refused the item: {refusal}"
+        if refusal
+        else f"The item is in the {part} part. {asked[part]}",
     )
 
 
