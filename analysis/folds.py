@@ -38,7 +38,7 @@ from evolve.stats.paired import paired
 from evolve.stats.power import detectable
 from evolve.study.cases import SplitCases
 from evolve.study.run_config import RunConfig
-from evolve.study.steps import block_of
+from evolve.study.stored_items import block_of
 
 FOLDS, BUDGET, MINI = 5, 20, 128
 FIXED = load_strategy("fixed")

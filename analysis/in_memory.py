@@ -23,7 +23,7 @@ from evolve.study.context import RunContext, StudyContext
 from evolve.study.loop import search
 from evolve.study.pipeline_selection import PipelineSelector
 from evolve.study.run_config import RunConfig
-from evolve.study.steps import block_of
+from evolve.study.stored_items import block_of
 
 START = load_strategy("pipeline")
 # A search makes millions of small objects and few cycles.

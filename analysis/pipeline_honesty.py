@@ -19,7 +19,7 @@ from evolve.report.combined.overview import compare_inputs
 from evolve.report.inputs import ReportInputs
 from evolve.report.results import Results
 from evolve.search.settings import SearchSettings
-from evolve.study.steps import block_of
+from evolve.study.stored_items import block_of
 
 BUDGET = 25
 # The pool, which is also the mini, then 8 holdout groups and 20 test groups.

@@ -26,7 +26,7 @@ from evolve.stats.spread import t_quantile
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.loop import search
 from evolve.study.run_config import RunConfig
-from evolve.study.steps import block_of
+from evolve.study.stored_items import block_of
 
 # The orders in which `order_vote` shows six options.
 VIEWS = np.array(

@@ -18,8 +18,9 @@ from evolve.models.serve_settings import Serving
 from evolve.models.settings import ModelSettings
 from evolve.models.simulated.landscape import Landscape
 from evolve.rules.base import Block
-from evolve.rules.pipeline.fitted import ExampleImage, Fitted, StoredExample
-from evolve.rules.pipeline.reading import Reading, Thinking
+from evolve.rules.pipeline.fitted import ExampleImage, Fitted, StoredExample, TraitWeight
+from evolve.rules.pipeline.keys import Thinking
+from evolve.rules.pipeline.reading import Reading
 from evolve.rules.registry import RULES, load_strategy
 from evolve.search.settings import SearchSettings
 from evolve.search.space import Space
@@ -63,6 +64,7 @@ PIPELINE_PARTS = {
     "A reading of a `pipeline`": Reading,
     "`think`, in a reading": Thinking,
     "`fitted`, in a `pipeline`": Fitted,
+    "An entry of `fitted.by_question`": TraitWeight,
     "An example under `fitted`": StoredExample,
     "An image of an example": ExampleImage,
 }

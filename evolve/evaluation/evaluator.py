@@ -181,3 +181,8 @@ def question_of(block: Block, case: Case, pictures: tuple[Picture, ...]) -> Ques
     }
     options = tuple([item.options[option] for option in case.order])
     return Question(item.question, options, pictures, metadata, item.movable)
+
+
+def blank_question(block: Block, case: Case) -> Question:
+    """Return a case's question with stand-ins for its pictures, which are not loaded."""
+    return question_of(block, case, (Picture("", b""),) * len(case.item.images))

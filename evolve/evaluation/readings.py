@@ -1,101 +1,82 @@
-"""Scoring pipelines from their readings. A reading is paid for once, and any combination is then free."""
+"""The table of readings by items. A reading is paid for once, and any combination is then free."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evolve.concurrency import gather, or_overflow
 from evolve.data.images.prepare import ImagePrep
 from evolve.errors import ContextOverflow, InputError, Refusal
 from evolve.evaluation.cases import Case
-from evolve.evaluation.evaluator import CaseTrainingSet, Evaluator
+from evolve.evaluation.evaluator import CaseTrainingSet, Evaluator, blank_question
 from evolve.evaluation.outcomes import Outcomes, Prediction, score
 from evolve.evaluation.refusals import refused_outcome
 from evolve.models.types import Ask
-from evolve.rules.base import Example
+from evolve.rules.base import Example, Question
 from evolve.rules.pipeline.block import Pipeline, decision_from
-from evolve.rules.pipeline.combine import Rows, ScoreMatrix, combined, out_of_fold, with_early_stopping
+from evolve.rules.pipeline.combine import ScoreMatrix
 from evolve.rules.pipeline.fitted import choose_examples, with_examples
 from evolve.rules.pipeline.reading import Reading
-from evolve.rules.pipeline.scores import ReadingScore, read
+from evolve.rules.pipeline.scores import NOT_READ, ReadingScore, read
+from evolve.rules.pipeline.weights import Labelled, Weights
+from evolve.stats.logit import Sample
+from evolve.stats.stepwise import Logit
 from evolve.stats.totals import Floats
 
-Ids = tuple[str, ...]
-_NOT_READ = ReadingScore(None, False, (), {})
 
+@dataclass
+class _Row:
+    """One reading's scores on the first items, with its features and its priced tokens on each."""
 
-@dataclass(frozen=True)
-class Combination:
-    """A pipeline's final log-probabilities on some items, with weights fitted out of fold."""
-
-    ids: Ids
-    readings: tuple[Reading, ...]
-    logprobs: Floats
-    # How many readings each item took, and whether any of them could be read.
-    used: Rows
-    answered: NDArray[np.bool_]
-    # The mean of the tokens for an item, each weighted by its model's price.
-    cost: float
-
-    def on(self, ids: Ids) -> "Combination":
-        """Return the results on some of the items. The cost stays that of all of them."""
-        place = {id_: row for row, id_ in enumerate(self.ids)}
-        rows = np.array([place[id_] for id_ in ids])
-        return Combination(
-            ids, self.readings, self.logprobs[rows], self.used[rows], self.answered[rows], self.cost
-        )
-
-
-@dataclass(frozen=True)
-class _Calls:
-    """The calls of one reading on some items: each one's identity, its item's row, and its priced tokens."""
-
-    keys: Rows
-    rows: Rows
-    tokens: Floats
+    features: Floats
+    costs: Floats
+    scores: list[ReadingScore] = field(default_factory=list)
 
 
 class ReadingTable:
-    """The scores of readings on the cases of one run's mini. Readings must have their wording filled in.
+    """The scores of readings on the first of some cases. Readings must have their wording filled in.
 
-    `prices` gives the price of a token by the name of each further model, with None for the answerer.
+    `prices` has the price of a token by the name of each further model, with None for the answerer. Worked
+    examples come from the `mini`.
     """
 
     def __init__(
-        self, start: Pipeline, cases: Sequence[Case], evaluator: Evaluator, prices: Mapping[str | None, float]
+        self,
+        start: Pipeline,
+        cases: Sequence[Case],
+        mini: Sequence[Case],
+        evaluator: Evaluator,
+        prices: Mapping[str | None, float],
     ) -> None:
-        self.cases = {case.item.id: case for case in cases}
-        self.ids = tuple(self.cases)
-        self.prices = prices
-        self._start, self._evaluator = start, evaluator
-        self._scores: dict[Reading, dict[str, ReadingScore]] = {}
+        self.start, self.cases = start, cases
+        self._mini, self._evaluator, self._prices = mini, evaluator, prices
+        self._rows: dict[Reading, _Row] = {}
         self._examples: list[Example] = []
-        # The readings of which some reply had no probabilities.
-        self._in_text: set[Reading] = set()
-        # Screening many combinations meets the same readings and prefixes again and again.
-        self._columns: dict[tuple[Reading, Ids], ScoreMatrix] = {}
-        self._fitted: dict[tuple[frozenset[Reading], Ids], Floats] = {}
-        self._costs: dict[tuple[frozenset[Reading], Ids], Floats] = {}
-        self._calls: dict[tuple[Reading, Ids], _Calls] = {}
-        self._golds: dict[Ids, tuple[Rows, tuple[str, ...]]] = {}
 
-    def forget_combinations(self) -> None:
-        """Free the memory of the combinations computed so far. The readings' scores stay."""
-        for cache in (self._columns, self._fitted, self._costs, self._calls, self._golds):
-            cache.clear()
+    @cached_property
+    def questions(self) -> list[Question]:
+        """The cases as a rule sees them, with no pixels."""
+        return [blank_question(self.start, case) for case in self.cases]
 
-    async def fill(self, readings: Iterable[Reading], ids: Sequence[str], ask: Ask) -> dict[Reading, str]:
-        """Score the readings on the items that they lack, and return the error of each that overflowed."""
-        wanted = {reading: self._scores.setdefault(reading, {}) for reading in readings}
-        if not self._examples and any(reading.examples for reading in wanted):
-            mini = CaseTrainingSet(self._evaluator, list(self.cases.values()), self._start)
-            self._examples = await choose_examples(mini)
+    @cached_property
+    def labelled(self) -> Labelled:
+        pairs = zip(self.questions, self.cases, strict=True)
+        return Labelled.of([Example(question, c.gold, c.item.group, c.item.id) for question, c in pairs])
 
-        async def one_item(example: Example) -> tuple[str, dict[Reading, ReadingScore | ContextOverflow]]:
-            missing = [reading for reading, scores in wanted.items() if example.id not in scores]
+    async def fill(self, depths: Mapping[Reading, int], ask: Ask) -> dict[Reading, str]:
+        """Score each reading up to its depth, and return the error of each that overflowed the context."""
+        shape = self.labelled.options.shape
+        for reading in depths.keys() - self._rows.keys():
+            self._rows[reading] = _Row(np.zeros(shape), np.zeros(shape[1]))
+        spans = {r: range(len(self._rows[r].scores), depth) for r, depth in depths.items()}
+        if not self._examples and any(reading.examples for reading in depths):
+            self._examples = await choose_examples(CaseTrainingSet(self._evaluator, self._mini, self.start))
+        places = {self.cases[place].item.id: place for span in spans.values() for place in span}
+
+        async def one_item(example: Example) -> tuple[int, dict[Reading, ReadingScore | ContextOverflow]]:
+            missing = [reading for reading, span in spans.items() if places[example.id] in span]
             question = with_examples(example.question, example.group, self._examples)
             try:
                 results = await gather(or_overflow(read(reading, question, ask)) for reading in missing)
@@ -103,135 +84,64 @@ class ReadingTable:
                 raise
             except InputError as error:
                 raise InputError(f"Item {example.id!r}, under a pipeline: {error}") from None
-            return example.id, dict(zip(missing, results, strict=True))
+            return places[example.id], dict(zip(missing, results, strict=True))
 
-        cases = [self.cases[id_] for id_ in ids if any(id_ not in scores for scores in wanted.values())]
-        errors: dict[Reading, str] = {}
-        answered = dict(await self._evaluator.map(self._start, cases, one_item))
-        for case in cases:
+        cases = [self.cases[place] for place in sorted(places.values())]
+        answered, errors = dict(await self._evaluator.map(self.start, cases, one_item)), {}
+        for reading, span in spans.items():
             # A refused item has no results.
-            for reading, result in answered.get(case.item.id, dict.fromkeys(wanted, _NOT_READ)).items():
-                if isinstance(result, ContextOverflow):
-                    errors.setdefault(reading, f"Item {case.item.id!r}: {result}")
-                else:
-                    wanted[reading][case.item.id] = result
-                    self._in_text.update([reading] if result.logprobs and not result.measured else ())
+            results = [answered[place][reading] if place in answered else NOT_READ for place in span]
+            if failed := [
+                (p, r) for p, r in zip(span, results, strict=True) if isinstance(r, ContextOverflow)
+            ]:
+                errors[reading] = f"Item {self.cases[failed[0][0]].item.id!r}: {failed[0][1]}"
+            elif span:
+                self._append(
+                    reading, span, [result for result in results if isinstance(result, ReadingScore)]
+                )
         return errors
 
-    def combine(self, block: Pipeline, ids: Ids | None = None) -> Combination:
-        """Return a pipeline's results on items for which all its readings are scored, by default the mini."""
-        ids, readings = ids or self.ids, tuple(block.worded_readings)
-        matrix = self._matrix(readings, ids)
-        stages = [
-            self._out_of_fold(readings[:count], ids)
-            if block.combine == "fitted"
-            else combined(matrix.first(count), block.combine)
-            for count in block.stages
+    def _append(self, reading: Reading, span: range, scores: list[ReadingScore]) -> None:
+        row, counts = self._rows[reading], [len(self.cases[place].order) for place in span]
+        features = ScoreMatrix.of([[each.logprobs] for each in scores], counts).features()[:, 0].T
+        row.features[: len(features), span.start : span.stop] = features
+        row.costs[span.start : span.stop] = [
+            sum(s.tokens.values()) * self._prices[reading.model] for s in scores
         ]
-        logprobs, used = stages[-1], np.full(len(ids), len(readings))
-        if block.stop_at:
-            logprobs, used = with_early_stopping(matrix, stages, block.stop_at)
-        cost = sum(float(self._cost(readings[:count], ids)[used == count].sum()) for count in block.stages)
-        return Combination(ids, readings, logprobs, used, matrix.answered, cost / len(ids))
+        row.scores += scores
 
-    def added_to(self, base: Combination, readings: Sequence[Reading], ids: Ids) -> Combination:
-        """Return the fitted combination of further readings with a result on the whole mini.
+    def features(self, readings: Sequence[Reading], depth: int) -> Floats:
+        """Return the features by reading, option and item. They are 0 where a reading is not yet scored."""
+        return np.array([self._rows[reading].features[:, :depth] for reading in readings])
 
-        The base counts as a single reading, so that a few items are enough to fit the weights.
-        """
-        matrix, base = self._matrix(tuple(readings), ids), base.on(ids)
-        logprobs = np.where(matrix.options, base.logprobs[:, : matrix.options.shape[1]], 0)
-        both = ScoreMatrix.joined(
-            [ScoreMatrix(logprobs[:, None], base.answered[:, None], matrix.options), matrix]
-        )
-        every = (*base.readings, *readings)
-        cost = base.cost + float(self._cost(tuple(readings), ids).mean())
-        final = out_of_fold(both, *self._labels(ids))
-        return Combination(ids, every, final, np.full(len(ids), len(every)), both.answered, cost)
+    def costs(self, readings: Sequence[Reading], depth: int) -> Floats:
+        """Return the priced tokens by reading and item."""
+        return np.array([self._rows[reading].costs[:depth] for reading in readings])
 
-    def undecided_share(self, block: Pipeline) -> float:
-        """Return the share of the mini on which a pipeline would go on to a further reading."""
-        if block.stop_at is None:
-            return 1.0
-        return float((np.exp(self.combine(block).logprobs.max(1)) < block.stop_at).mean())
+    def sample(self, readings: Sequence[Reading], depth: int, unit: float) -> Sample:
+        """Return the first items, with costs as multiples of `unit`."""
+        return self.labelled.sample(self.features(readings, depth), self.costs(readings, depth) / unit)
 
-    def outcomes(self, result: Combination) -> Outcomes:
+    def pipeline(self, readings: Sequence[Reading], model: Logit, depth: int, images: ImagePrep) -> Pipeline:
+        """Return the strategy that a model stands for, which was fitted on the first items."""
+        chosen = [readings[number] for number in model.readings]
+        if len(model.terms) == 1 and model.weights[0] >= 0:
+            return self.start.with_structure(chosen, "mean").with_fitted(Weights(), self._examples, images)
+        weights = Weights.of(model, model.readings, self.features(readings, depth), self.labelled.names)
+        block = self.start.with_structure(chosen, "fitted").model_copy(update={"combine": "fitted"})
+        return block.with_fitted(weights, self._examples, images)
+
+    def outcomes(self, readings: Sequence[Reading], runs: Floats, logprobs: Floats) -> Outcomes:
+        """Return the first items' outcomes, from the readings that `runs` marks and the final `logprobs`."""
         outcomes = []
-        for id_, logprobs, used in zip(result.ids, result.logprobs, result.used, strict=True):
-            if id_ in self._evaluator.refused:
-                outcomes.append(refused_outcome(id_))
+        for place, case in enumerate(self.cases[: runs.shape[1]]):
+            if case.item.id in self._evaluator.refused:
+                outcomes.append(refused_outcome(case.item.id))
                 continue
-            scores = [self._scores[reading][id_] for reading in result.readings[:used]]
-            calls = len({call for one in scores for call in one.tokens})
-            outcomes.append(score(self.cases[id_], Prediction(decision_from(logprobs, scores), calls)))
-        return tuple(outcomes)
-
-    def margins(self, result: Combination) -> tuple[Floats, NDArray[np.bool_]]:
-        """Return what a fitness needs: each item's margin, or NaN without one, and whether it is right.
-
-        It is much faster than `outcomes`.
-        """
-        if not self._in_text.isdisjoint(result.readings):
-            outcomes = self.outcomes(result)
-            return np.array([o.margin for o in outcomes], float), np.array([o.correct for o in outcomes])
-        gold, rows = self._labels(result.ids)[0], np.arange(len(result.ids))
-        others = result.logprobs.copy()
-        others[rows, gold] = -np.inf
-        margins = np.round(result.logprobs[rows, gold] - others.max(1), 4)
-        right = (result.logprobs.argmax(1) == gold) & result.answered
-        return np.where(result.answered, margins, np.nan), right
-
-    def fitted(self, block: Pipeline, images: ImagePrep) -> Pipeline:
-        """Return a pipeline with its final weights, fitted on the whole mini, and its examples."""
-        matrix = self._matrix(tuple(block.worded_readings), self.ids)
-        return block.fitted_to(matrix, *self._labels(self.ids), self._examples, images)
-
-    def _labels(self, ids: Ids) -> tuple[Rows, tuple[str, ...]]:
-        if ids not in self._golds:
-            cases = [self.cases[id_] for id_ in ids]
-            self._golds[ids] = np.array([c.gold for c in cases]), tuple(c.item.group for c in cases)
-        return self._golds[ids]
-
-    def _matrix(self, readings: tuple[Reading, ...], ids: Ids) -> ScoreMatrix:
-        for reading in readings:
-            if (reading, ids) not in self._columns:
-                scores = self._scores[reading]
-                counts = [len(self.cases[id_].order) for id_ in ids]
-                self._columns[reading, ids] = ScoreMatrix.of([[scores[id_].logprobs] for id_ in ids], counts)
-        return ScoreMatrix.joined([self._columns[reading, ids] for reading in readings])
-
-    def _out_of_fold(self, readings: tuple[Reading, ...], ids: Ids) -> Floats:
-        key = frozenset(readings), ids
-        if key not in self._fitted:
-            self._fitted[key] = out_of_fold(self._matrix(_in_order(readings), ids), *self._labels(ids))
-        return self._fitted[key]
-
-    def _cost(self, readings: tuple[Reading, ...], ids: Ids) -> Floats:
-        """Return each item's priced tokens for running these readings. A shared call counts once."""
-        key = frozenset(readings), ids
-        if key not in self._costs:
-            calls = [self._calls_of(reading, ids) for reading in _in_order(readings)]
-            first = np.sort(np.unique(np.concatenate([c.keys for c in calls]), return_index=True)[1])
-            rows, tokens = np.concatenate([c.rows for c in calls]), np.concatenate([c.tokens for c in calls])
-            self._costs[key] = np.bincount(rows[first], tokens[first], len(ids)).astype(float)
-        return self._costs[key]
-
-    def _calls_of(self, reading: Reading, ids: Ids) -> _Calls:
-        if (reading, ids) not in self._calls:
-            scores = self._scores[reading]
-            calls = [
-                (hash((row, call)), row, tokens)
-                for row, id_ in enumerate(ids)
-                for call, tokens in scores[id_].tokens.items()
+            scores = [
+                self._rows[readings[number]].scores[place]
+                for number in np.flatnonzero(runs[:, place]).tolist()
             ]
-            keys, rows, tokens = np.array(calls, np.int64).reshape(-1, 3).T
-            self._calls[reading, ids] = _Calls(keys, rows, tokens.astype(float) * self.prices[reading.model])
-        return self._calls[reading, ids]
-
-
-def _in_order(readings: Iterable[Reading]) -> tuple[Reading, ...]:
-    """Return readings in a fixed order, so that no rounding depends on which order was met first."""
-    return tuple(sorted(readings, key=_text_of))
-
-
-_text_of = lru_cache(1024)(repr)
+            calls = len({call for each in scores for call in each.tokens})
+            outcomes.append(score(case, Prediction(decision_from(logprobs[:, place], scores), calls)))
+        return tuple(outcomes)

@@ -6,15 +6,18 @@ from evolve.data.images.prepare import ImagePrep
 from evolve.errors import InputError
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
+from evolve.rules.pipeline.kinds import KINDS
 from evolve.rules.pipeline.reading import Reading
 
 # The feature that a backend needs for each setting of a reading.
-REQUIRED_FEATURE = {"score: option_text": "continuations", "score: verify": "words", "think": "thought"}
+REQUIRED_FEATURE = {f"score: {score}": kind.needs for score, kind in KINDS.items() if kind.needs} | {
+    "think": "thought"
+}
 
 
 def unsupported(reading: Reading, features: Collection[str]) -> list[str]:
     """Return the settings of a reading that a backend with these features cannot give."""
-    settings = [f"score: {reading.score}", *(["think"] if reading.think else [])]
+    settings = [f"score: {reading.score}", *(["think"] if reading.think and not reading.kind.thinks else [])]
     return [key for key in settings if key in REQUIRED_FEATURE and REQUIRED_FEATURE[key] not in features]
 
 

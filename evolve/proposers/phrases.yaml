@@ -21,6 +21,26 @@ whole:
     - "The answer is"
     - "Final answer:"
     - ""
+  content:
+    - What is shown? Reply in a few words.
+    - What is the main thing in this image? Name it briefly.
+    - Name what this image shows.
+    - What is this? Answer briefly.
+    - What stands out in this image? Reply in a few words.
+    - What kind of thing is in this image? Reply with its name.
+  agreement:
+    - What is shown? Reply in a few words.
+    - What is the main thing in this image? Name it briefly.
+    - Name what this image shows.
+    - What is this? Answer briefly.
+    - What stands out in this image? Reply in a few words.
+    - What kind of thing is in this image? Reply with its name.
+  presence:
+    - Does this image show what the question asks about? Reply Yes or No.
+    - Is it this one? Reply Yes or No.
+    - Is the thing in the question visible in this image? Reply Yes or No.
+    - Look at this image only. Is it here? Reply Yes or No.
+    - Does this image count? Reply Yes only if you clearly see it, and otherwise No.
   notes_heading:
     - Notes on the images, which may hold mistakes.
     - "What the images show:"

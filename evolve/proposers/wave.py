@@ -61,7 +61,6 @@ async def _accept(
     if isinstance(block, ContextOverflow):
         return None, replace(attempt, error=str(block))
     if block in context.tried:
-        # The proposer reads this text, so stored studies depend on it.
         cause = "it changes nothing" if block == context.parent else "that block has been tried already"
         return None, replace(attempt, error=f"{cause}; write something new.")
     context.tried.add(block)

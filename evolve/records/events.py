@@ -76,7 +76,12 @@ class Attempt:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """One generation. Generation 0 is the start: it has no parent, and lives on every island."""
+    """One generation. Generation 0 is the start: it has no parent, and lives on every island.
+
+    In a pipeline's search a proposal brings new readings. It has no outcomes, its fitness is what they add to
+    the combination, and it is `scored` if they are part of it. A combination is a candidate too. It has the
+    generation and parent of its newest reading, and outcomes that are out of fold.
+    """
 
     generation: int
     island: int | None
@@ -91,11 +96,8 @@ class Candidate:
     # Set only when scored, so that a partial score can never be ranked against a full one.
     fitness: float | None = None
     outcomes: tuple[Outcome, ...] = ()
-    # For a scored pipeline: its priced tokens on the mini, as a multiple of the start's. Its outcomes are
-    # out of fold, and its block holds the weights fitted on the whole mini.
+    # For a pipeline: its priced tokens for an item, as a multiple of the start's.
     cost: float | None = field(default=None, metadata=_OPTIONAL)
-    # For a pipeline: its lead in fitness over the best at the time, on the items that it was scored on.
-    lead: float | None = field(default=None, metadata=_OPTIONAL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +136,10 @@ class Wave:
     fact: Literal["wave"] = "wave"
     # In wave 0: the start's outcomes on the mini without its images.
     blind: tuple[Outcome, ...] = field(default=(), metadata=_OPTIONAL)
+    # For a pipeline: how many pool items each reading has been scored on, in the order in which they were
+    # first proposed, with 0 for one that overflowed the context; and the best combination of them.
+    depths: tuple[int, ...] = field(default=(), metadata=_OPTIONAL)
+    combined: Candidate | None = field(default=None, metadata=_OPTIONAL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -194,7 +200,19 @@ class Ablation:
     fact: Literal["ablation"] = "ablation"
 
 
-Event = Wave | Scoring | Selection | Ablation
+@dataclass(frozen=True, slots=True)
+class Combination:
+    """A pipeline that a selection has made from the readings that the run had after `wave`."""
+
+    wave: int
+    candidate: Candidate
+    # If it was fitted again on the pool and the holdout: the hash of the one that was fitted on the pool
+    # alone, whose holdout scoring stands for it.
+    finalist: str | None = None
+    fact: Literal["combination"] = "combination"
+
+
+Event = Wave | Scoring | Selection | Ablation | Combination
 
 
 def accuracy(outcomes: tuple[Outcome, ...] | list[Outcome]) -> float:

@@ -14,6 +14,7 @@ from evolve.files.atomic import write_atomic
 from evolve.records.events import (
     Ablation,
     Candidate,
+    Combination,
     Event,
     Outcome,
     Part,
@@ -41,12 +42,16 @@ class Run:
     # By the strategy's hash: its scoring on the test part without images, and the value of its readings.
     blind: dict[str, Scoring] = field(default_factory=dict)
     ablations: dict[str, Ablation] = field(default_factory=dict)
+    # By wave and hash.
+    combinations: dict[tuple[int, str], Combination] = field(default_factory=dict)
     # Whether the journal has further events, which must be computed again because items were refused.
     outdated: bool = False
 
     def add(self, event: Event) -> None:
         if isinstance(event, Wave):
             self.waves.append(event)
+        elif isinstance(event, Combination):
+            self.combinations[event.wave, event.candidate.hash or ""] = event
         elif isinstance(event, Ablation):
             self.ablations[event.hash] = event
         elif isinstance(event, Scoring) and event.blind:
@@ -69,6 +74,37 @@ class Run:
     def candidates(self) -> list[Candidate]:
         """Every candidate, indexed by its generation."""
         return [candidate for wave in self.waves for candidate in wave.candidates]
+
+    @property
+    def by_hash(self) -> dict[str, Candidate]:
+        """Every strategy that may have a scoring. Of several with one hash, it has the earliest."""
+        every = [*self.candidates, *(each.candidate for each in self.combinations.values())]
+        return {candidate.hash: candidate for candidate in reversed(every) if candidate.hash}
+
+    def selected(self, selection: Selection) -> Candidate:
+        """Return the strategy that a selection scored on the test part."""
+        made = self.combinations.get((selection.wave, selection.hash))
+        return made.candidate if made else self.candidates[selection.generation]
+
+    def finalists(self, selection: Selection) -> list[Candidate]:
+        """Return the strategies, other than the start, that a selection scored on the holdout."""
+        made = [
+            c.candidate
+            for (wave, _), c in self.combinations.items()
+            if wave == selection.wave and not c.finalist
+        ]
+        return [*(self.candidates[generation] for generation in selection.finalists), *made]
+
+    def on_holdout(self, selection: Selection) -> str:
+        """Return the hash of the strategy whose holdout scoring stands for the selected one."""
+        made = self.combinations.get((selection.wave, selection.hash))
+        return made.finalist if made and made.finalist else selection.hash
+
+    @property
+    def leader(self) -> Candidate:
+        """A pipeline's latest combination, and otherwise the earliest of the fittest candidates."""
+        scored = (candidate for candidate in self.candidates if candidate.status == "scored")
+        return self.waves[-1].combined or max(scored, key=lambda candidate: candidate.fitness or 0)
 
     @property
     def calls(self) -> int:
@@ -118,7 +154,7 @@ def _checked_events(path: Path, refused: Container[str]) -> Iterator[tuple[bytes
 
 def _outcomes(event: Event) -> Iterable[Outcome]:
     if isinstance(event, Wave):
-        scored = [*event.candidates, event.milestone]
+        scored = [*event.candidates, event.milestone, event.combined]
         return (outcome for one in scored if one for outcome in one.outcomes)
     return event.outcomes if isinstance(event, Scoring) else ()
 

@@ -285,8 +285,7 @@ class StoredPlan:
 def _start_and_selected(run: Run, budget: int) -> list[Candidate]:
     if budget not in run.selections:
         return []
-    candidates = run.candidates
-    return [candidates[0], candidates[run.selections[budget].generation]]
+    return [run.candidates[0], run.selected(run.selections[budget])]
 
 
 def open_plan(path: str | Path) -> StoredPlan:

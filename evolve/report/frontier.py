@@ -47,8 +47,8 @@ def _distinct_points(study: Results) -> Iterator[CostPoint]:
     seen = set()
     for result in study.all:
         run, selection = result.run, result.selection
-        finalists = selection.finalists if is_pipeline(result.start.block) else ()
-        for candidate in (result.candidates[g] for g in (0, selection.generation, *finalists)):
+        finalists = result.run.finalists(selection) if is_pipeline(result.start.block) else ()
+        for candidate in (result.start, result.selected, *finalists):
             if (identity := (run.strategy, candidate.hash)) not in seen:
                 seen.add(identity)
                 scoring = run.scorings[candidate.hash or "", "holdout", result.positions]

@@ -45,7 +45,7 @@ class RunResult:
 
     @property
     def selected(self) -> Candidate:
-        return self.candidates[self.selection.generation]
+        return self.run.selected(self.selection)
 
     @cached_property
     def unsearched(self) -> "RunResult":
@@ -90,7 +90,8 @@ class RunResult:
 
     def scoring(self, part: Part, positions: Positions | None = None) -> Scoring:
         """Return a scoring of the selected strategy. `positions` defaults to the study's own."""
-        return self.run.scorings[self.selection.hash, part, positions or self.positions]
+        hash_ = self.run.on_holdout(self.selection) if part == "holdout" else self.selection.hash
+        return self.run.scorings[hash_, part, positions or self.positions]
 
     def scores(self, part: Part, positions: Positions | None = None) -> ScoreTable:
         """Return the table of a `scoring`, sorted by id. For the pool, it is that of the mini."""

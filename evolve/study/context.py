@@ -16,7 +16,6 @@ from evolve.records.events import Event, accuracy
 from evolve.records.folder import Folder
 from evolve.records.journal import Journal, Run
 from evolve.records.lease import Lease, heartbeats, take_leases
-from evolve.search.islands import best_first
 from evolve.study.cases import SplitCases
 from evolve.study.run_config import RunConfig
 
@@ -72,7 +71,7 @@ class RunContext:
         history, waves = self.history, self.config.waves
         done, note = min(waves, history.wave), "scoring the start"
         if history.waves:
-            note = f"fittest has {accuracy(best_first(history.candidates)[0].outcomes):.1%} right"
+            note = f"fittest has {accuracy(history.leader.outcomes):.1%} right"
         stage = ", done" if self.finished else ", selecting" if history.waves and done == waves else ""
         return Task(history.name, "wave", done, waves, note + stage)
 

@@ -23,12 +23,13 @@ from evolve.study.checks.features import check_features_kept, record_features
 from evolve.study.checks.largest import require_largest_fit
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.images import required_cases
-from evolve.study.loop import search, selector_for
 from evolve.study.prepare import Prepared, note_models
 from evolve.study.refusals import with_refusals
 from evolve.study.repair import repair_log
 from evolve.study.repeat import repeat_search
 from evolve.study.run_config import StoredSettings, run_config
+from evolve.study.searching import chooser_for, search_run
+from evolve.study.selection import Selector
 from evolve.study.serve import Served
 from evolve.study.workload import calls_left
 
@@ -105,7 +106,7 @@ async def _execute(run: RunContext, study: StudyContext) -> None:
     """Search and select concurrently, so that the answerer has work while the proposer writes."""
     if run.log.damaged:
         await repair_log(run.history.name, run.log, repeat_search(run, study))
-    selector, history, waves = selector_for(run, study), run.history, run.config.waves
+    selector, history, waves = Selector(run, study, chooser_for(run)), run.history, run.config.waves
 
     def on_wave() -> None:
         _check_start(run, study)
@@ -115,7 +116,7 @@ async def _execute(run: RunContext, study: StudyContext) -> None:
             raise NoValidProposal(_invalid_reasons(history))
 
     try:
-        await gather([search(run, study, waves, on_wave), selector.work()])
+        await gather([search_run(run, study, lambda: history.wave >= waves, on_wave), selector.work()])
     except NoValidProposal as error:
         run.failure = str(error)
 

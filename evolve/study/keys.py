@@ -1,7 +1,7 @@
 """The keys of a study file, with their defaults and limits."""
 
 from collections.abc import Callable, Mapping, Sized
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import Discriminator, Field, NonNegativeInt, Tag, field_validator, model_validator
 
@@ -12,6 +12,8 @@ from evolve.data.split.make import SplitSettings
 from evolve.limits import MAX_RUNS, MAX_STUDY_LIST
 from evolve.messages import abbreviate
 from evolve.models.settings import ModelSettings, check_model_names
+from evolve.rules.pipeline.keys import Frames
+from evolve.rules.pipeline.kinds import KINDS
 from evolve.search.settings import Protocol, SearchSettings
 from evolve.study.primary import PrimarySettings
 from evolve.study.slurm_settings import SlurmSettings
@@ -134,7 +136,13 @@ class StudySettings(Settings):
         return models
 
     @model_validator(mode="after")
-    def _space_names_models(self) -> Self:
+    def _space_is_known(self) -> Self:
+        space = self.search.space
+        for key, given, known in ("scores", space.scores, KINDS), ("frames", space.frames, get_args(Frames)):
+            if unknown := [value for value in given or () if value not in known]:
+                raise ValueError(
+                    f"search.space.{key}: there is no {unknown[0]!r}; choose from {', '.join(known)}"
+                )
         for name in self.search.space.models or ():
             if name not in ("answerer", *self.models):
                 raise ValueError(

@@ -17,8 +17,7 @@ from evolve.records.folder import Study, StudyRecord
 from evolve.records.journal import Run
 from evolve.records.plan import GridCell, StoredPlan
 from evolve.study.cases import SplitCases
-from evolve.study.steps import block_of
-from evolve.study.stored_items import stored_items
+from evolve.study.stored_items import block_of, stored_items
 from evolve.study.verify import Rescorer, StoredScoring, offline_rescorer
 
 

@@ -6,15 +6,15 @@ from evolve.errors import ContextOverflow
 from evolve.evaluation.evaluator import Evaluator
 from evolve.evaluation.refusals import RefusedItems
 from evolve.models.cache import MissingReply
-from evolve.records.events import Ablation, Event, Scoring, Wave
+from evolve.records.events import Ablation, Combination, Event, Scoring, Wave
 from evolve.records.folder import Study
 from evolve.records.journal import Run
 from evolve.study.cases import SplitCases
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.divergence import Divergence, LostReply, difference
-from evolve.study.loop import search, selector_for
 from evolve.study.run_config import StoredSettings
-from evolve.study.selection import Selector
+from evolve.study.searching import chooser_for, search_run
+from evolve.study.selection import Scorings, Selector
 from evolve.study.stored_items import stored_items, stored_pictures
 from evolve.study.verify import offline_models
 
@@ -38,6 +38,9 @@ class _Comparer:
         stored: Event | None
         if isinstance(event, Wave):
             where, stored = f"wave {event.number}", self.stored.waves[event.number]
+        elif isinstance(event, Combination):
+            hash_ = event.candidate.hash or ""
+            where, stored = f"the combination {hash_}", self.stored.combinations.get((event.wave, hash_))
         elif isinstance(event, Ablation):
             where, stored = f"the readings of {event.hash}", self.stored.ablations.get(event.hash)
         elif isinstance(event, Scoring) and event.blind:
@@ -59,12 +62,12 @@ async def repeat_search(stored: RunContext, study: StudyContext) -> None:
     comparer = _Comparer(stored.history)
     run, history = replace(stored, history=comparer.history, sink=comparer, pending=[]), comparer.history
     try:
-        await search(run, study, stored.history.wave)
-        selector = selector_for(run, study)
-        for budget in sorted(stored.history.selections):
-            await selector.score_fully(history.candidates[0])
-            await selector.select(budget)
-        await _repeat_unselected(selector, stored.history)
+        await search_run(run, study, lambda: history.wave >= stored.history.wave)
+        selector = Selector(run, study, chooser_for(run))
+        for budget, selection in sorted(stored.history.selections.items()):
+            await selector.scorings.score_fully(history.candidates[0])
+            await selector.select(budget, selection.wave)
+        await _repeat_unselected(selector.scorings, stored.history)
     except (MissingReply, ContextOverflow) as error:
         searching = len(history.waves) < len(stored.history.waves)
         where = f"wave {len(history.waves)}" if searching else "the holdout or test"
@@ -72,12 +75,10 @@ async def repeat_search(stored: RunContext, study: StudyContext) -> None:
         raise kind(f"{history.name} diverges at {where}: {error}.", where) from None
 
 
-async def _repeat_unselected(selector: Selector, stored: Run) -> None:
+async def _repeat_unselected(scorings: Scorings, stored: Run) -> None:
     """Compute the scorings of an unfinished run on which no selection rests yet."""
-    candidates = {candidate.hash: candidate for candidate in reversed(selector.run.history.candidates)}
+    candidates = stored.by_hash
     for hash_, part, positions in stored.scorings:
-        await selector.score([candidates[hash_]], part, [positions])
+        await scorings.score([candidates[hash_]], part, [positions])
     for hash_ in stored.blind:
-        await Selector.score_fully(selector, candidates[hash_])
-    for hash_ in stored.ablations:
-        await selector.score_fully(candidates[hash_])
+        await scorings.score_test(candidates[hash_])

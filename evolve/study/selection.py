@@ -1,8 +1,8 @@
 """Selecting a strategy for each budget: finalists are scored on the holdout, and the winner on the test."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
 
 from evolve.concurrency import Throttle, gather
 from evolve.errors import ContextOverflow
@@ -10,93 +10,46 @@ from evolve.evaluation.evaluator import Trial
 from evolve.evaluation.outcomes import Outcomes, score_in_full
 from evolve.records.events import Candidate, Part, Positions, Scoring, Selection
 from evolve.records.folder import now
-from evolve.search.selection import choose, finalists
 from evolve.study.blind import has_images, score_blind
 from evolve.study.context import RunContext, StudyContext
-from evolve.study.steps import block_of
+from evolve.study.stored_items import block_of
 
 # While a run searches, this many of its holdout and test items are in progress at once. They keep the
 # model busy between the rounds of a race and while the proposer writes, without holding up the search.
 _BACKGROUND_ITEMS = 64
 
 
-class Selector:
-    """Makes one run's selections. `work` runs beside the search, which calls `notify` after each wave."""
+class Scorings:
+    """Scores one run's strategies on the holdout and the test part, and commits what the journal lacks."""
 
     def __init__(self, run: RunContext, study: StudyContext) -> None:
-        self.run, self.study, self.settings = run, study, run.config.search
-        self._committed, self._turn = asyncio.Event(), asyncio.Lock()
+        self.run, self.study, self.positions = run, study, run.config.search.positions
         self.throttle = Throttle(_BACKGROUND_ITEMS)
 
-    def notify(self) -> None:
-        self._committed.set()
-        if self.run.history.wave >= self.run.config.waves:
-            self.throttle.lift()
-
-    async def work(self) -> None:
-        """Score the start, and then select for each budget as soon as the search has reached it."""
-        await self._committed.wait()
-        start = self.run.history.candidates[0]
-        await self._require_scores(start, "holdout", [self.settings.positions])
-        # The finalists need only the start's holdout scores, so they do not wait for its other scorings.
-        await gather([self._score_fully_in_turn(start), self._select_for_each_budget()])
-
-    async def _select_for_each_budget(self) -> None:
-        for budget in self.run.config.budgets:
-            while self.run.history.wave < self.settings.waves(budget):
-                self._committed.clear()
-                await self._committed.wait()
-            if budget not in self.run.history.selections:
-                await self.select(budget)
-
-    async def select(self, budget: int) -> None:
-        """Choose among the candidates within a budget, score the winner, and commit the selection."""
-        wave, positions = self.settings.waves(budget), self.settings.positions
-        candidates = self.run.history.candidates[: 1 + wave * self.settings.islands]
-        entrants = self.finalists(candidates)
-        # A finalist that overflows the context on a holdout item gets no scoring, and drops out.
-        await self.score(entrants, "holdout", [positions])
-        holdout = {
-            candidate.generation: _as_on_the_mini(scoring.outcomes, candidate)
-            for candidate in (candidates[0], *entrants)
-            if (scoring := self.run.history.scorings.get((candidate.hash or "", "holdout", positions)))
-        }
-        entrants = [entrant for entrant in entrants if entrant.generation in holdout]
-        winner, reason = self.choose(candidates, entrants, holdout)
-        await self._score_fully_in_turn(winner)
-        generations = tuple(entrant.generation for entrant in entrants)
-        self.run.sink.add(Selection(budget, wave, generations, winner.generation, winner.hash or "", reason))
-
-    def finalists(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        return finalists(candidates, self.settings)
-
-    def choose(
-        self, candidates: Sequence[Candidate], entrants: Sequence[Candidate], holdout: Mapping[int, Outcomes]
-    ) -> tuple[Candidate, str]:
-        groups = [case.item.group for case in self.study.cases.part("holdout")]
-        return choose(candidates[0], entrants, holdout, groups, self.settings)
+    async def holdout(self, candidates: Sequence[Candidate]) -> dict[str, Outcomes]:
+        """Return the holdout outcomes by hash. A candidate that overflows the context on an item has none."""
+        await self.score(candidates, "holdout", [self.positions])
+        found = (self.run.history.scorings.get((c.hash or "", "holdout", self.positions)) for c in candidates)
+        return {scoring.hash: scoring.outcomes for scoring in found if scoring}
 
     async def score_fully(self, candidate: Candidate) -> None:
-        """Score a candidate on the holdout, and on the test part under both positions and without images."""
-        run, test, positions = self.run, self.study.cases.part("test"), self.settings.positions
-        await self._require_scores(candidate, "holdout", [positions])
-        testing = self._require_scores(candidate, "test", ["published", "balanced"])
+        await self.require(candidate, "holdout", [self.positions])
+        await self.score_test(candidate)
+
+    async def score_test(self, candidate: Candidate) -> None:
+        """Score a candidate on the test part, under both positions and without images."""
+        run, test = self.run, self.study.cases.part("test")
+        testing = self.require(candidate, "test", ["published", "balanced"])
         if not has_images(test) or candidate.hash in run.history.blind:
             return await testing
         client = run.answerer(self.study.models)
         trial = Trial(block_of(candidate), test, client.ask, scorer=score_in_full)
-        blind = score_blind(self.study.evaluator, trial, self.throttle)
-        _, outcomes = await gather([testing, blind])
+        _, outcomes = await gather([testing, score_blind(self.study.evaluator, trial, self.throttle)])
         if outcomes:
-            scoring = Scoring(candidate.hash or "", "test", positions, outcomes, client.usage, now())
+            scoring = Scoring(candidate.hash or "", "test", self.positions, outcomes, client.usage, now())
             run.commit(replace(scoring, blind=True), client)
 
-    async def _score_fully_in_turn(self, candidate: Candidate) -> None:
-        """Wait until the start is scored, because a selection rests on that, and the winner may be it."""
-        async with self._turn:
-            await self.score_fully(candidate)
-
-    async def _require_scores(self, candidate: Candidate, part: Part, positions: Sequence[Positions]) -> None:
+    async def require(self, candidate: Candidate, part: Part, positions: Sequence[Positions]) -> None:
         if overflows := await self.score([candidate], part, positions):
             # Choosing again would let the test part decide, and skipping the item would score a failure.
             raise overflows[0]
@@ -121,7 +74,57 @@ class Selector:
         return [result for result in results if isinstance(result, ContextOverflow)]
 
 
-def _as_on_the_mini(outcomes: Outcomes, candidate: Candidate) -> Outcomes:
-    """Return outcomes that keep `logprobs` only if they are the rule's own, which the fitness asks."""
-    own = any(outcome.logprobs for outcome in candidate.outcomes)
-    return outcomes if own else tuple(replace(outcome, logprobs=None) for outcome in outcomes)
+@dataclass(frozen=True)
+class Chosen:
+    """The strategy that a budget selects, and why. `finalists` has generations, and no combinations."""
+
+    winner: Candidate
+    reason: str
+    finalists: tuple[int, ...] = ()
+
+
+# Chooses among what a run had after a wave. The start has been scored on the holdout.
+Chooser = Callable[[Scorings, int], Awaitable[Chosen]]
+
+
+class Selector:
+    """Makes one run's selections. `work` runs beside the search, which calls `notify` after each wave."""
+
+    def __init__(self, run: RunContext, study: StudyContext, choose: Chooser) -> None:
+        self.run, self.scorings, self._choose = run, Scorings(run, study), choose
+        self._committed, self._turn = asyncio.Event(), asyncio.Lock()
+
+    def notify(self) -> None:
+        self._committed.set()
+        if self.run.history.wave >= self.run.config.waves:
+            self.scorings.throttle.lift()
+
+    async def work(self) -> None:
+        """Score the start, and then select for each budget as soon as the search has reached it."""
+        await self._committed.wait()
+        start = self.run.history.candidates[0]
+        await self.scorings.require(start, "holdout", [self.scorings.positions])
+        # The finalists need only the start's holdout scores, so they do not wait for its other scorings.
+        await gather([self._test_in_turn(start), self._select_for_each_budget()])
+
+    async def _select_for_each_budget(self) -> None:
+        for budget in self.run.config.budgets:
+            wave = self.run.config.search.waves(budget)
+            while self.run.history.wave < wave:
+                self._committed.clear()
+                await self._committed.wait()
+            if budget not in self.run.history.selections:
+                await self.select(budget, wave)
+
+    async def select(self, budget: int, wave: int) -> None:
+        """Choose among what the run had after a budget's last wave, score the winner, and commit that."""
+        chosen = await self._choose(self.scorings, wave)
+        await self._test_in_turn(winner := chosen.winner)
+        self.run.sink.add(
+            Selection(budget, wave, chosen.finalists, winner.generation, winner.hash or "", chosen.reason)
+        )
+
+    async def _test_in_turn(self, candidate: Candidate) -> None:
+        """Wait until the start is scored, because a selection rests on that, and the winner may be it."""
+        async with self._turn:
+            await self.scorings.score_test(candidate)

@@ -14,7 +14,6 @@ from evolve.records.plan import GridCell, open_plan, read_plan, study_folders
 from evolve.render.text import one_line, shorten
 from evolve.report.blocks import evolved_keys, is_pipeline
 from evolve.report.changes import describe_changes
-from evolve.search.islands import best_first
 from evolve.study.run_config import StoredSettings
 
 RunState = Literal["waiting", "running", "done", "stopped", "failed"]
@@ -142,7 +141,7 @@ def _status(folder: Folder, record: StudyRecord, strategy: str, seed: int, alive
         state = "running"
     elif error:
         state = "failed"
-    start, best = (run.candidates[0], best_first(run.candidates)[0]) if run.waves else (None, None)
+    start, best = (run.candidates[0], run.leader) if run.waves else (None, None)
     return RunStatus(
         strategy,
         seed,

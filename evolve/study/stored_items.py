@@ -9,7 +9,10 @@ from evolve.data.source import DataSource
 from evolve.data.v1.pictures import logged_digest
 from evolve.errors import InputError
 from evolve.evaluation.examples import Pictures
+from evolve.records.events import Candidate
 from evolve.records.folder import ItemRecord, StudyRecord
+from evolve.rules.base import Block
+from evolve.rules.registry import parse_block
 
 
 @dataclass(frozen=True)
@@ -48,3 +51,7 @@ def stored_pictures(record: StudyRecord) -> Pictures:
         return tuple(Picture(logged_digest(ref.name, prep, record.version), b"") for ref in item.images)
 
     return pictures
+
+
+def block_of(candidate: Candidate) -> Block:
+    return parse_block(candidate.block, f"generation {candidate.generation}")

@@ -22,7 +22,7 @@ from evolve.records.journal import Journal
 from evolve.records.lease import leased
 from evolve.records.plan import GridCell, StoredPlan, Transfer, TransferFolder
 from evolve.study.repair import repair_log
-from evolve.study.steps import block_of
+from evolve.study.stored_items import block_of
 from evolve.study.verify import Rescorer, transfer_scorings
 
 log = logging.getLogger(__name__)

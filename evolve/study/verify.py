@@ -23,8 +23,7 @@ from evolve.study.blind import without_pictures
 from evolve.study.cases import SplitCases
 from evolve.study.divergence import Divergence, LostReply, difference
 from evolve.study.run_config import StoredSettings
-from evolve.study.steps import block_of
-from evolve.study.stored_items import stored_items, stored_pictures
+from evolve.study.stored_items import block_of, stored_items, stored_pictures
 
 # Gives the items of a cell, by id.
 CellItems = Callable[[GridCell], Mapping[str, Item]]
@@ -100,7 +99,7 @@ def run_scorings(study: Study) -> Callable[[Run], list[StoredScoring]]:
     cases = SplitCases(items, study.items, study.record.positions)
 
     def of(run: Run) -> list[StoredScoring]:
-        candidates = {candidate.hash: candidate for candidate in reversed(run.candidates)}
+        candidates = run.by_hash
         scorings = [*run.scorings.values(), *run.blind.values()]
         if unknown := [scoring.hash for scoring in scorings if scoring.hash not in candidates]:
             raise Divergence(f"{run.name} diverges: it scored {unknown[0]}, which it never proposed.")

@@ -15,8 +15,7 @@ from evolve.study.cases import SplitCases
 from evolve.study.context import RunContext
 from evolve.study.run_config import run_config
 from evolve.study.status import Status, study_status
-from evolve.study.steps import block_of
-from evolve.study.stored_items import stored_items
+from evolve.study.stored_items import block_of, stored_items
 from evolve.study.workload import calls_left, transfer_calls
 
 _POLL_SECONDS = 2.0

@@ -8,10 +8,13 @@ from statistics import fmean
 from evolve.data.items import Item
 from evolve.errors import RunError
 from evolve.evaluation.cases import Case, present
+from evolve.evaluation.evaluator import blank_question
 from evolve.models.calllog import CallLog
 from evolve.records.events import Positions
 from evolve.records.journal import Run
 from evolve.rules.pipeline import Pipeline
+from evolve.rules.pipeline.traits import count_forms
+from evolve.search.allocation import Schedule
 from evolve.search.race import expected_items
 from evolve.study.blind import has_images
 from evolve.study.cases import SplitCases
@@ -26,7 +29,7 @@ _NEW_BEST, _NEW_FINALIST, _NEW_WINNER = 0.6, 0.8, 0.5
 _START_SCORINGS = 3
 # For pipelines: about how many new readings a winner has, and the share of a later seed's calls that the
 # first seed has not made. Every seed tries the same structures first.
-_WINNER_READINGS, _NEW_IN_LATER_SEED = 2, 0.4
+_WINNER_READINGS, _NEW_IN_LATER_SEED = 3, 0.4
 
 
 def stored_runs(prepared: Prepared, names: Iterable[tuple[str, int]] | None = None) -> list[RunContext]:
@@ -77,7 +80,14 @@ def _left(run: RunContext, cases: SplitCases, pays_for_start: bool) -> float:
     per_candidate = per_winner = per_item
     own_share = 1.0
     if isinstance(config.start, Pipeline):
-        per_candidate = _new_reading_calls(mini)
+        groups = len({item.group for item in cases.pool_items.values()})
+        schedule = Schedule(
+            search, pool, groups, count_forms([blank_question(config.start, case) for case in mini])
+        )
+        wave_items, per_candidate = (
+            search.islands * schedule.first + schedule.allowance,
+            _new_reading_calls(mini),
+        )
         per_winner = min(_WINNER_READINGS * per_candidate, search.max_cost * per_item)
         own_share = 1.0 if pays_for_start else _NEW_IN_LATER_SEED
     per_wave = fmean(measured) if len(measured) > 2 else wave_items * per_candidate

@@ -1,12 +1,13 @@
 """What a language-model proposer is told about pipelines, and about the readings that the run has scored."""
 
 import json
-from statistics import fmean
 
-from evolve.proposers.pipeline.history import ReadingHistory
+from evolve.proposers.pipeline.known import Known
 from evolve.proposers.pipeline.limits import Limits
 from evolve.rules.pipeline import Pipeline
-from evolve.rules.pipeline.reading import MIN_THINK_TOKENS, Reading, Thinking
+from evolve.rules.pipeline.keys import MIN_THINK_TOKENS, Thinking
+from evolve.rules.pipeline.kinds import KINDS
+from evolve.rules.pipeline.reading import Reading
 
 # The most known readings that a prompt lists.
 _LISTED = 12
@@ -15,16 +16,22 @@ _LISTED = 12
 def reading_guide(limits: Limits) -> str:
     """Return the keys of a reading, with the values that this run allows."""
     space, fields = limits.space, Reading.model_fields
-    scores = [score for score in space.scores if limits.available(f"score: {score}")]
-    thinks = space.think_tokens >= MIN_THINK_TOKENS and limits.available("think")
+    scores = limits.scores
+    thinks = space.think_tokens >= MIN_THINK_TOKENS and (
+        limits.available("think") or any(KINDS[s].thinks for s in scores)
+    )
     thinking = f"up to {space.think_tokens} tokens and {space.think_samples} samples"
     transforms = space.transforms if limits.pictures else ()
+
+    def takes(key: str) -> bool:
+        return any(key in KINDS[score].keys for score in scores)
+
     allowed = {
         "score": " or ".join(scores),
-        "views": "letters" in scores and "1 to 8",
-        "length": "option_text" in scores and "sum or per_token",
-        "frames": " or ".join(space.frames),
-        "pool": "each" in space.frames and "mean or max",
+        "views": takes("views") and "1 to 8",
+        "length": takes("length") and "sum or per_token",
+        "frames": " or ".join(limits.frames),
+        "pool": "each" in limits.frames and "mean or max",
         "max_side": "max_side" in transforms and f"below {limits.max_side}",
         "zoom": "zoom" in transforms and "none or centre or quadrants",
         "numbered": "numbered" in transforms and "true or false",
@@ -39,32 +46,29 @@ def reading_guide(limits: Limits) -> str:
         for key, values in allowed.items()
         if values
     ]
+    kinds = [f"- {score} {KINDS[score].description}." for score in scores]
     advice = (
-        "A change of score, frames or think usually matters far more than a sentence. "
-        f"A strategy may cost up to {limits.max_cost:g} times the tokens of the first one."
+        "Write a reading that has not been scored yet. The search keeps every reading and fits how they are "
+        "combined, so one that is right where the others are wrong helps most. A change of score, frames or "
+        "think usually matters far more than a sentence."
     )
-    return "\n".join(["Each entry of `readings` may have these keys:", *keys, advice])
+    return "\n".join(
+        ["Each entry of `readings` may have these keys:", *keys, "The values of `score`:", *kinds, advice]
+    )
 
 
-def reading_feedback(history: ReadingHistory, parent: Pipeline) -> str:
-    """Return each known reading's accuracy and cost, and how far its errors overlap with the others'."""
-    own = parent.worded_readings
-    others = sorted(set(history.known) - set(own), key=history.known.index)
-    others.sort(key=lambda reading: -history.value(history.alone(reading)).fitness)
-    listed, table = [*own, *others][:_LISTED], history.table
-    right = {r: table.margins(table.combine(history.alone(r)))[1].tolist() for r in listed}
-    lines = ["These readings have been scored, and cost nothing to use again:"]
-    for number, reading in enumerate(listed, start=1):
-        keys = json.dumps(
-            parent.without_inherited_wording(reading).model_dump(mode="json"), ensure_ascii=False
+def reading_feedback(known: Known, parent: Pipeline) -> str:
+    """Return the accuracy and cost of the parent's readings, of the combined ones, and of the best others."""
+    best = sorted(known.readings, key=lambda reading: -known.readings[reading].accuracy)
+    lines = ["These readings have been scored:"]
+    for reading in list(dict.fromkeys([*parent.worded_readings, *known.combined, *best]))[:_LISTED]:
+        keys, measured = (
+            parent.without_inherited_wording(reading).model_dump(mode="json"),
+            known.readings[reading],
         )
-        line = f"{number}. {keys}: {fmean(right[reading]):.0%} right alone"
-        line += f", cost {history.value(history.alone(reading)).cost:.1f}"
-        errors = [item for item, correct in enumerate(right[reading]) if not correct]
-        overlaps = [
-            f"{fmean(not right[other][item] for item in errors):.0%} with {place}"
-            for place, other in enumerate(own, start=1)
-            if other != reading and errors
-        ]
-        lines.append(line + (f"; it shares its errors {', '.join(overlaps)}." if overlaps else "."))
+        used = "; it is in the best combination" * (reading in known.combined)
+        lines.append(
+            f"- {json.dumps(keys, ensure_ascii=False)}: {measured.accuracy:.0%} of {measured.items} right "
+            f"alone, cost {measured.cost:.1f}{used}."
+        )
     return "\n".join(lines)

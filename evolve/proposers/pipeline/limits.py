@@ -1,19 +1,24 @@
 """Which readings one run may propose: the user's space, less what the models and the data rule out."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, get_args
 
 from evolve.errors import InputError
 from evolve.evaluation.requirements import REQUIRED_FEATURE, unsupported
+from evolve.rules.base import Question
 from evolve.rules.pipeline import Pipeline
-from evolve.rules.pipeline.reading import MIN_THINK_TOKENS, Reading
+from evolve.rules.pipeline.frames import named_frames
+from evolve.rules.pipeline.keys import MIN_THINK_TOKENS, Frames, Thinking
+from evolve.rules.pipeline.kinds import KINDS
+from evolve.rules.pipeline.reading import Reading
 from evolve.search.space import Space
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The space of one run's search, and the facts about its mini that decide which moves make sense."""
+    """The space of one run's search, and the facts about its pool that decide which moves make sense."""
 
     space: Space
     start: Pipeline
@@ -22,10 +27,52 @@ class Limits:
     max_cost: float
     # The study's own limit on the longer side of an image.
     max_side: int
-    # Of the mini: the most options and images of an item, and the number of groups.
-    options: int
-    pictures: int
+    # The pool's questions, and the number of groups in the mini.
+    questions: Sequence[Question]
     groups: int
+    # The limit that the mutator gives a chain of thought, or 0 for no thinking.
+    think_tokens: int = 0
+
+    @cached_property
+    def options(self) -> int:
+        return max(len(question.options) for question in self.questions)
+
+    @cached_property
+    def pictures(self) -> int:
+        return max(len(question.pictures) for question in self.questions)
+
+    @cached_property
+    def scores(self) -> list[str]:
+        """The kinds of reading that are allowed, that a model can give, and that apply to a question."""
+        return [
+            score
+            for score, kind in KINDS.items()
+            if score in (self.space.scores or KINDS) and self.available(f"score: {score}")
+            if not kind.applies or any(map(kind.applies, self.questions))
+            if not kind.thinks or self.space.think_tokens >= MIN_THINK_TOKENS
+        ]
+
+    @property
+    def frames(self) -> Sequence[str]:
+        return self.space.frames or get_args(Frames)
+
+    @cached_property
+    def _names_frames(self) -> bool:
+        return any(len(named_frames(question)) < len(question.pictures) for question in self.questions)
+
+    def matters(self, reading: Reading) -> bool:
+        """Whether a reading could differ from a plainer one on this pool."""
+        asks = reading.calls_per_item(self.options, self.pictures)
+        return (reading.frames != "named" or self._names_frames) and bool(asks or not reading.model)
+
+    def has_kind(self, score: str) -> bool:
+        return score in self.scores and bool(self.think_tokens or not KINDS[score].thinks)
+
+    def as_kind(self, reading: Reading, score: str) -> dict[str, Any]:
+        """Return the keys that turn a reading into another kind, which inherits its own instructions."""
+        kept = None if reading.kind.thinks else reading.think
+        think = (reading.think or Thinking(tokens=self.think_tokens)) if KINDS[score].thinks else kept
+        return {"score": score, "instructions": None, "think": think}
 
     @property
     def models(self) -> list[str | None]:
@@ -50,10 +97,10 @@ class Limits:
             return f"model: use one of {', '.join(name or 'answerer' for name in self.models)}"
         if lacking := unsupported(reading, self.features[reading.model or "answerer"]):
             return f"{lacking[0]} is not available with this model"
-        if reading.score not in space.scores:
-            return f"score: use one of {', '.join(space.scores)}"
-        if reading.frames not in space.frames:
-            return f"frames: use one of {', '.join(space.frames)}"
+        if reading.score not in self.scores:
+            return f"score: use one of {', '.join(self.scores)}"
+        if "frames" in reading.kind.keys and reading.frames not in self.frames:
+            return f"frames: use one of {', '.join(self.frames)}"
         for key in ("max_side", "zoom", "numbered"):
             if key not in space.transforms and getattr(reading, key) != Reading.model_fields[key].default:
                 return f"{key}: it is not available in this study"
@@ -74,19 +121,21 @@ class Limits:
         """
         if not self.problem(reading):
             return reading
-        space = self.space
         model = reading.model if reading.model in self.models else self.models[0]
         features = self.features[model or "answerer"]
         keys: dict[str, Any] = {"model": model, "examples": min(reading.examples, self.most_examples)}
-        scores = [score for score in space.scores if not unsupported(Reading(score=score), features)]
-        if scores and reading.score not in scores:
-            # Instructions are written for one kind of score, so the new kind inherits its own.
-            keys |= {"score": scores[0], "instructions": None}
-        if space.frames and reading.frames not in space.frames:
-            keys["frames"] = space.frames[0]
+        scores = [
+            s for s in KINDS if self.has_kind(s) and REQUIRED_FEATURE.get(f"score: {s}") in (None, *features)
+        ]
+        if reading.frames not in self.frames:
+            keys["frames"] = self.frames[0]
         extras = {key: Reading.model_fields[key].default for key in ("max_side", "zoom", "numbered", "think")}
-        allowed = reading.changed(**keys, **extras)
-        for key in extras:
+        score = reading.score if reading.score in scores or not scores else scores[0]
+        plain = keys | extras | ({} if score == reading.score else self.as_kind(reading, score))
+        if KINDS[score].thinks:
+            plain["think"] = Thinking(tokens=max(MIN_THINK_TOKENS, self.think_tokens))
+        allowed = reading.changed(**plain)
+        for key in (key for key in extras if getattr(reading, key) != extras[key]):
             with_extra = allowed.changed(**{key: getattr(reading, key)})
             allowed = allowed if self.problem(with_extra) else with_extra
         return allowed

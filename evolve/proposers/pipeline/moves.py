@@ -1,13 +1,14 @@
 """The changes that the mutator can make to one reading."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from random import Random
 from typing import Any, get_args
 
 from evolve.proposers.mutator import phrase_bank, reword
 from evolve.proposers.pipeline.limits import Limits
-from evolve.rules.pipeline import Pipeline
-from evolve.rules.pipeline.reading import Frames, Reading, Score, Thinking
+from evolve.rules.pipeline.keys import Frames, Thinking
+from evolve.rules.pipeline.kinds import KINDS
+from evolve.rules.pipeline.reading import Reading
 
 # How often each kind of change is drawn before the run has shown which ones pay.
 READING_MOVES = {
@@ -18,82 +19,94 @@ READING_MOVES = {
     "think": 1.0,
     "transform": 1.5,
     "examples": 0.5,
-    "wording": 2.0,
+    "wording": 3.0,
 }
-_LEAST_THINK_TOKENS = 8
 _LEAST_SIDE = 112
 
 
-def variants(move: str, reading: Reading, block: Pipeline, limits: Limits) -> list[Reading]:
+def variants(move: str, reading: Reading, limits: Limits) -> list[Reading]:
     """Return the allowed readings that differ from `reading` by one move other than `wording`.
 
     A start that lies outside the space is first brought into it.
     """
     base = limits.nearest(reading)
-    changed = [
-        block.with_inherited_wording(base.changed(**keys)) for keys in ({}, *_changes(move, base, limits))
+    return _allowed((base.changed(**keys) for keys in ({}, *_changes(move, base, limits))), reading, limits)
+
+
+def _allowed(readings: Iterable[Reading], old: Reading, limits: Limits) -> list[Reading]:
+    worded = dict.fromkeys(map(limits.start.with_inherited_wording, readings))
+    return [
+        reading
+        for reading in worded
+        if reading != old and not limits.problem(reading) and limits.matters(reading)
     ]
-    return [other for other in dict.fromkeys(changed) if other != reading and not limits.problem(other)]
 
 
 def _changes(move: str, reading: Reading, limits: Limits) -> Iterator[dict[str, Any]]:
     """Yield the keys of each change, those that are most often worth trying first."""
     if move == "score":
-        # Instructions are written for one kind of score, so the new kind inherits its own.
-        others = [score for score in get_args(Score) if score != reading.score]
-        yield from ({"score": score, "instructions": None} for score in others)
+        yield from (
+            limits.as_kind(reading, score)
+            for score in KINDS
+            if score != reading.score and limits.has_kind(score)
+        )
         yield {"length": "per_token" if reading.length == "sum" else "sum"}
     elif move == "views":
         every = min(8, limits.options)
-        # Under a tight cap, few items could have all the rotations.
-        yield from ({"views": n} for n in ((every, 2, 1) if every <= limits.max_cost else (2, every, 1)))
+        yield from ({"views": n} for n in (every, 2, 1) if n <= limits.max_cost)
     elif move == "model":
         yield from ({"model": name} for name in limits.models)
     elif move == "frames" and limits.pictures:
         several = limits.pictures > 1
-        yield from ({"frames": "each", "pool": pool} for pool in ("max", "mean") if several)
-        kinds = [kind for kind in get_args(Frames) if kind != "each" and (several or kind in ("all", "none"))]
-        yield from ({"frames": kind} for kind in kinds)
+        yield from (
+            ({"frames": "named"}, *({"frames": "each", "pool": p} for p in ("max", "mean")))
+            if several
+            else ()
+        )
+        yield from ({"frames": kind} for kind in get_args(Frames) if several or kind in ("all", "none"))
     elif move == "transform" and limits.pictures:
         yield from ({"numbered": numbered} for numbered in (True, False) if limits.pictures > 1)
         yield from ({"zoom": zoom} for zoom in ("centre", "quadrants", "none"))
         sides = [side for side in (limits.max_side // 2, limits.max_side // 4) if side >= _LEAST_SIDE]
         yield from ({"max_side": side} for side in (*sides, None))
-    elif move == "think":
-        most, written = limits.space.think_tokens, reading.think and reading.think.instructions
-        for tokens in (tokens for tokens in (most // 2, most) if tokens >= _LEAST_THINK_TOKENS):
-            for samples in (1, limits.space.think_samples):
-                yield {"think": Thinking(tokens=tokens, samples=samples, instructions=written)}
-        yield {"think": None}
+    elif move == "think" and limits.think_tokens:
+        written = reading.think and reading.think.instructions
+        for samples in (1, limits.space.think_samples):
+            yield {"think": Thinking(tokens=limits.think_tokens, samples=samples, instructions=written)}
+        yield from [] if reading.kind.thinks else [{"think": None}]
     elif move == "examples":
         yield from ({"examples": count} for count in (2, 1, 4, 0))
 
 
-def crossed(reading: Reading, other: Reading, origin: Reading) -> Reading:
-    """Return a reading with the changes by which `other` differs from `origin`, where it has none itself."""
+def crossed(reading: Reading, other: Reading, origin: Reading, limits: Limits) -> list[Reading]:
+    """Return a reading with the changes by which `other` differs from `origin`, if that one is allowed."""
     keys = {key: value for key, value in other if getattr(reading, key) == getattr(origin, key)}
     # Instructions are written for one kind of score.
     score = keys.get("score", reading.score)
-    if score != reading.score or score != other.score:
-        keys["instructions"] = (other if score == other.score else reading).instructions
-    return reading.changed(**keys)
+    keys["instructions"] = (reading if score == reading.score else other).instructions
+    return _allowed([reading.changed(**keys)], reading, limits)
 
 
-def reworded(reading: Reading, rng: Random) -> Reading:
-    """Return the reading with one piece of its wording changed."""
-    bank = {"option_text": "text_instructions", "verify": "verify_instructions"}.get(reading.score)
+def reworded(old: Reading, rng: Random, limits: Limits) -> list[Reading]:
+    """Return the reading with one piece of its wording changed, if that is allowed."""
+    reading = limits.start.with_inherited_wording(limits.nearest(old))
+    if not limits.space.wording or not reading.calls_per_item(limits.options, limits.pictures):
+        return []
+    bank, whole_question = reading.kind.wording or reading.score, "frames" in reading.kind.keys
     weights = {
-        "instructions": 4.0,
-        "prefix": 1.5,
+        "instructions": 4.0 * (not reading.kind.thinks),
+        "prefix": 1.5 * bool(reading.kind.wording),
         "system": 1.0,
-        "caption": 0.5,
+        "caption": 0.5 * whole_question,
         "think": 4.0 * bool(reading.think),
     }
     [key] = rng.choices(list(weights), list(weights.values()))
+    new: Any
     if key == "think" and reading.think:
         text = reword("think_instructions", reading.think.instructions or "", rng)
-        return reading.changed(think=reading.think.model_copy(update={"instructions": text}))
-    if key == "prefix" and bank:
-        return reading.changed(prefix=rng.choice(phrase_bank()["whole"]["text_prefix"]))
-    phrases = bank if key == "instructions" and bank else key
-    return reading.changed(**{key: reword(phrases, getattr(reading, key), rng)})
+        new = reading.think.model_copy(update={"instructions": text})
+    elif key == "prefix" and not reading.kind.lists_options:
+        new = rng.choice(phrase_bank()["whole"]["text_prefix"])
+    else:
+        new = reword(bank if key == "instructions" else key, getattr(reading, key), rng)
+    return _allowed([reading.changed(**{key: new})], old, limits)

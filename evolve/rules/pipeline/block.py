@@ -12,10 +12,12 @@ from evolve.config.schema import explain
 from evolve.data.images.prepare import ImagePrep
 from evolve.models.types import Ask, Call, Reply
 from evolve.rules.base import Block, Decision, Example, Question, TrainingSet, Wording
-from evolve.rules.pipeline.combine import Combine, Rows, ScoreMatrix, combined, confident, fit_weights
+from evolve.rules.pipeline.combine import Combine, ScoreMatrix, combined, confident
 from evolve.rules.pipeline.fitted import Fitted, StoredExample, choose_examples, with_examples
 from evolve.rules.pipeline.reading import Reading
-from evolve.rules.pipeline.scores import ReadingScore, read
+from evolve.rules.pipeline.scores import NOT_READ, ReadingScore, read
+from evolve.rules.pipeline.traits import traits_of
+from evolve.rules.pipeline.weights import Labelled, Weights, fit_weights
 from evolve.stats.totals import Floats
 
 MAX_READINGS = 8
@@ -64,6 +66,9 @@ class Pipeline(Block):
             raise ValueError(f"fitted: the strategy was edited after it was fitted. {advice}")
         if [len(row) for row in self.fitted.weights] != (self.stages if self.combine == "fitted" else []):
             raise ValueError(f"fitted.weights: they do not match the readings. {advice}")
+        numbers = range(1, len(self.readings) + 1) if len(self.fitted.weights) == 1 else ()
+        if any(extra.reading not in numbers for extra in self.fitted.by_question):
+            raise ValueError(f"fitted.by_question: they do not match the readings. {advice}")
         return self
 
     @property
@@ -95,8 +100,8 @@ class Pipeline(Block):
         return reading.model_copy(update=update)
 
     def _wording(self, reading: Reading) -> dict[str, str]:
-        by_score = {"option_text": self.text_instructions, "verify": self.verify_instructions}
-        instructions = by_score.get(reading.score, self.instructions)
+        kind = reading.kind
+        instructions = getattr(self, kind.wording) if kind.wording else kind.instructions
         return {
             "system": self.system,
             "caption": self.caption,
@@ -135,8 +140,12 @@ class Pipeline(Block):
 
         scores: list[ReadingScore] = []
         weights = dict(zip(self.stages, self.fitted.weights if self.fitted else (), strict=False))
-        for reading in self.worded_readings:
-            scores.append(await read(reading, question, ask_once))
+        skipped: list[int] = []
+        if self.fitted and self.fitted.by_question:
+            own = weights[len(self.readings)] = self.weights_for(question)
+            skipped = [number for number, weight in enumerate(own) if weight == 0]
+        for number, reading in enumerate(self.worded_readings):
+            scores.append(NOT_READ if number in skipped else await read(reading, question, ask_once))
             if len(scores) in self.stages:
                 matrix = ScoreMatrix.of([[score.logprobs for score in scores]], [len(question.options)])
                 logprobs = combined(matrix, self.combine, weights.get(len(scores), ()))
@@ -144,35 +153,46 @@ class Pipeline(Block):
                     break
         return decision_from(logprobs[0], scores)
 
+    def weights_for(self, question: Question) -> tuple[float, ...]:
+        """Return each reading's fitted weight for one question."""
+        assert self.fitted
+        weights, traits = list(self.fitted.weights[-1]), traits_of(question)
+        for extra in self.fitted.by_question:
+            weights[extra.reading - 1] += extra.weight * (extra.when in traits)
+        return tuple(weights)
+
     @property
     def needs_fit(self) -> bool:
         return self.fitted is None and (self.combine == "fitted" or self.most_examples > 0)
 
     async def fit(self, training: TrainingSet, ask: Ask) -> Self:
-        async def row(example: Example) -> tuple[list[tuple[float, ...] | None], int, int, str]:
+        async def row(example: Example) -> tuple[Example, list[tuple[float, ...] | None]]:
             question = with_examples(example.question, example.group, examples)
-            scores = [(await read(reading, question, ask)).logprobs for reading in self.worded_readings]
-            return scores, len(question.options), example.gold, example.group
+            return example, [
+                (await read(reading, question, ask)).logprobs for reading in self.worded_readings
+            ]
 
         examples = await choose_examples(training) if self.most_examples else []
-        scores, counts, gold, groups = zip(*await training.map(row), strict=True)
-        return self.fitted_to(ScoreMatrix.of(scores, counts), np.array(gold), groups, examples)
-
-    def fitted_to(
-        self,
-        matrix: ScoreMatrix,
-        gold: Rows,
-        groups: Sequence[str],
-        examples: Sequence[Example],
-        images: ImagePrep | None = None,
-    ) -> Self:
-        """Return the strategy with weights fitted on its readings' scores, and with its examples."""
-        stages = self.stages if self.combine == "fitted" else []
-        weights = tuple(fit_weights(matrix.first(count), gold, groups) for count in stages)
-        stored = tuple(
-            map(StoredExample.of, examples[: self.most_examples + 1] if self.most_examples else ())
+        items, scores = zip(*await training.map(row), strict=True)
+        if self.combine != "fitted":
+            return self.with_fitted(Weights(), examples)
+        features = ScoreMatrix.of(scores, [len(item.question.options) for item in items]).features()
+        return self.with_fitted(
+            fit_weights(Labelled.of(items), features.transpose(1, 2, 0), self.stages), examples
         )
-        fitted = Fitted(structure=self.unfitted().hash(), weights=weights, examples=stored, images=images)
+
+    def with_fitted(
+        self, weights: Weights, examples: Sequence[Example], images: ImagePrep | None = None
+    ) -> Self:
+        """Return the strategy with its weights, and with as many of the examples as it needs."""
+        stored = map(StoredExample.of, examples[: self.most_examples + 1] if self.most_examples else ())
+        fitted = Fitted(
+            structure=self.unfitted().hash(),
+            weights=weights.shared,
+            by_question=weights.by_question,
+            examples=tuple(stored),
+            images=images,
+        )
         return self.model_copy(update={"fitted": fitted})
 
     def unfitted(self) -> Self:

@@ -1,9 +1,7 @@
-"""Combining the scores of several readings, stopping early, and fitting the weights."""
+"""Combining the scores of several readings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from hashlib import sha256
 from typing import Literal, Self
 
 import numpy as np
@@ -12,18 +10,9 @@ from numpy.typing import NDArray
 from evolve.stats.totals import Floats
 
 Combine = Literal["mean", "majority", "fitted"]
-Rows = NDArray[np.intp]
-# One row of weights for all the readings, or with early stopping one for each prefix of them.
-ReadingWeights = tuple[tuple[float, ...], ...]
 
 # Log-probabilities are cut off here, so that one very confident reading cannot veto an option.
 _FLOOR = -15.0
-# The strength of the prior that all the readings, scaled alike, deserve equal weights.
-_RIDGE = 2.0
-# With fewer groups than this to learn from, the weights stay equal.
-MIN_FIT_GROUPS = 5
-_FOLDS = 5
-_NEWTON_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -44,12 +33,6 @@ class ScoreMatrix:
         readable = np.array([[scores is not None for scores in row] for row in rows])
         return cls(logprobs, readable, np.arange(max(counts)) < np.array(counts)[:, None])
 
-    @classmethod
-    def joined(cls, matrices: Sequence["ScoreMatrix"]) -> Self:
-        """Return the readings of several matrices over the same items, side by side."""
-        logprobs = np.concatenate([matrix.logprobs for matrix in matrices], axis=1)
-        return cls(logprobs, np.concatenate([m.readable for m in matrices], axis=1), matrices[0].options)
-
     @property
     def readings(self) -> int:
         return int(self.readable.shape[1])
@@ -58,12 +41,6 @@ class ScoreMatrix:
     def answered(self) -> NDArray[np.bool_]:
         """By item, whether any reading could be read."""
         return np.asarray(self.readable.any(1))
-
-    def rows(self, rows: Rows) -> "ScoreMatrix":
-        return ScoreMatrix(self.logprobs[rows], self.readable[rows], self.options[rows])
-
-    def first(self, readings: int) -> "ScoreMatrix":
-        return ScoreMatrix(self.logprobs[:, :readings], self.readable[:, :readings], self.options)
 
     def features(self) -> Floats:
         """Return the floored scores, centred on each reading's mean over an item's options."""
@@ -96,75 +73,6 @@ def confident(logprobs: Floats, matrix: ScoreMatrix, stop_at: float) -> NDArray[
     """Return, by item, whether the readings so far are enough to stop."""
     enough: NDArray[np.bool_] = matrix.answered & (np.exp(logprobs.max(1)) >= stop_at)
     return enough
-
-
-def with_early_stopping(matrix: ScoreMatrix, stages: Sequence[Floats], stop_at: float) -> tuple[Floats, Rows]:
-    """Return each item's final log-probabilities and the number of readings that it took.
-
-    `stages[n]` holds the combination of the first n + 1 readings.
-    """
-    final, used = stages[-1].copy(), np.full(len(stages[-1]), matrix.readings)
-    for count in range(matrix.readings - 1, 0, -1):
-        stops = confident(stages[count - 1], matrix.first(count), stop_at)
-        final[stops], used[stops] = stages[count - 1][stops], count
-    return final, used
-
-
-def fit_weights(matrix: ScoreMatrix, gold: Rows, groups: Sequence[str]) -> tuple[float, ...]:
-    """Return the weights of a ridge-regularised log-linear model of the gold option."""
-    [weights] = _fit(matrix, gold, np.ones((1, len(gold))), np.array([len(set(groups))]))
-    return tuple(weights.tolist())
-
-
-def out_of_fold(matrix: ScoreMatrix, gold: Rows, groups: Sequence[str]) -> Floats:
-    """Return the fitted combination of each item, with weights that were fitted without the item's group."""
-    folds, training_groups = _folds(tuple(groups))
-    if len(training_groups) < 2:
-        return combined(matrix, "fitted")
-    weights = _fit(matrix, gold, 1.0 * (folds != np.arange(len(training_groups))[:, None]), training_groups)
-    return _log_softmax(np.einsum("iro,ir->io", matrix.features(), weights[folds]), matrix.options)
-
-
-@lru_cache(64)
-def _folds(groups: tuple[str, ...]) -> tuple[Rows, Rows]:
-    """Return each item's fold, and for each fold the number of groups outside it."""
-    names = sorted(set(groups), key=lambda group: sha256(group.encode()).digest())
-    fold_of = {group: rank % _FOLDS for rank, group in enumerate(names)}
-    return np.array([fold_of[group] for group in groups]), len(names) - np.bincount(list(fold_of.values()))
-
-
-def _fit(matrix: ScoreMatrix, gold: Rows, included: Floats, groups: Rows) -> Floats:
-    """Return one row of weights for each training set, by Newton's method on all the sets at once.
-
-    `included[set, item]` is 1 for the items of a set and 0 for the others. `groups` counts each set's groups.
-    """
-    features, readings = matrix.features(), matrix.readings
-    counts = np.maximum(included @ (matrix.readable * matrix.options.sum(1)[:, None]), 1)
-    scale = np.maximum(np.sqrt(included @ (features**2).sum(2) / counts), 1e-3)
-    of_gold = included @ features[np.arange(len(gold)), :, gold]
-    # Items come last, because NumPy is slow to reduce over a short last axis.
-    columns = np.ascontiguousarray(features.transpose(1, 2, 0))
-    flat, padding = columns.reshape(readings, -1), np.where(matrix.options.T, 0, -np.inf)
-    weights = np.full(scale.shape, 1 / readings)
-    moving = groups >= MIN_FIT_GROUPS
-    for _ in range(_NEWTON_STEPS):
-        if not moving.any():
-            break
-        scores = (weights / scale @ flat).reshape(-1, *padding.shape) + padding
-        p = np.exp(scores - scores.max(1, keepdims=True))
-        weighted = (p * (included / p.sum(1))[:, None])[:, None] * columns
-        expected = weighted.sum(2)
-        gradient = (of_gold - expected.sum(2)) / scale - _RIDGE * (weights - 1 / readings)
-        hessian = weighted.reshape(*scale.shape, -1) @ flat.T - expected @ expected.transpose(0, 2, 1)
-        hessian = hessian / (scale[:, :, None] * scale[:, None, :]) + _RIDGE * np.eye(readings)
-        step = np.linalg.solve(hessian, gradient[:, :, None])[:, :, 0] * moving[:, None]
-        size = np.abs(step).max(1)
-        # A full step can overshoot while the weights are far from the optimum.
-        weights += step / np.maximum(1.0, 2 * size)[:, None]
-        # Each step squares the error, so after one this small it is far below the rounding.
-        moving &= size > 1e-4
-    # Rounded, so that another machine's arithmetic gives the same strategy.
-    return np.array([[float(f"{weight:.4g}") for weight in row] for row in np.round(weights, 5) / scale])
 
 
 def _log_softmax(scores: Floats, options: NDArray[np.bool_]) -> Floats:

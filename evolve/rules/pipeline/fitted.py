@@ -10,8 +10,7 @@ from evolve.config.schema import Settings
 from evolve.data.images.prepare import ImagePrep
 from evolve.data.items import LETTERS
 from evolve.rules.base import Example, Question, TrainingSet
-from evolve.rules.pipeline.combine import ReadingWeights
-from evolve.rules.pipeline.reading import MAX_EXAMPLES, Sparse
+from evolve.rules.pipeline.keys import MAX_EXAMPLES, Sparse
 
 
 class ExampleImage(Sparse):
@@ -61,13 +60,26 @@ class StoredExample(Settings):
         )
 
 
+class TraitWeight(Settings):
+    """What is added to one reading's weight for the questions that have a trait."""
+
+    reading: int = Field(ge=1)
+    """The reading's number, counted from 1."""
+    when: str
+    """The trait, such as `has numbers as options` or `has the word "not"`."""
+    weight: float
+    """It may be negative: a reading that finds what is shown also finds what is missing."""
+
+
 class Fitted(Sparse):
     """The state that a pipeline was given by fitting. A study writes it; it does not evolve."""
 
     structure: str
     """The hash of the strategy that was fitted. It shows whether the strategy has been edited since."""
-    weights: ReadingWeights = ()
+    weights: tuple[tuple[float, ...], ...] = ()
     """For `combine: fitted`: one weight for each reading. With `stop_at`, one such list for each prefix."""
+    by_question: tuple[TraitWeight, ...] = ()
+    """Further weights that depend on the question. A reading whose weight is then 0 is not run."""
     examples: tuple[StoredExample, ...] = ()
     """The worked examples, and one more to use in place of any from the asked item's own group."""
     images: ImagePrep | None = None

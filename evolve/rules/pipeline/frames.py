@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from evolve.data.images.picture import Picture, Transform, transformed
 from evolve.rules.base import Question
-from evolve.rules.pipeline.reading import Reading
+from evolve.rules.pipeline.keys import ReadingKeys
 
 Parts = tuple[str | Picture, ...]
 
@@ -25,7 +25,7 @@ _MENTION = re.compile(
 _TOKEN = re.compile(rf"\d+|{'|'.join(_ORDINALS)}|last|final| to | through |-")
 
 
-def frame_sets(reading: Reading, question: Question) -> list[Parts]:
+def frame_sets(reading: ReadingKeys, question: Question) -> list[Parts]:
     """Return the captions and pictures of each call: one set, or with `frames: each` one for each frame."""
     numbers = list(range(1, len(question.pictures) + 1))
     if reading.frames == "each" and numbers:
@@ -33,10 +33,10 @@ def frame_sets(reading: Reading, question: Question) -> list[Parts]:
     return [all_frames(reading, question)]
 
 
-def all_frames(reading: Reading, question: Question) -> Parts:
+def all_frames(reading: ReadingKeys, question: Question) -> Parts:
     """Return the captions and pictures of a question in one call."""
     numbers = list(range(1, len(question.pictures) + 1))
-    chosen = {"none": [], "reversed": numbers[::-1]}.get(reading.frames, numbers)
+    chosen = {"none": [], "described": [], "reversed": numbers[::-1]}.get(reading.frames, numbers)
     return _parts(reading, question, named_frames(question) if reading.frames == "named" else chosen)
 
 
@@ -44,14 +44,15 @@ def named_frames(question: Question) -> list[int]:
     """Return the numbers of the frames that the question and its options name, or all if it names none."""
     total = len(question.pictures)
     every = range(1, total + 1)
-    named = _mentions(question.text, total)
+    named = mentions(question.text, total)
     if not named or not named <= set(every):
         return list(every)
-    named.update(*(_mentions(option, total) for option in question.options))
+    named.update(*(mentions(option, total) for option in question.options))
     return [number for number in every if number in named]
 
 
-def _mentions(text: str, total: int) -> set[int]:
+def mentions(text: str, total: int) -> set[int]:
+    """Return the numbers of the frames that a text names."""
     numbers: set[int] = set()
     for mention in _MENTION.finditer(text.lower()):
         previous, in_range = 0, False
@@ -67,14 +68,14 @@ def _mentions(text: str, total: int) -> set[int]:
     return numbers
 
 
-def _parts(reading: Reading, question: Question, numbers: Sequence[int]) -> Parts:
+def _parts(reading: ReadingKeys, question: Question, numbers: Sequence[int]) -> Parts:
     total = len(question.pictures)
     frames = [question.pictures[number - 1] for number in numbers]
     if reading.numbered:
         frames = [transformed([f], Transform("number", (n,))) for n, f in zip(numbers, frames, strict=True)]
     if reading.frames == "montage" and total > 1:
         montage = transformed(frames, Transform("montage"))
-        return (f"Images 1 to {total}, row by row:", *_with_crops(reading, montage))
+        return (f"Images 1 to {total}, row by row:", *with_crops(reading, montage))
     # A frame keeps its own number, so "image 2" in the question still means the same picture. If frames
     # are dropped or reordered, they need that number even where the strategy has no caption.
     caption = reading.caption or ("" if list(numbers) == list(range(1, total + 1)) else "Image {n}:")
@@ -82,11 +83,11 @@ def _parts(reading: Reading, question: Question, numbers: Sequence[int]) -> Part
     for number, frame in zip(numbers, frames, strict=True):
         if caption:
             parts.append(caption.replace("{n}", str(number)).replace("{total}", str(total)))
-        parts += _with_crops(reading, frame)
+        parts += with_crops(reading, frame)
     return tuple(parts)
 
 
-def _with_crops(reading: Reading, frame: Picture) -> list[Picture]:
+def with_crops(reading: ReadingKeys, frame: Picture) -> list[Picture]:
     pictures = [frame, *(transformed([frame], Transform("crop", box)) for box in _CROPS[reading.zoom])]
     if reading.max_side:
         return [transformed([picture], Transform("resize", (reading.max_side,))) for picture in pictures]

@@ -1,117 +1,59 @@
-"""The settings of a reading: one way of asking that gives a score for each option."""
+"""A reading: one way of asking, which gives a score for each option."""
 
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
+from pydantic import model_validator
 
-from evolve.config.schema import Settings
-from evolve.rules.base import Wording
+from evolve.rules.pipeline.keys import ReadingKeys
+from evolve.rules.pipeline.kinds import KINDS
+from evolve.rules.pipeline.kinds.base import Kind
 
-Score = Literal["letters", "option_text", "verify"]
-Frames = Literal["all", "each", "named", "reversed", "montage", "none"]
-MAX_EXAMPLES = 4
-MIN_THINK_TOKENS = 8
+if TYPE_CHECKING:
+    Score = str
+else:
+    Score = Literal[tuple(KINDS)]
 
-# Keys that mean something only when another key has one of the given values.
-_WITH_IMAGES = ("frames", ("all", "each", "named", "reversed", "montage"))
-_REQUIRES: dict[str, tuple[str, tuple[str, ...]]] = {
-    "views": ("score", ("letters",)),
-    "length": ("score", ("option_text",)),
-    "pool": ("frames", ("each",)),
-    "max_side": _WITH_IMAGES,
-    "zoom": _WITH_IMAGES,
-    "numbered": _WITH_IMAGES,
-}
+# Keys that mean something only with some values of `frames`.
+_WITH_IMAGES = ("all", "each", "named", "reversed", "montage")
+_NEEDS_FRAMES = {"pool": ("each",), "max_side": _WITH_IMAGES, "zoom": _WITH_IMAGES, "numbered": _WITH_IMAGES}
+_OF_SOME_KINDS = sorted({key for kind in KINDS.values() for key in kind.keys})
 
 
-class Sparse(Settings):
-    """Settings that are stored without the keys that have their defaults, apart from the first."""
-
-    @model_serializer(mode="wrap")
-    def _without_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        fields = type(self).model_fields
-        first = next(iter(fields))
-        return {k: v for k, v in dump(self).items() if k == first or getattr(self, k) != fields[k].default}
-
-
-class Thinking(Sparse):
-    """The model writes first, and the options are scored in a second call that holds what it wrote."""
-
-    tokens: int = Field(200, ge=MIN_THINK_TOKENS, le=16384)
-    """The most tokens that the model may write."""
-    samples: int = Field(1, ge=1, le=8)
-    """How many chains of thought to draw and average. One chain is greedy; several are sampled."""
-    instructions: Wording | None = None
-    """What the model is asked to write. Left out: the strategy's `think_instructions`."""
-
-
-class Reading(Sparse):
+class Reading(ReadingKeys):
     """One way of asking. It gives a log-probability for each option."""
 
     score: Score = "letters"
-    """How options are scored: by the probability of their letter, by the likelihood of their text as the
-    reply, or by a yes/no question about each."""
-    views: int = Field(1, ge=1, le=8)
-    """For `letters`: how many rotations of the options are shown and averaged."""
-    length: Literal["sum", "per_token"] = "sum"
-    """For `option_text`: whether the log-probabilities of an option's tokens are summed or averaged."""
-    frames: Frames = "all"
-    """Which images are shown: all; each in a call of its own; those that the question names; all in
-    reverse; all in one montage; or none."""
-    pool: Literal["mean", "max"] = "mean"
-    """For `frames: each`: how an option's scores from the frames are pooled."""
-    max_side: int | None = Field(None, ge=16, le=16384)
-    """Scales the images down to this longer side. It cannot exceed the study's own."""
-    zoom: Literal["none", "centre", "quadrants"] = "none"
-    """Adds enlarged crops after each image."""
-    numbered: bool = False
-    """Draws each frame's number on it."""
-    think: Thinking | None = None
-    """Lets the model write before the options are scored."""
-    examples: int = Field(0, ge=0, le=MAX_EXAMPLES)
-    """How many solved pool items are shown first, as earlier turns."""
-    model: str | None = None
-    """A name under the study's `models`. Left out: the answerer."""
-    system: Wording | None = None
-    """Replaces the strategy's `system` in this reading."""
-    caption: Wording | None = None
-    """Replaces the strategy's `caption` in this reading."""
-    instructions: Wording | None = None
-    """Replaces the strategy's instructions for this kind of `score`."""
-    prefix: Wording | None = None
-    """Replaces the strategy's `prefix` in this reading."""
-
-    @field_validator("think", mode="before")
-    @classmethod
-    def _on_or_off(cls, given: Any) -> Any:
-        word = str(given).lower()
-        return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else given
-
-    @field_validator("zoom", mode="before")
-    @classmethod
-    def _either_spelling(cls, given: Any) -> Any:
-        return "centre" if str(given).lower() == "center" else given
-
-    @field_validator("model")
-    @classmethod
-    def _answerer_is_default(cls, given: str | None) -> str | None:
-        return None if given == "answerer" else given
+    """The kind of reading, which says how the options are scored."""
 
     @model_validator(mode="after")
     def _keys_apply(self) -> Self:
-        for key, (other, values) in _REQUIRES.items():
-            if getattr(self, key) != Reading.model_fields[key].default and getattr(self, other) not in values:
+        for key, other in _without_effect(dict(self)).items():
+            if getattr(self, key) != Reading.model_fields[key].default:
                 raise ValueError(f"{key}: it has no effect with `{other}: {getattr(self, other)}`; remove it")
+        if self.kind.thinks and not self.think:
+            raise ValueError(f"think: `score: {self.score}` needs it, as in `think: {{tokens: 1024}}`")
         return self
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.score]
 
     def changed(self, **keys: Any) -> "Reading":
         """Return the reading with other values, and without the keys that no longer apply."""
         values = dict(self) | keys
-        unused = {key for key, (other, allowed) in _REQUIRES.items() if values[other] not in allowed}
-        return Reading(**{key: value for key, value in values.items() if key not in unused})
+        return Reading(**{key: value for key, value in values.items() if key not in _without_effect(values)})
 
     def calls_per_item(self, options: int, pictures: int) -> int:
-        scored = {"letters": min(self.views, options), "option_text": 1, "verify": options}[self.score]
-        if self.think:
-            scored = self.think.samples * (scored + (scored if self.score == "letters" else 1))
-        return scored * (max(1, pictures) if self.frames == "each" else 1)
+        calls = self.kind.calls(self, options, pictures)
+        return (
+            calls * max(1, pictures)
+            if self.frames == "each"
+            else calls + pictures * (self.frames == "described")
+        )
+
+
+def _without_effect(values: dict[str, Any]) -> dict[str, str]:
+    """Return the keys that mean nothing in a reading with these values, each with the key that decides so."""
+    unused = {key: "score" for key in _OF_SOME_KINDS if key not in KINDS[values["score"]].keys}
+    frames = "all" if "frames" in unused else values["frames"]
+    return {key: "frames" for key, allowed in _NEEDS_FRAMES.items() if frames not in allowed} | unused

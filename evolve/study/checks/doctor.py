@@ -23,6 +23,7 @@ from evolve.models.settings import ModelSettings
 from evolve.models.templates import IMAGES_MOVED, image_order
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
+from evolve.rules.pipeline.kinds import KINDS
 from evolve.serving.checks import GIB, Check, gib
 from evolve.study.checks.hardware import on_login_node
 from evolve.study.checks.largest import LargeCall, largest_calls, send_largest
@@ -217,7 +218,10 @@ def _check_features(
         except EvolveError as error:
             return Check.failed(name, f"The strategy {strategy}: {error}")
     space = study.search.space
-    wanted = [*(f"score: {score}" for score in space.scores), *(["think"] if space.think_tokens else [])]
+    wanted = [
+        *(f"score: {score}" for score in space.scores or KINDS),
+        *(["think"] if space.think_tokens else []),
+    ]
     if lacking := [
         key for key in wanted if key in REQUIRED_FEATURE and REQUIRED_FEATURE[key] not in features
     ]:

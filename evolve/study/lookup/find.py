@@ -33,8 +33,7 @@ from evolve.rules.registry import RulePaths, add_rules, parse_block, paths_of
 from evolve.study.cases import SplitCases
 from evolve.study.rule_files import use_stored_rules
 from evolve.study.run_config import StoredSettings
-from evolve.study.steps import block_of
-from evolve.study.stored_items import stored_items, stored_pictures
+from evolve.study.stored_items import block_of, stored_items, stored_pictures
 
 DataGiven = DataSource | str | Path | None
 

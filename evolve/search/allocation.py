@@ -1,0 +1,117 @@
+"""Deciding how many pool items each reading of a run is scored on, and which readings are combined.
+
+The pool has one order, and a reading is scored on its first items, up to the reading's depth. The
+combination is made of readings that have the common depth, which grows with each wave. Any other reading
+stays in the table, and gets twice the items whenever what it might add is large for its cost.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evolve.search.settings import SearchSettings
+from evolve.stats.logit import Sample, evidence
+from evolve.stats.stepwise import GROUP_ITEMS, TRAIT_GAIN, Allowed, Logit
+
+# For each form of question: the items that a new reading is scored on, and the fewest that a wave then adds.
+FIRST_ITEMS, LEAST_ALLOWANCE = 8, 80
+# Otherwise a wave adds this share of the pool, counted over all readings, in this many rounds.
+ALLOWANCE_SHARE, ROUNDS = 0.27, 3
+# Each wave raises the common depth by this share of its allowance.
+DEPTH_SHARE = 0.1
+# What a reading might add is judged with its weight this many standard errors above the estimate.
+OPTIMISM = 1.0
+# The most readings in a combination, and the most that are run on every item.
+MOST_READINGS, MOST_SHARED = 8, 5
+# Accuracy grows by about half as much as the log-likelihood. Cost always counts a little, to break ties.
+_ACCURACY_PER_NAT, _LEAST_PRICE = 0.5, 2e-4
+# A reading that has only repeated others may still differ on further items.
+_LEAST_CURVATURE = 0.3
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How many items one run's waves may add."""
+
+    settings: SearchSettings
+    # The pool's items and groups.
+    pool: int
+    groups: int
+    # How many common forms the pool's questions have.
+    forms: int
+
+    @property
+    def first(self) -> int:
+        """The depth of a new reading. Without a race, it is the whole mini."""
+        return min(self.pool, FIRST_ITEMS * self.forms if self.settings.race else self.settings.mini)
+
+    @property
+    def allowance(self) -> int:
+        telling = min(self.pool, GROUP_ITEMS * self.forms * self.groups)
+        return max(LEAST_ALLOWANCE * self.forms, round(ALLOWANCE_SHARE * telling))
+
+    def depth(self, wave: int) -> int:
+        """Return the common depth in a wave."""
+        return min(self.pool, self.first + round(DEPTH_SHARE * self.allowance * wave))
+
+
+def allowed(settings: SearchSettings, readings: Sequence[int], general: Collection[int]) -> Allowed:
+    """Return the limits on a combination of these readings, whose costs are multiples of the start's."""
+    price = _LEAST_PRICE + settings.cost / _ACCURACY_PER_NAT
+    return Allowed(readings, (), general, MOST_READINGS, MOST_SHARED, price, settings.max_cost)
+
+
+@dataclass(frozen=True)
+class Worth:
+    """The log-likelihood that a reading adds to the combination for each item: expected, and at best."""
+
+    expected: float
+    hoped: float
+
+
+def worths(sample: Sample, model: Logit, depths: Sequence[int]) -> dict[int, Worth]:
+    """Return what each reading outside the model would add to it, on whichever questions it helps most.
+
+    A depth of 0 marks a reading that is withdrawn. The sample has the common depth.
+    """
+    by_depth: dict[int, list[int]] = {}
+    for reading, depth in enumerate(depths):
+        if depth and reading not in model.readings:
+            by_depth.setdefault(min(depth, len(sample)), []).append(reading)
+    found: dict[int, Worth] = {}
+    for depth, readings in by_depth.items():
+        test = evidence(sample.on(slice(depth)), model.terms, model.weights, readings)
+        weight, curvature = test.weight[:, 0], test.curvature[:, 0] + _LEAST_CURVATURE
+        on_some = np.max(test.gain[:, 1:] - TRAIT_GAIN, 1, initial=0)
+        expected, hoped = (
+            np.maximum(
+                np.maximum(weight + errors / np.sqrt(test.precision[:, 0]), 0) ** 2 * curvature / 2, on_some
+            )
+            for errors in (0, OPTIMISM)
+        )
+        found |= {
+            r: Worth(round(e / depth, 6), round(h / depth, 6))
+            for r, e, h in zip(readings, expected, hoped, strict=True)
+        }
+    return found
+
+
+def deepen(
+    sample: Sample, model: Logit, depths: Sequence[int], items: float, max_cost: float
+) -> dict[int, int]:
+    """Return new depths for the readings whose worth is most in doubt, which add about this many items."""
+    priorities = {}
+    for reading, worth in worths(sample, model, depths).items():
+        depth = depths[reading]
+        cost = sample.costs[reading, :depth].mean()
+        # A reading above the cap can still serve some of the questions.
+        if depth < len(sample) and worth.hoped > 0 and (cost <= max_cost or len(sample.traits) > 1):
+            priorities[reading] = worth.hoped / np.sqrt(depth * max(1.0, cost) ** 0.5)
+    raised = {}
+    for reading in sorted(priorities, key=lambda reading: (-round(priorities[reading], 9), reading)):
+        if items <= 0:
+            break
+        raised[reading] = min(len(sample), 2 * depths[reading])
+        items -= raised[reading] - depths[reading]
+    return raised

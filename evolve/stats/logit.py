@@ -1,0 +1,165 @@
+"""A conditional logit: each option's score is a weighted sum of what the readings say about it.
+
+A term gives one reading a weight on the items that have one trait. Trait 0 is had by every item.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evolve.stats.totals import Floats
+
+Rows = NDArray[np.intp]
+# The precision of the prior on a weight, for features that are scaled to a mean square of 1.
+SHARED_RIDGE, TRAIT_RIDGE = 8.0, 1.0
+_NEWTON_STEPS = 30
+
+
+class Term(NamedTuple):
+    """A reading and a trait, by their numbers."""
+
+    reading: int
+    trait: int = 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some items, and the readings' features on them. Items come last, which NumPy reduces over fastest."""
+
+    # (readings, options, items), centred over an item's options. 0 where a reading gave nothing.
+    features: Floats
+    # (options, items): False for the padding of an item with fewer options.
+    options: NDArray[np.bool_]
+    # (traits, items), as 0 or 1.
+    traits: Floats
+    gold: Rows
+    groups: Rows
+    # (readings, items): what each reading costs on each item.
+    costs: Floats
+    # A group counts as at most this many items, since its items tend to have the same answers.
+    group_cap: float
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.asarray(np.minimum(1.0, self.group_cap / np.bincount(self.groups)[self.groups]))
+
+    def __len__(self) -> int:
+        return len(self.gold)
+
+    def on(self, items: Rows | slice) -> "Sample":
+        features, options, traits = self.features[..., items], self.options[:, items], self.traits[:, items]
+        return Sample(
+            features,
+            options,
+            traits,
+            self.gold[items],
+            self.groups[items],
+            self.costs[:, items],
+            self.group_cap,
+        )
+
+    def without_traits(self) -> "Sample":
+        return replace(self, traits=self.traits[:1])
+
+    def columns(self, terms: Sequence[Term]) -> Floats:
+        """Return each term's feature: its reading's, on the items that have its trait."""
+        readings, traits = np.array(terms, np.intp).reshape(-1, 2).T
+        return self.features[readings] * self.traits[traits][:, None]
+
+    def logprobs(self, terms: Sequence[Term], weights: Floats) -> Floats:
+        """Return the log-probabilities, by option and item."""
+        return _log_softmax(np.tensordot(weights, self.columns(terms), 1), self.options)
+
+    def of_gold(self, values: Floats) -> Floats:
+        """Return the gold option's values, from an array whose last axes are options and items."""
+        return values[..., self.gold, np.arange(len(self))]
+
+
+def scales(features: Floats) -> Floats:
+    """Return each reading's root mean square, over the items on which it says anything."""
+    cells = np.maximum((features != 0).sum((1, 2)), 1)
+    return np.asarray(np.maximum(np.sqrt((features**2).sum((1, 2)) / cells), 1e-3))
+
+
+def ridges(terms: Sequence[Term]) -> Floats:
+    return np.array([TRAIT_RIDGE if term.trait else SHARED_RIDGE for term in terms])
+
+
+def fit(sample: Sample, terms: Sequence[Term], start: Sequence[float] = ()) -> Floats:
+    """Return the terms' most probable weights, by Newton's method from the first ones in `start`."""
+    columns, ridge = sample.columns(terms), ridges(terms)
+    weights, observed = np.zeros(len(terms)), sample.of_gold(columns) @ sample.weights
+    weights[: len(start)] = start
+
+    def posterior(at: Floats) -> tuple[float, Floats]:
+        logprobs = _log_softmax(np.tensordot(at, columns, 1), sample.options)
+        return sample.of_gold(logprobs) @ sample.weights - ridge @ at**2 / 2, np.exp(logprobs)
+
+    value, p = posterior(weights)
+    for _ in range(_NEWTON_STEPS if terms else 0):
+        means = (columns * p).sum(1)
+        hessian = np.tensordot(columns * (p * sample.weights), columns, ([1, 2], [1, 2])) + np.diag(ridge)
+        hessian -= means * sample.weights @ means.T
+        step = np.linalg.solve(hessian, observed - means @ sample.weights - ridge * weights)
+        # Each step squares the error, so after one this small it is below the rounding of stored weights.
+        if np.abs(step).max() < 3e-3:
+            return weights + step
+        # A full step can overshoot while the weights are far from the optimum.
+        while (found := posterior(weights + step))[0] < value:
+            step /= 2
+        weights, (value, p) = weights + step, found
+    return weights
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the items say about adding terms to a fitted model, by reading and trait."""
+
+    # The slope of the log-likelihood in the new weight, and its curvature once the other weights adjust.
+    slope: Floats
+    curvature: Floats
+
+    @property
+    def precision(self) -> Floats:
+        return self.curvature + ridges([Term(0, trait) for trait in range(self.slope.shape[1])])
+
+    @property
+    def weight(self) -> Floats:
+        """About the weight that each term would get."""
+        return self.slope / self.precision
+
+    @property
+    def gain(self) -> Floats:
+        """About the log-likelihood that each term would add."""
+        return self.slope * self.weight / 2
+
+
+def evidence(sample: Sample, terms: Sequence[Term], weights: Floats, readings: Sequence[int]) -> Evidence:
+    """Return the score test of each further term of these readings.
+
+    The weights may have been fitted on more items than the sample's. A reading that repeats what the model
+    already uses has no curvature left, and so no gain.
+    """
+    p = np.exp(sample.logprobs(terms, weights))
+    old, new = (x - (x * p).sum(1, keepdims=True) for x in (sample.columns(terms), sample.features[readings]))
+    counted = (sample.traits * sample.weights).T
+    slope, curvature = sample.of_gold(new) @ counted, (new**2 * p).sum(1) @ counted
+    if terms:
+        ridge, weighted = ridges(terms), old * p
+        hessian = np.tensordot(weighted * sample.weights, old, ([1, 2], [1, 2])) + np.diag(ridge)
+        shared = np.einsum("aoi,roi->rai", weighted, new) @ counted
+        adjusted = np.linalg.solve(hessian, shared)
+        slope -= (sample.of_gold(old) @ sample.weights - ridge * weights) @ adjusted
+        curvature -= (shared * adjusted).sum(1)
+    return Evidence(slope, np.maximum(curvature, 0))
+
+
+def _log_softmax(scores: Floats, options: NDArray[np.bool_]) -> Floats:
+    shifted = np.where(options, scores, -np.inf)
+    shifted -= shifted.max(0)
+    normalised: Floats = shifted - np.log(np.exp(shifted).sum(0))
+    return normalised

@@ -1,0 +1,89 @@
+"""The readings of one run: their scores, where each came from, and the candidates that combine them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import cast
+
+from evolve.evaluation.cases import Case
+from evolve.evaluation.readings import ReadingTable
+from evolve.models.types import Ask
+from evolve.records.events import Candidate
+from evolve.rules.pipeline import Pipeline
+from evolve.rules.pipeline.reading import Reading
+from evolve.search.allocation import allowed
+from evolve.stats.logit import Sample
+from evolve.stats.stepwise import Allowed, Logit, out_of_fold, refitted
+from evolve.study.context import RunContext, StudyContext
+from evolve.study.stored_items import block_of
+
+
+def readings_of(candidate: Candidate) -> list[Reading]:
+    return cast(Pipeline, block_of(candidate)).worded_readings
+
+
+def origins(candidates: Iterable[Candidate]) -> dict[Reading, Candidate]:
+    """Return each reading with the candidate that first had it, oldest first."""
+    found: dict[Reading, Candidate] = {}
+    for candidate in (candidate for candidate in candidates if candidate.block):
+        found |= {reading: candidate for reading in readings_of(candidate) if reading not in found}
+    return found
+
+
+class RunReadings:
+    """Some of a run's readings on some cases. Models and depths know a reading by its place in `readings`."""
+
+    def __init__(self, run: RunContext, study: StudyContext, cases: Sequence[Case]) -> None:
+        self._config, start = run.config, cast(Pipeline, run.config.start).unfitted()
+        mini = study.cases.mini(run.config.search.mini)
+        self._new_table = lambda each: ReadingTable(start, each, mini, study.evaluator, run.config.prices)
+        self._pool, self.table = study.cases.spread_pool, self._new_table(cases)
+        self.origins: dict[Reading, Candidate] = {}
+        self.depths: list[int] = []
+        # The start's priced tokens for an item.
+        self.unit = 1.0
+
+    @property
+    def readings(self) -> list[Reading]:
+        return list(self.origins)
+
+    async def measure(self, start: Candidate, ask: Ask) -> None:
+        """Find the unit of cost from the start's logged calls."""
+        readings, items = readings_of(start), len(start.outcomes)
+        table = self._new_table(self._pool[:items])
+        await table.fill(dict.fromkeys(readings, items), ask)
+        self.unit = float(table.costs(readings, items).sum(0).mean()) or 1.0
+
+    async def deepen(self, depths: dict[int, int], ask: Ask) -> dict[Reading, str]:
+        """Score readings up to new depths. One that overflows the context is withdrawn, with its error."""
+        readings = self.readings
+        errors = await self.table.fill({readings[number]: depth for number, depth in depths.items()}, ask)
+        for number, depth in depths.items():
+            self.depths[number] = 0 if readings[number] in errors else depth
+        return errors
+
+    def sample(self, depth: int) -> Sample:
+        return self.table.sample(self.readings, depth, self.unit)
+
+    def allowed(self, depth: int) -> Allowed:
+        """Return the limits on a combination of the readings that have this depth."""
+        general = {number for number, reading in enumerate(self.origins) if not reading.kind.applies}
+        return allowed(self._config.search, [n for n, own in enumerate(self.depths) if own >= depth], general)
+
+    def candidate(self, sample: Sample, model: Logit) -> Candidate:
+        """Return the record of a model that was fitted on the first items."""
+        readings, runs = self.readings, model.runs(sample)
+        block = self.table.pipeline(readings, model, len(sample), self._config.images)
+        logprobs = out_of_fold(sample, refitted(model))
+        newest = max(
+            (self.origins[readings[number]] for number in model.readings), key=lambda c: c.generation
+        )
+        return replace(
+            newest,
+            status="scored",
+            hash=block.hash(),
+            block=block.plain(),
+            error=None,
+            fitness=round(float(sample.of_gold(logprobs).mean()), 5),
+            outcomes=self.table.outcomes(readings, runs, logprobs),
+            cost=round(float((sample.costs * runs).sum() / len(sample)), 4),
+        )

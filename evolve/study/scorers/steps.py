@@ -1,0 +1,89 @@
+"""The steps that both scorers take: scoring the start, and getting each island's proposal."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from evolve.evaluation.cases import Case
+from evolve.evaluation.evaluator import Trial
+from evolve.evaluation.outcomes import Outcomes
+from evolve.models.open import PROPOSER
+from evolve.models.types import Ask
+from evolve.proposers.base import ProposalContext, Proposer, Tried
+from evolve.proposers.feedback import failure_feedback, score_feedback
+from evolve.proposers.language_model import LanguageModel
+from evolve.proposers.wave import Fit, Proposal, propose_wave
+from evolve.records.events import Candidate, Usage, Wave
+from evolve.search.fitness import Fitness
+from evolve.search.islands import Request
+from evolve.search.streams import stream
+from evolve.study.blind import has_images, score_blind
+from evolve.study.context import RunContext, StudyContext
+from evolve.study.stored_items import block_of
+
+
+async def first_wave(run: RunContext, study: StudyContext, cases: Sequence[Case], ask: Ask) -> Wave:
+    """Score the start on some cases, and again without images, which shows whether the model sees."""
+    settings = run.config.search
+    block = await study.evaluator.fit(run.config.start, study.cases.mini(settings.mini), ask)
+    outcomes = await study.evaluator.evaluate_one(trial := Trial(block, cases, ask))
+    fitness = Fitness.for_run(settings, outcomes)(outcomes)
+    start = Candidate(
+        0, None, None, "scored", block.hash(), block.plain(), fitness=fitness, outcomes=outcomes
+    )
+    return Wave(0, (start,), blind=await score_blind(study.evaluator, trial) if has_images(cases) else ())
+
+
+@dataclass
+class Proposing:
+    """Gets one run's proposals, from the study's language model if it has one."""
+
+    run: RunContext
+    study: StudyContext
+
+    @cached_property
+    def tried(self) -> Tried:
+        return Tried(block_of(candidate) for candidate in self.run.history.candidates if candidate.block)
+
+    async def propose(
+        self,
+        requests: Sequence[Request],
+        context: Callable[[Request, str], ProposalContext],
+        mutator: Proposer,
+        fit: Fit,
+        outcomes: Outcomes = (),
+    ) -> tuple[list[Proposal], Usage]:
+        """Return one proposal for each request, and what the proposer's calls cost.
+
+        `context` gets a request and the feedback on it, which is about `outcomes`, or else the parent's.
+        """
+        models = self.study.models
+        client = models.client(PROPOSER, self.run.log) if PROPOSER in models else None
+        contexts = [
+            context(r, self._feedback(r, outcomes or r.parent.outcomes) if client else "") for r in requests
+        ]
+        proposer = LanguageModel(client.ask) if client else mutator
+        proposals = await propose_wave(proposer, contexts, self.run.config.search.attempts, fit)
+        return proposals, client.usage if client else Usage()
+
+    def _feedback(self, request: Request, outcomes: Outcomes) -> str:
+        if self.run.config.search.feedback == "score":
+            return score_feedback(outcomes)
+        rng = stream(request.seed, request.wave, request.island, "feedback")
+        return failure_feedback(outcomes, self.study.cases.pool_items, rng)
+
+
+def child_of(request: Request, proposal: Proposal, error: str | None) -> Candidate:
+    """Return the record of a proposal, which is invalid until it is given a score."""
+    child = Candidate(
+        request.generation,
+        request.island,
+        request.parent.generation,
+        "invalid",
+        inspirations=tuple(other.generation for other in request.inspirations),
+        attempts=proposal.attempts,
+        error=error or proposal.attempts[-1].error,
+    )
+    return (
+        replace(child, hash=proposal.block.hash(), block=proposal.block.plain()) if proposal.block else child
+    )
