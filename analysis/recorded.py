@@ -158,7 +158,7 @@ class Alternatives:
         return self.accuracy(self.ranked[:3], (1.02, 1.01, 1), self.test)
 
     def random_search(self, tokens):
-        """Score arms in a random order on 256 items each, for as long as the tokens last, and keep the best."""
+        """Score arms in a random order on 256 items each, while the tokens last, and keep the best."""
         order, items = self.rng.permutation(len(self.cost)), self.train[:256]
         tried = order[: max(1, np.searchsorted(np.cumsum(self.cost[order] * len(items)), tokens))]
         return float(self.right[tried[self.right[tried][:, items].mean(1).argmax()], self.test].mean())

@@ -97,7 +97,7 @@ def fit(sample: Sample, terms: Sequence[Term], start: Sequence[float] = ()) -> F
 
     def posterior(at: Floats) -> tuple[float, Floats]:
         logprobs = _log_softmax(np.tensordot(at, columns, 1), sample.options)
-        return sample.of_gold(logprobs) @ sample.weights - ridge @ at**2 / 2, np.exp(logprobs)
+        return float(sample.of_gold(logprobs) @ sample.weights - ridge @ at**2 / 2), np.exp(logprobs)
 
     value, p = posterior(weights)
     for _ in range(_NEWTON_STEPS if terms else 0):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from evolve.evaluation.cases import Case
@@ -35,7 +36,9 @@ class RunReadings:
     def __init__(self, run: RunContext, study: StudyContext, cases: Sequence[Case]) -> None:
         self._config, start = run.config, cast(Pipeline, run.config.start).unfitted()
         mini = study.cases.mini(run.config.search.mini)
-        self._new_table = lambda each: ReadingTable(start, each, mini, study.evaluator, run.config.prices)
+        self._new_table = partial(
+            ReadingTable, start, mini=mini, evaluator=study.evaluator, prices=run.config.prices
+        )
         self._pool, self.table = study.cases.spread_pool, self._new_table(cases)
         self.origins: dict[Reading, Candidate] = {}
         self.depths: list[int] = []
