@@ -46,7 +46,7 @@ def run(options, name, checkout, budgets, seed):
 
 
 def tested(study, budget):
-    """Return the test outcomes at a budget, where 0 is the start, and the tokens of the search up to there."""
+    """Return the test outcomes at a budget, where 0 is the start, and the search's tokens up to there."""
     [one] = study.runs
     hash_, wave = (s.hash, s.wave) if (s := one.selections.get(budget)) else (one.candidates[0].hash, 0)
     return one.scorings[hash_, "test", "balanced"].outcomes, one.usage(wave)[0].tokens
