@@ -24,6 +24,8 @@ class Usage:
     seconds: float = field(default=0.0, compare=False)
     # Those of the calls that asked again for the letter, after a reply that was not clear.
     follow_ups: int = field(default=0, metadata=_OPTIONAL)
+    # What the calls to models with prices in money cost.
+    money: float = field(default=0.0, compare=False, metadata=_OPTIONAL)
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
@@ -35,6 +37,22 @@ class Usage:
     @property
     def cached_rate(self) -> float | None:
         return self.cached_tokens / self.cache_reported_tokens if self.cache_reported_tokens else None
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """The most that a whole study may spend."""
+
+    unit: Literal["tokens", "money", "hours"]
+    amount: float
+
+    def of(self, usage: Usage) -> float:
+        """Return a usage in this limit's unit."""
+        return usage.seconds / 3600 if self.unit == "hours" else getattr(usage, self.unit)
+
+    def __str__(self) -> str:
+        number = f"{self.amount:,.9f}".rstrip("0").rstrip(".")
+        return f"{number} {'in money' if self.unit == 'money' else self.unit}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,6 +195,11 @@ class Selection:
     hash: str
     reason: str = field(compare=False)
     fact: Literal["selection"] = "selection"
+    # The limit at which the run stopped, if this was then its last selection. `budget` is the one that it
+    # had reached, and need not be among the study's.
+    limited: Limit | None = field(default=None, compare=False, metadata=_OPTIONAL)
+    # Under a limit: all that the run had spent by now, apart from its committed waves and its start.
+    usage: Usage | None = field(default=None, compare=False, metadata=_OPTIONAL)
 
 
 @dataclass(frozen=True, slots=True)

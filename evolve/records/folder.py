@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.files.atomic import write_atomic
-from evolve.records.events import Part, Positions, Scoring
+from evolve.records.events import Limit, Part, Positions, Scoring
 from evolve.records.journal import Run, read_run
 from evolve.records.jsonl import (
     check_header,
@@ -77,6 +77,16 @@ class StudyRecord:
     def fold(self) -> int | None:
         """Which fold of a cross-validation the study is, counted from 0. None for any other study."""
         return self.settings.get("fold")
+
+    @property
+    def baselines(self) -> tuple[str, ...]:
+        """The strategies that are scored as they start, and are neither searched nor transferred."""
+        return tuple(self.settings.get("baselines", ()))
+
+    @property
+    def limit(self) -> Limit | None:
+        """The most that the study may spend. In a grid or a cross-validation, it is for all the cells."""
+        return next((Limit(*entry) for entry in self.settings.get("limit", {}).items()), None)
 
     @property
     def report_images(self) -> bool:

@@ -16,6 +16,7 @@ from evolve.records.events import (
     Candidate,
     Combination,
     Event,
+    Limit,
     Outcome,
     Part,
     Positions,
@@ -59,6 +60,8 @@ class Run:
         elif isinstance(event, Scoring):
             self.scorings[event.hash, event.part, event.positions] = event
         else:
+            # They stay in the order in which they were written.
+            self.selections.pop(event.budget, None)
             self.selections[event.budget] = event
 
     @property
@@ -80,6 +83,15 @@ class Run:
         """Every strategy that may have a scoring. Of several with one hash, it has the earliest."""
         every = [*self.candidates, *(each.candidate for each in self.combinations.values())]
         return {candidate.hash: candidate for candidate in reversed(every) if candidate.hash}
+
+    def at(self, budget: int, limit: Limit | None) -> Selection | None:
+        """Return the selection that stands for a budget: its own, or the last if `limit` stopped the run."""
+        stopped = (each for each in reversed(self.selections.values()) if limit and each.limited == limit)
+        return self.selections.get(budget) or next(stopped, None)
+
+    def finished(self, budgets: Iterable[int], limit: Limit | None) -> bool:
+        """Whether the run has reached all the budgets, or has stopped at this limit."""
+        return all(self.at(budget, limit) for budget in budgets)
 
     def selected(self, selection: Selection) -> Candidate:
         """Return the strategy that a selection scored on the test part."""

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from evolve.data.source import DataSource
-from evolve.records.events import Candidate, Positions, Scoring
+from evolve.records.events import Candidate, Positions, Scoring, Selection
 from evolve.records.folder import Folder, ItemRecord, Study, open_study, read_record, write_record
 from evolve.records.journal import Run, read_run
 from evolve.records.jsonl import read_lines
@@ -247,24 +247,31 @@ class StoredPlan:
         sources = (
             [] if target in dropped else [cell for cell in self.record.sources(target) if cell not in dropped]
         )
-        return self._transfers((source, max(self.studies[source].record.budgets)) for source in sources)
+        return self._transfers(
+            (cell, run, run.at(max(self.studies[cell].record.budgets), self.studies[cell].record.limit))
+            for cell in sources
+            for run in self.studies[cell].runs
+        )
 
     def possible_transfers(self, target: GridCell) -> list[Transfer]:
         """Return every scoring that `target` may hold, from any cell and for any budget that it has had."""
         sources = {cell: study for cell, study in self.studies.items() if cell != target}
         return self._transfers(
-            (cell, budget)
+            (cell, run, run.selections.get(budget))
             for cell, study in sources.items()
             for budget in sorted({budget for run in study.runs for budget in run.selections})
+            for run in study.runs
         )
 
-    def _transfers(self, budgets: Iterable[tuple[GridCell, int]]) -> list[Transfer]:
+    def _transfers(self, selections: Iterable[tuple[GridCell, Run, Selection | None]]) -> list[Transfer]:
         found: dict[tuple[str, Positions], Transfer] = {}
-        for source, budget in budgets:
-            study = self.studies[source]
+        for source, run, selection in selections:
+            record = self.studies[source].record
+            if selection is None or run.strategy in record.baselines:
+                continue
             # A gain on published positions may come from skewed gold, so balanced ones are always scored.
-            both: tuple[Positions, ...] = study.record.positions, "balanced"
-            for candidate in (c for run in study.runs for c in _start_and_selected(run, budget)):
+            both: tuple[Positions, ...] = record.positions, "balanced"
+            for candidate in run.candidates[0], run.selected(selection):
                 for transfer in (Transfer(source, candidate, positions) for positions in both):
                     found.setdefault(transfer.key, transfer)
         return list(found.values())
@@ -280,12 +287,6 @@ class StoredPlan:
         if cell in self.studies:
             return self.studies[cell]
         return next(study for other, study in self.studies.items() if other.answerer == cell.answerer)
-
-
-def _start_and_selected(run: Run, budget: int) -> list[Candidate]:
-    if budget not in run.selections:
-        return []
-    return [run.candidates[0], run.selected(run.selections[budget])]
 
 
 def open_plan(path: str | Path) -> StoredPlan:
