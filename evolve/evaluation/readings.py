@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from evolve.concurrency import gather, or_overflow
+from evolve.concurrency import first_overflow, gather, or_overflow
 from evolve.data.images.prepare import ImagePrep
 from evolve.errors import ContextOverflow, InputError, Refusal
 from evolve.evaluation.cases import Case
@@ -91,14 +91,11 @@ class ReadingTable:
         for reading, span in spans.items():
             # A refused item has no results.
             results = [answered[place][reading] if place in answered else NOT_READ for place in span]
-            if failed := [
-                (p, r) for p, r in zip(span, results, strict=True) if isinstance(r, ContextOverflow)
-            ]:
-                errors[reading] = f"Item {self.cases[failed[0][0]].item.id!r}: {failed[0][1]}"
-            elif span:
-                self._append(
-                    reading, span, [result for result in results if isinstance(result, ReadingScore)]
-                )
+            scores = first_overflow(results)
+            if isinstance(scores, ContextOverflow):
+                errors[reading] = f"Item {self.cases[span[results.index(scores)]].item.id!r}: {scores}"
+            elif scores:
+                self._append(reading, span, list(scores))
         return errors
 
     def _append(self, reading: Reading, span: range, scores: list[ReadingScore]) -> None:

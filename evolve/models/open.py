@@ -58,12 +58,11 @@ async def open_models(
     max_calls: int | None = None,
     oracle: Oracle | None = None,
     base: Path | None = None,
-    offline: bool = False,
 ) -> AsyncIterator[Models]:
     """Start the models of the given roles, and close them on leaving. Equal settings are started once.
 
     Replies in the `known` logs are reused. `max_calls` caps each model's new calls. A model's name may be
-    a folder under `base`. With `offline`, nothing is started, and only logged calls can be answered.
+    a folder under `base`.
     """
     if max_calls is not None and max_calls < 1:
         raise InputError(f"The cap on calls is {max_calls}. Give 1 or more.")
@@ -74,7 +73,7 @@ async def open_models(
         for role, settings in sorted(wanted.items(), key=lambda entry: not entry[1].url):
             twin = next((model for model in opened.values() if model.settings == settings), None)
             backend = twin.backend if twin else None
-            if not twin and not offline:
+            if not twin:
                 located = settings.located(base) if base else settings
                 backend = await stack.enter_async_context(started(make_backend(located, oracle)))
             if role == PROPOSER:

@@ -15,6 +15,7 @@ from evolve.proposers.patches import begins_as_patch, block_text, closed_part, l
 from evolve.records.events import accuracy
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
+from evolve.rules.pipeline.reading import Reading
 from evolve.search.streams import stream
 
 _SYSTEM = (
@@ -35,12 +36,6 @@ _ASK = {
 # A small model keeps to the format better when its reply is started for it.
 _OPENING = {"diff": "<<<<<<< SEARCH", "full": "```yaml"}
 _REWORDED_TOKENS = 96
-# For each way of scoring, the key of its instructions and the reply that they must ask for.
-_INSTRUCTIONS = {
-    "letters": ("instructions", "one letter"),
-    "option_text": ("text_instructions", "a short answer in words"),
-    "verify": ("verify_instructions", "Yes or No on the proposed answer"),
-}
 _QUOTED = re.compile(r'(?:[^"\n]{0,40}: "|")?([^"\n]+)"')
 # In a reply that was cut off: a whole sentence at the very start, and then its closing quote. If the
 # text goes on in lower case, it only mentions that sentence, as a thought does.
@@ -102,8 +97,9 @@ class LanguageModel:
 
     async def _reword(self, context: ProposalContext) -> Patch:
         """Return a patch of the instructions alone, for a model that twice failed to write a valid one."""
-        key, wanted = _instructions_in_use(context.parent)
-        request, old = context.request, getattr(context.parent, key)
+        request, parent = context.request, context.parent
+        reading = _instructed_reading(parent)
+        old, wanted = reading.instructions, reading.kind.reply
         rng = stream(request.seed, request.wave, request.island, f"rewording {len(context.failures)}")
         task = (
             f"A model is asked multiple-choice questions about images, with this instruction:\n{old}\n\n"
@@ -121,14 +117,17 @@ class LanguageModel:
         if not found:
             # A whole reply with no closing quote is something else: it is checked as it stands.
             return Patch(reply.text, error=_CUT_OFF if reply.truncated else None)
-        lines = (dump_yaml({key: wording}) for wording in (old, found[1]))
+        if isinstance(parent, Pipeline):
+            reworded = reading.model_copy(update={"instructions": found[1]})
+            return Patch(block_text(parent.with_structure([reworded], "mean")))
+        lines = (dump_yaml({"instructions": wording}) for wording in (old, found[1]))
         return Patch("<<<<<<< SEARCH\n{}=======\n{}>>>>>>> REPLACE".format(*lines))
 
 
-def _instructions_in_use(block: Block) -> tuple[str, str]:
-    """Return the key of some instructions that the model is shown, and the reply that they ask for."""
-    readings = block.readings if isinstance(block, Pipeline) else ()
-    return _INSTRUCTIONS[next((r.score for r in readings if r.instructions is None), "letters")]
+def _instructed_reading(block: Block) -> Reading:
+    """Return a strategy's first reading that asks anything, or else one that asks for a letter."""
+    readings = block.worded_readings if isinstance(block, Pipeline) else []
+    return next((r for r in readings if r.kind.reply), Reading(instructions=block.instructions))
 
 
 def _loops(text: str) -> bool:
@@ -151,9 +150,9 @@ def _prompt(context: ProposalContext, detailed: bool) -> str:
                 key: value for key, value in (other.block or {}).items() if key != "fitted" or key in parent
             }
             changes = {key: value for key, value in block.items() if value != parent.get(key)}
-            sections.append(
-                f"Another strategy got {accuracy(other.outcomes):.1%} right with:\n{dump_yaml(changes)}"
-            )
+            # A pipeline's proposal has no outcomes of its own.
+            result = f"got {accuracy(other.outcomes):.1%} right" if other.outcomes else "helped"
+            sections.append(f"Another strategy {result} with:\n{dump_yaml(changes)}")
         sections.append(context.feedback)
     sections.append(f"The current strategy:\n```yaml\n{block_text(context.parent)}```")
     if context.failures:

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from evolve.search.settings import SearchSettings
-from evolve.stats.logit import Sample, evidence
+from evolve.stats.logit import Evidence, Sample, evidence, fit
 from evolve.stats.stepwise import GROUP_ITEMS, TRAIT_GAIN, Allowed, Logit
+from evolve.stats.totals import Floats
 
 # For each form of question: the items that a new reading is scored on, and the fewest that a wave then adds.
 FIRST_ITEMS, LEAST_ALLOWANCE = 8, 80
@@ -26,8 +27,10 @@ OPTIMISM = 1.0
 MOST_READINGS, MOST_SHARED = 8, 5
 # Accuracy grows by about half as much as the log-likelihood. Cost always counts a little, to break ties.
 _ACCURACY_PER_NAT, _LEAST_PRICE = 0.5, 2e-4
-# A reading that has only repeated others may still differ on further items.
+# A reading that has said little may still say more on further items.
 _LEAST_CURVATURE = 0.3
+# A reading that has repeated one of the combination on this many items is worth nothing.
+_REPEATED_ITEMS = 32
 
 
 @dataclass(frozen=True)
@@ -62,16 +65,19 @@ def allowed(settings: SearchSettings, readings: Sequence[int], general: Collecti
     return Allowed(readings, (), general, MOST_READINGS, MOST_SHARED, price, settings.max_cost)
 
 
-@dataclass(frozen=True)
-class Worth:
-    """The log-likelihood that a reading adds to the combination for each item: expected, and at best."""
+def contributions(sample: Sample, model: Logit) -> dict[int, float]:
+    """Return the log-likelihood that each reading of the model adds to the others, for each item."""
+    whole, found = sample.of_gold(sample.logprobs(model.terms, model.weights)).mean(), {}
+    for reading in model.readings:
+        rest = [term for term in model.terms if term.reading != reading]
+        found[reading] = round(
+            float(whole - sample.of_gold(sample.logprobs(rest, fit(sample, rest))).mean()), 5
+        )
+    return found
 
-    expected: float
-    hoped: float
 
-
-def worths(sample: Sample, model: Logit, depths: Sequence[int]) -> dict[int, Worth]:
-    """Return what each reading outside the model would add to it, on whichever questions it helps most.
+def worths(sample: Sample, model: Logit, depths: Sequence[int]) -> dict[int, float]:
+    """Return the log-likelihood that each reading outside the model might add to it, for each item.
 
     A depth of 0 marks a reading that is withdrawn. The sample has the common depth.
     """
@@ -79,22 +85,22 @@ def worths(sample: Sample, model: Logit, depths: Sequence[int]) -> dict[int, Wor
     for reading, depth in enumerate(depths):
         if depth and reading not in model.readings:
             by_depth.setdefault(min(depth, len(sample)), []).append(reading)
-    found: dict[int, Worth] = {}
+    found: dict[int, float] = {}
     for depth, readings in by_depth.items():
-        test = evidence(sample.on(slice(depth)), model.terms, model.weights, readings)
-        weight, curvature = test.weight[:, 0], test.curvature[:, 0] + _LEAST_CURVATURE
-        on_some = np.max(test.gain[:, 1:] - TRAIT_GAIN, 1, initial=0)
-        expected, hoped = (
-            np.maximum(
-                np.maximum(weight + errors / np.sqrt(test.precision[:, 0]), 0) ** 2 * curvature / 2, on_some
-            )
-            for errors in (0, OPTIMISM)
-        )
-        found |= {
-            r: Worth(round(e / depth, 6), round(h / depth, 6))
-            for r, e, h in zip(readings, expected, hoped, strict=True)
-        }
+        seen = sample.on(slice(depth))
+        test = evidence(seen, model.terms, model.weights, readings)
+        is_new = (depth < _REPEATED_ITEMS) | ~seen.repeats(readings, model.readings)
+        gains = _gains(test) * is_new / depth
+        found |= {reading: round(gain, 6) for reading, gain in zip(readings, gains.tolist(), strict=True)}
     return found
+
+
+def _gains(test: Evidence) -> Floats:
+    """Return what each reading might add on every item, or else on the trait where it helps most."""
+    weight = np.maximum(test.weight[:, 0] + OPTIMISM / np.sqrt(test.precision[:, 0]), 0)
+    on_all = weight**2 * (test.curvature[:, 0] + _LEAST_CURVATURE) / 2
+    on_some = np.max(test.gain[:, 1:] - TRAIT_GAIN, 1, initial=0)
+    return np.asarray(np.maximum(on_all, on_some))
 
 
 def deepen(
@@ -106,8 +112,8 @@ def deepen(
         depth = depths[reading]
         cost = sample.costs[reading, :depth].mean()
         # A reading above the cap can still serve some of the questions.
-        if depth < len(sample) and worth.hoped > 0 and (cost <= max_cost or len(sample.traits) > 1):
-            priorities[reading] = worth.hoped / np.sqrt(depth * max(1.0, cost) ** 0.5)
+        if depth < len(sample) and worth > 0 and (cost <= max_cost or len(sample.traits) > 1):
+            priorities[reading] = worth / np.sqrt(depth * max(1.0, cost) ** 0.5)
     raised = {}
     for reading in sorted(priorities, key=lambda reading: (-round(priorities[reading], 9), reading)):
         if items <= 0:

@@ -17,6 +17,8 @@ Rows = NDArray[np.intp]
 # The precision of the prior on a weight, for features that are scaled to a mean square of 1.
 SHARED_RIDGE, TRAIT_RIDGE = 8.0, 1.0
 _NEWTON_STEPS = 30
+# Two readings whose features have this cosine say the same, but for a server's rounding.
+_SAME_COSINE = 0.999
 
 
 class Term(NamedTuple):
@@ -78,6 +80,18 @@ class Sample:
         """Return the gold option's values, from an array whose last axes are options and items."""
         return values[..., self.gold, np.arange(len(self))]
 
+    def is_right(self, scores: Floats) -> NDArray[np.bool_]:
+        """Return, by item, whether gold scores highest. Equal scores for all its options are no answer."""
+        high, low = np.where(self.options, scores, -np.inf), np.where(self.options, scores, np.inf)
+        return np.asarray((high.argmax(0) == self.gold) & (high.max(0) > low.min(0)))
+
+    def repeats(self, readings: Sequence[int], others: Sequence[int]) -> NDArray[np.bool_]:
+        """Return, for each reading, whether another one among `others` scores every item alike."""
+        own, theirs = self.features[readings], self.features[others]
+        lengths = np.outer(*(np.sqrt(np.einsum("roi,roi->r", each, each)) for each in (own, theirs)))
+        alike = np.tensordot(own, theirs, ([1, 2], [1, 2])) > _SAME_COSINE * lengths
+        return np.asarray((alike & np.not_equal.outer(readings, others)).any(1))
+
 
 def scales(features: Floats) -> Floats:
     """Return each reading's root mean square, over the items on which it says anything."""
@@ -134,15 +148,15 @@ class Evidence:
 
     @property
     def gain(self) -> Floats:
-        """About the log-likelihood that each term would add."""
+        """About the penalised log-likelihood that each term would add."""
         return self.slope * self.weight / 2
 
 
 def evidence(sample: Sample, terms: Sequence[Term], weights: Floats, readings: Sequence[int]) -> Evidence:
     """Return the score test of each further term of these readings.
 
-    The weights may have been fitted on more items than the sample's. A reading that repeats what the model
-    already uses has no curvature left, and so no gain.
+    The weights may have been fitted on more items than the sample's. The gain includes the prior's, so a
+    reading that repeats one of the model's has some: two halves of a weight cost less than the whole.
     """
     p = np.exp(sample.logprobs(terms, weights))
     old, new = (x - (x * p).sum(1, keepdims=True) for x in (sample.columns(terms), sample.features[readings]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evolve.stats.logit import Sample, Term, evidence, fit
 from evolve.stats.totals import Floats
@@ -18,7 +19,10 @@ TRAIT_LEAD_SE = 1.0
 MIN_GROUPS = _FOLDS = 5
 # A group's items of one form say no more than this many items of different groups.
 GROUP_ITEMS = 4
-_MOST_STEPS = 16
+# The most terms that are chosen, beyond those that are given.
+_MOST_TERMS = 16
+# A cost may pass the cap by this much, which is the rounding of stored costs.
+_COST_SLACK = 1e-4
 
 
 @dataclass(frozen=True)
@@ -63,56 +67,79 @@ class Allowed:
 
 def stepwise(sample: Sample, allowed: Allowed) -> Logit:
     """Return the model that adding the best further term gives, for as long as one adds enough."""
-    terms = tuple(map(Term, allowed.given))
+    terms = tuple(map(Term, allowed.given or [_first_reading(sample.without_traits(), allowed)]))
     model = Logit(terms, fit(sample, terms))
-    for _ in range(_MOST_STEPS):
-        surplus = _surplus(sample, model, allowed)
-        # Rounded, so that another machine's arithmetic chooses the same of two equal terms.
-        row, trait = np.unravel_index(surplus.round(6).argmax(), surplus.shape)
-        if model.terms and surplus[row, trait] <= 0:
+    while len(model.terms) < len(allowed.given) + _MOST_TERMS:
+        surplus = np.where(_is_open(sample, model, allowed), _surplus(sample, model, allowed), -inf)
+        row, trait = divmod(_best(surplus), len(sample.traits))
+        if surplus[row, trait] <= 0:
             break
-        terms = (*model.terms, Term(allowed.readings[int(row)], int(trait)))
+        terms = (*model.terms, Term(allowed.readings[row], trait))
         model = Logit(terms, fit(sample, terms, model.weights.tolist()))
     return model
+
+
+def _best(values: Floats) -> int:
+    # Rounded, so that another machine's arithmetic chooses the same of two equal terms.
+    return int(values.round(6).argmax())
+
+
+def _first_reading(sample: Sample, allowed: Allowed) -> int:
+    """Return the best reading that can answer any question: within the cap, or else the cheapest."""
+    readings = [reading for reading in allowed.readings if reading in allowed.general] or [*allowed.readings]
+    found, costs = evidence(sample, (), np.zeros(0), readings), sample.costs[readings]
+    surplus = np.copysign(found.gain, found.weight)[:, 0] - allowed.price * costs @ sample.weights
+    cap = max(allowed.max_cost + _COST_SLACK, costs.mean(1).min())
+    return readings[_best(np.where(costs.mean(1) <= cap, surplus, -inf))]
 
 
 def _surplus(sample: Sample, model: Logit, allowed: Allowed) -> Floats:
     """Return what each further term would add beyond what it must, by reading and trait."""
     readings = list(allowed.readings)
-    found, runs = evidence(sample, model.terms, model.weights, readings), model.runs(sample)
-    added = (sample.costs * (1 - runs))[readings] @ sample.traits.T
-    surplus = (
-        found.gain - np.where(np.arange(len(sample.traits)), TRAIT_GAIN, SHARED_GAIN) - allowed.price * added
-    )
-    general = np.array([reading in allowed.general for reading in readings])
+    found = evidence(sample, model.terms, model.weights, readings)
     # A negative weight on every item is nearly always luck, unless the reading is made for some questions.
-    surplus[general & (found.weight[:, 0] < 0), 0] -= TRAIT_GAIN
-    if not model.terms:
-        surplus[:, 1:] = -inf
-        surplus[:, 0] -= 2 * found.gain[:, 0] * (found.weight[:, 0] < 0) + 1e6 * ~general
+    doubtful = np.isin(readings, list(allowed.general)) & (found.weight[:, 0] < 0)
+    needed = np.full_like(found.gain, TRAIT_GAIN)
+    needed[:, 0] = SHARED_GAIN + TRAIT_GAIN * doubtful
+    # Items count for as much in the cost as in the likelihood.
+    added = (sample.costs * (1 - model.runs(sample)))[readings] * sample.weights @ sample.traits.T
+    return found.gain - needed - allowed.price * added
+
+
+def _is_open(sample: Sample, model: Logit, allowed: Allowed) -> NDArray[np.bool_]:
+    """Return, by reading and trait, whether a term is new and within the limits."""
+    readings, runs = list(allowed.readings), model.runs(sample)
+    added = (sample.costs * (1 - runs))[readings] @ sample.traits.T
+    room = (allowed.max_cost + _COST_SLACK) * len(sample) - (sample.costs * runs).sum()
+    is_open = added <= max(room, 0)
+    outside = ~np.isin(readings, model.readings)
+    is_open[outside & (len(model.readings) >= allowed.most or sample.repeats(readings, model.readings))] = (
+        False
+    )
     if sum(not trait and reading in allowed.general for reading, trait in model.terms) >= allowed.most_shared:
-        surplus[general, 0] = -inf
-    if len(model.readings) >= allowed.most:
-        surplus[[reading not in model.readings for reading in readings]] = -inf
-    excess = (sample.costs * runs).sum() + added - (allowed.max_cost + 1e-4) * len(sample)
-    surplus -= np.where((excess > 0) & (added > 0), 1e9 + excess, 0)
+        is_open[np.isin(readings, list(allowed.general)), 0] = False
     for reading, trait in model.terms:
-        surplus[readings.index(reading), trait] = -inf
-    return surplus
+        is_open[readings.index(reading), trait] = False
+    return np.asarray(is_open)
 
 
 def cross_validated(sample: Sample, allowed: Allowed) -> Logit:
     """Return the stepwise model. It depends on the question only if that helps on unseen groups."""
-    if len(np.unique(sample.groups)) >= MIN_GROUPS and (model := stepwise(sample, allowed)).has_traits:
-        with_, without = (
-            sample.of_gold(out_of_fold(each, lambda part: stepwise(part, allowed)))
-            for each in (sample, sample.without_traits())
-        )
-        # Probabilities, since on the scale of logarithms one confident mistake outweighs everything else.
-        leads = np.bincount(sample.groups, np.exp(with_) - np.exp(without))[np.unique(sample.groups)]
-        if leads.sum() > TRAIT_LEAD_SE * leads.std(ddof=1) * np.sqrt(len(leads)) + 1e-6:
+    if len(np.unique(sample.groups)) >= MIN_GROUPS:
+        model = stepwise(sample, allowed)
+        if model.has_traits and _traits_help(sample, allowed):
             return model
     return stepwise(sample.without_traits(), allowed)
+
+
+def _traits_help(sample: Sample, allowed: Allowed) -> bool:
+    def gold_probabilities(items: Sample) -> Floats:
+        # Not logarithms, on whose scale one confident mistake outweighs everything else.
+        return np.exp(items.of_gold(out_of_fold(items, lambda part: stepwise(part, allowed))))
+
+    by_item = gold_probabilities(sample) - gold_probabilities(sample.without_traits())
+    leads = np.bincount(sample.groups, by_item)[np.unique(sample.groups)]
+    return bool(leads.sum() > TRAIT_LEAD_SE * leads.std(ddof=1) * np.sqrt(len(leads)) + 1e-6)
 
 
 def refitted(model: Logit) -> Callable[[Sample], Logit]:

@@ -16,10 +16,12 @@ def image_store(prepared: PreparedPlan) -> ImageStore:
 
 
 def required_cases(prepared: Prepared) -> list[Case]:
-    """Return the mini, the holdout and the test part. Only milestones show the rest of the pool."""
-    cases = prepared.cases
-    mini = cases.mini(max(prepared.record.settings["minis"].values()))
-    return [*mini, *cases.part("holdout"), *cases.part("test")]
+    """Return the mini, the holdout and the test part, and the rest of the pool if a pipeline may reach it."""
+    cases, record = prepared.cases, prepared.record
+    size = max(record.settings["minis"].values())
+    has_pipeline = any(block["rule"] == "pipeline" for block in record.strategies.values())
+    rest = cases.mini(len(cases.pool_items))[size:] if has_pipeline else []
+    return [*cases.mini(size), *cases.part("holdout"), *cases.part("test"), *rest]
 
 
 def items_in_order_of_need(prepared: Prepared) -> list[Item]:

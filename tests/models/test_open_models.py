@@ -4,7 +4,7 @@ import pytest
 
 from evolve.errors import ContextOverflow, InputError
 from evolve.models import open as opening
-from evolve.models.cache import CapReached, MissingReply
+from evolve.models.cache import CapReached
 from evolve.models.calllog import CallLog
 from evolve.models.open import open_models
 from evolve.models.settings import ModelSettings
@@ -100,16 +100,6 @@ def test_known_replies_are_reused_and_copied_but_a_known_overflow_is_asked_again
     with pytest.raises(ContextOverflow):
         ask(wanted, ("answerer", "a"), ("answerer", "long"), log=own, known=[earlier])
     assert (events, own.lines) == (["start local", "ask local long", "close local"], earlier.lines)
-
-
-def test_offline_nothing_starts_and_only_logged_calls_are_answered(events):
-    log, wanted = CallLog(), {"answerer": SERVED}
-    ask(wanted, ("answerer", "a"), log=log)
-    events.clear()
-    assert ask(wanted, ("answerer", "a"), log=log, offline=True) == (["served a"], 0)
-    with pytest.raises(MissingReply):
-        ask(wanted, ("answerer", "b"), log=log, offline=True)
-    assert events == []
 
 
 def test_a_call_may_name_another_model_but_not_the_proposer():

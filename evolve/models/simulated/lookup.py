@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import log2
 
 from evolve.data.images.picture import Picture
@@ -14,7 +15,7 @@ from evolve.models.simulated.landscape import Way
 from evolve.models.types import Call, Message
 
 QUESTION = "Question: "
-_PROPOSAL = "Proposed answer: "
+PROPOSAL = "Proposed answer: "
 _BY_TRANSFORM: dict[str, Way] = {"montage": "montage", "crop": "zoom", "number": "numbered"}
 
 
@@ -40,6 +41,7 @@ class ItemIndex:
         for item in items:
             for text in {item.question, escape_special_tokens(item.question)}:
                 self._items[text].append(item)
+        self._by_frame: dict[str, dict[int, Item]] = {}
 
     def find(self, call: Call, prompt: str) -> Match | None:
         """Return the item of the last known question in `prompt`, which is the call's last text."""
@@ -57,6 +59,25 @@ class ItemIndex:
             if matches:
                 return matches[0] if len(matches) == 1 else self._by_pictures(own_pictures(call), matches)
         return None
+
+    def with_option(self, text: str, pictures: Sequence[Picture]) -> Item | None:
+        """Return the first item that has this option and the frame that the pictures were made from."""
+        items = self._by_option.get(text := escape_special_tokens(text.strip()))
+        if not (items and pictures):
+            return None
+        if len(items) == 1:
+            return items[0]
+        if text not in self._by_frame:
+            self._by_frame[text] = {hash(data): item for item in reversed(items) for data in self._data(item)}
+        return self._by_frame[text].get(hash(originals(pictures)[0]))
+
+    @cached_property
+    def _by_option(self) -> dict[str, list[Item]]:
+        found: dict[str, list[Item]] = defaultdict(list)
+        for item in {item.id: item for items in self._items.values() for item in items}.values():
+            for option in item.options:
+                found[escape_special_tokens(option.strip())].append(item)
+        return found
 
     def picture_ways(
         self, item: Item, pictures: Sequence[Picture], wanted: Collection[Way]
@@ -81,7 +102,7 @@ class ItemIndex:
     def frames(self, item: Item, pictures: Sequence[Picture]) -> list[int]:
         """Return the positions, among the item's images, of those that the pictures were made from."""
         own = self._data(item)
-        return list(dict.fromkeys(own.index(data) for data in _originals(pictures) if data in own))
+        return list(dict.fromkeys(own.index(data) for data in originals(pictures) if data in own))
 
     def side_share(self, picture: Picture) -> float:
         """Return a picture's nominal side, as a share of the study's `max_side`."""
@@ -111,7 +132,7 @@ class ItemIndex:
     def _by_pictures(self, pictures: Sequence[Picture], matches: list[Match]) -> Match:
         if not pictures:
             return matches[0]
-        sent = _originals(pictures)
+        sent = originals(pictures)
         own = [self._data(match.item) for match in matches]
         if sent in own:
             return matches[own.index(sent)]
@@ -153,9 +174,9 @@ def option_numbers(item: Item, texts: Sequence[str]) -> list[int | None]:
 
 def _with_proposal(match: Match) -> Match | None:
     """Return the match with the longest of its options that the prompt proposes, if it proposes one."""
-    if not match.rest.startswith(_PROPOSAL):
+    if not match.rest.startswith(PROPOSAL):
         return None
-    text = match.rest.removeprefix(_PROPOSAL)
+    text = match.rest.removeprefix(PROPOSAL)
     end = len(text)
     while end > 0:
         if (option := option_numbers(match.item, [text[:end]])[0]) is not None:
@@ -170,7 +191,8 @@ def _steps(picture: Picture) -> Iterator[Picture]:
         yield from _steps(source)
 
 
-def _originals(pictures: Sequence[Picture]) -> list[bytes]:
+def originals(pictures: Sequence[Picture]) -> list[bytes]:
+    """Return the data of the images that the pictures were made from."""
     return [step.data for picture in pictures for step in _steps(picture) if step.transform is None]
 
 

@@ -3,10 +3,10 @@
 import asyncio
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, lru_cache
 from hashlib import blake2b
 from math import exp, log, log1p, prod, sqrt
-from statistics import NormalDist
 from typing import get_args
 
 from evolve.data.images.prepare import ImagePrep, ImageStore
@@ -15,52 +15,30 @@ from evolve.errors import InputError
 from evolve.models.parsing.choice import is_follow_up
 from evolve.models.simulated.landscape import Landscape, Way
 from evolve.models.simulated.lookup import (
+    PROPOSAL,
     QUESTION,
     ItemIndex,
     Match,
     count_examples,
     option_numbers,
+    originals,
     own_pictures,
 )
+from evolve.models.simulated.noise import Redraws, happens, noise, normals
 from evolve.models.simulated.wire import tokenize
 from evolve.models.types import Call, Feature, Reply
 
 _OPTION = re.compile(r"\n[A-Z]\. (.*)")
 _HEDGE = re.compile(r"Either ([A-Z]) or ([A-Z]) would fit")
+_IS_THERE = re.compile(r"Question: Is there (.+?)\?(?:\n|$)(.*)", re.DOTALL)
+# A prompt that holds this asks for reasoning and the answer in one reply.
+_LAST_LINE = '"Answer: X"'
 _ABSENT = -30.0
 _IMAGE_TOKENS = 64
 _CHARACTERS_PER_TOKEN = 4
 _BLIND_OVERLAP = 0.3
 # Subtracted from a logit to give the log-odds of an option's text, and of "Yes".
 _TEXT_OFFSET, _YES_OFFSET = 14.0, 2.0
-
-# Each names a fresh draw of noise, and the correlation that the noise keeps with what it was before.
-Redraws = list[tuple[str, float]]
-
-
-@cache
-def _quantiles() -> list[float]:
-    return [NormalDist().inv_cdf((step + 0.5) / 4096) for step in range(4096)]
-
-
-def _normals(name: str, count: int) -> list[float]:
-    """Return standard normal draws that depend on `name` alone, so the order of calls cannot matter."""
-    table = _quantiles()
-    return [table[n >> 4] for n in memoryview(blake2b(name.encode()).digest()).cast("H")[:count]]
-
-
-def _noise(name: str, count: int, redraws: Redraws) -> list[float]:
-    """Return the standard normal draws of `name`, with a part of them replaced for each redraw."""
-    values = _normals(name, count)
-    for label, kept in redraws:
-        fresh, share = _normals(f"{name}/{label}", count), sqrt(1 - kept**2)
-        values = [kept * old + share * new for old, new in zip(values, fresh, strict=True)]
-    return values
-
-
-def _happens(name: str, share: float) -> bool:
-    """Return a draw that is true this share of the time, and depends on `name` alone."""
-    return NormalDist().cdf(_normals(name, 1)[0]) < share
 
 
 def _log_sigmoid(logit: float) -> float:
@@ -87,7 +65,7 @@ class Simulator:
         self._index = ItemIndex(items, images or ImageStore(ImagePrep()))
         self._redraw = redraw
         self._wording = lru_cache(4096)(self._judge_wording)
-        self._group_effect = cache(lambda group: _normals(f"{self.landscape.seed}/g/{group}", 1)[0])
+        self._group_effect = cache(lambda group: normals(f"{self.landscape.seed}/g/{group}", 1)[0])
 
     async def start(self) -> None:
         pass
@@ -107,15 +85,21 @@ class Simulator:
 
     def answer(self, call: Call) -> Reply:
         """Return the reply to a call, which depends on nothing but the call and the landscape."""
-        texts = [part for message in call.messages for part in message.parts if isinstance(part, str)]
+        texts = [part for message in call.messages for part in message.parts if isinstance(part, str)] or [""]
         tokens = (sum(map(len, texts)) + len(call.thought)) // _CHARACTERS_PER_TOKEN
         tokens += sum([max(1, round(_IMAGE_TOKENS * self._index.side_share(p) ** 2)) for p in call.pictures])
-        prompt = texts[-1] if texts else ""
+        prompt = texts[-1]
         if is_follow_up(call) and (hedge := _HEDGE.search(texts[-2])):
             return self._settle(call, hedge, f"{self.landscape.seed}/f/{texts}", tokens)
         match = self._index.find(call, prompt)
+        if match is None and call.words and QUESTION in prompt and PROPOSAL not in prompt:
+            return _yes_or_no(call, self._presence(call, texts), tokens)
+        if match is None and call.continuations and QUESTION not in prompt:
+            return _continuations(call, [self._content(call, texts, c) for c in call.continuations], tokens)
         if match is None:
             _refuse_unknown_item(call, prompt)
+        elif _LAST_LINE in match.rest:
+            return self._reasoned(call, texts, match, tokens)
         if call.think:
             return self._thought(call, tokens)
         if match is None:
@@ -128,14 +112,14 @@ class Simulator:
             return _yes_or_no(call, logits[match.proposed] - _YES_OFFSET, tokens)
         if self.landscape.unclear:
             name = f"{self.landscape.seed}/u/{match.item.id}/{texts}/{call.seed}/{call.thought}"
-            if _happens(name, self.landscape.unclear):
+            if happens(name, self.landscape.unclear):
                 return _hedge(call, logits, tokens)
         return _letter(call, logits, tokens)
 
     def _settle(self, call: Call, hedge: re.Match[str], name: str, tokens: int) -> Reply:
         """Answer a follow-up with the option that the unclear reply preferred, or hedge again."""
         logits = [{hedge[1]: 4.0, hedge[2]: 2.0}.get(letter, 0.0) for letter in LETTERS]
-        return (_hedge if _happens(name, self.landscape.stays_unclear) else _letter)(call, logits, tokens)
+        return (_hedge if happens(name, self.landscape.stays_unclear) else _letter)(call, logits, tokens)
 
     def _thought(self, call: Call, tokens: int) -> Reply:
         """Return filler of the right length. Its first word names the chain, and seeds its noise."""
@@ -144,6 +128,35 @@ class Simulator:
         chain = blake2b(f"{call.seed if call.temperature else None}".encode(), digest_size=6).hexdigest()
         text = (chain + " hmm" * written)[: written * _CHARACTERS_PER_TOKEN]
         return Reply(text, None, tokens, written, truncated=written < whole)
+
+    def _reasoned(self, call: Call, texts: list[str], match: Match, tokens: int) -> Reply:
+        """Return a chain of thought that ends with its answer, unless it is cut off."""
+        chain = self._thought(call, tokens)
+        if chain.truncated:
+            return chain
+        logits = self._logits(replace(call, thought=chain.text), texts, match)
+        return replace(chain, text=f"{chain.text}\nAnswer: {LETTERS[logits.index(max(logits))]}")
+
+    def _presence(self, call: Call, texts: list[str]) -> float:
+        """Return the log-odds that a frame shows an option. Of any other subject, the model knows nothing."""
+        asked = _IS_THERE.match(texts[-1])
+        if asked and (logit := self._in_frame(call, texts, asked[1], asked[2])) is not None:
+            return logit - _YES_OFFSET
+        frames = originals(own_pictures(call)) if self.landscape.sees else []
+        return normals(f"{self.landscape.seed}/p/{texts}/{blake2b(b''.join(frames)).hexdigest()}", 1)[0]
+
+    def _content(self, call: Call, texts: list[str], text: str) -> float:
+        """Return the logit of a text as what a frame shows. It is noise unless the text is an option."""
+        logit = self._in_frame(call, texts, text, texts[-1])
+        return normals(texts[-1] + text, 1)[0] if logit is None else logit
+
+    def _in_frame(self, call: Call, texts: list[str], option: str, instructions: str) -> float | None:
+        """Return an option's logit, if a frame is shown without the question of an item that has both."""
+        item = self._index.with_option(option, own_pictures(call) if self.landscape.sees else ())
+        if item is None:
+            return None
+        [number] = option_numbers(item, [option])
+        return self._logits(call, texts, Match(item, [], instructions))[number or 0]
 
     def _logits(self, call: Call, texts: list[str], match: Match) -> list[float]:
         """Return a logit for each listed option, or for each of the item's if no letter is asked for."""
@@ -158,14 +171,14 @@ class Simulator:
         ability = land.blind_ability if blind else self._ability(item, effect, wording, ways)
         ability += sum([land.shortcuts.get(way, 0) * times for way, times in ways.items()])
         redraws = self._redraws(call, item, ways, blind)
-        by_item = _noise(f"{land.seed}/i/{item.id}", count, redraws)
-        by_wording = _noise(f"{land.seed}/w/{item.id}/{wording}", count, redraws)
-        by_view = _noise(f"{land.seed}/v/{item.id}/{order}", count, redraws)
+        by_item = noise(f"{land.seed}/i/{item.id}", count, redraws)
+        by_wording = noise(f"{land.seed}/w/{item.id}/{wording}", count, redraws)
+        by_view = noise(f"{land.seed}/v/{item.id}/{order}", count, redraws)
         utilities = [
             by_item[o] + land.wording_noise * by_wording[o] + land.view_noise * by_view[o] for o in order
         ]
         if call.thought:
-            by_chain = _noise(f"{land.seed}/t/{item.id}/{call.thought[:12]}", count, redraws)
+            by_chain = noise(f"{land.seed}/t/{item.id}/{call.thought[:12]}", count, redraws)
             utilities = [u + land.thought_noise * by_chain[o] for u, o in zip(utilities, order, strict=True)]
         if item.answer and item.gold in order:
             utilities[order.index(item.gold)] += ability
@@ -177,7 +190,7 @@ class Simulator:
         land = self.landscape
         ability = land.ability + land.group_sd * self._group_effect(item.group) + effect
         if land.group_wording_sd:
-            ability += land.group_wording_sd * _normals(f"{land.seed}/gw/{item.group}/{wording}", 1)[0]
+            ability += land.group_wording_sd * normals(f"{land.seed}/gw/{item.group}/{wording}", 1)[0]
         return ability + sum([land.gains.get(way, 0) * times for way, times in ways.items()])
 
     def _ways(self, call: Call, item: Item, blind: bool) -> dict[Way, float]:
@@ -230,14 +243,12 @@ def _refuse_unknown_item(call: Call, prompt: str) -> None:
 
 def _reply_to_probe(call: Call, prompt: str, tokens: int) -> Reply:
     """Return noise, for a prompt about nothing in the data."""
-    if call.continuations:
-        return _continuations(call, [_normals(prompt + text, 1)[0] for text in call.continuations], tokens)
     if call.words:
-        return _yes_or_no(call, _normals(prompt, 1)[0], tokens)
+        return _yes_or_no(call, normals(prompt, 1)[0], tokens)
     count = len(_OPTION.findall(prompt)) or min(call.letters, 4)
     if not count:
         return Reply("This is a simulated reply.", None, tokens, 6)
-    return _letter(call, _normals(prompt, min(count, len(LETTERS))), tokens)
+    return _letter(call, normals(prompt, min(count, len(LETTERS))), tokens)
 
 
 def _letter(call: Call, logits: list[float], tokens: int) -> Reply:

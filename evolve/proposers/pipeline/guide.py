@@ -5,7 +5,7 @@ import json
 from evolve.proposers.pipeline.known import Known
 from evolve.proposers.pipeline.limits import Limits
 from evolve.rules.pipeline import Pipeline
-from evolve.rules.pipeline.keys import MIN_THINK_TOKENS, Thinking
+from evolve.rules.pipeline.keys import Thinking
 from evolve.rules.pipeline.kinds import KINDS
 from evolve.rules.pipeline.reading import Reading
 
@@ -17,10 +17,10 @@ def reading_guide(limits: Limits) -> str:
     """Return the keys of a reading, with the values that this run allows."""
     space, fields = limits.space, Reading.model_fields
     scores = limits.scores
-    thinks = space.think_tokens >= MIN_THINK_TOKENS and (
-        limits.available("think") or any(KINDS[s].thinks for s in scores)
+    thinking = (
+        f"with the keys {', '.join(Thinking.model_fields)}; up to {space.think_samples} samples and "
+        f"{space.think_tokens} tokens, of which this model needs about {limits.think_tokens}"
     )
-    thinking = f"up to {space.think_tokens} tokens and {space.think_samples} samples"
     transforms = space.transforms if limits.pictures else ()
 
     def takes(key: str) -> bool:
@@ -35,7 +35,7 @@ def reading_guide(limits: Limits) -> str:
         "max_side": "max_side" in transforms and f"below {limits.max_side}",
         "zoom": "zoom" in transforms and "none or centre or quadrants",
         "numbered": "numbered" in transforms and "true or false",
-        "think": thinks and f"with the keys {', '.join(Thinking.model_fields)}; {thinking}",
+        "think": limits.can_think and thinking,
         "examples": limits.most_examples and f"0 to {limits.most_examples}",
         "model": limits.models != [None] and " or ".join(model or "answerer" for model in limits.models),
         "instructions": "text",
@@ -50,7 +50,7 @@ def reading_guide(limits: Limits) -> str:
     advice = (
         "Write a reading that has not been scored yet. The search keeps every reading and fits how they are "
         "combined, so one that is right where the others are wrong helps most. A change of score, frames or "
-        "think usually matters far more than a sentence."
+        "think usually matters far more than a sentence. A change of `combine` or `stop_at` does nothing."
     )
     return "\n".join(
         ["Each entry of `readings` may have these keys:", *keys, "The values of `score`:", *kinds, advice]
@@ -62,10 +62,8 @@ def reading_feedback(known: Known, parent: Pipeline) -> str:
     best = sorted(known.readings, key=lambda reading: -known.readings[reading].accuracy)
     lines = ["These readings have been scored:"]
     for reading in list(dict.fromkeys([*parent.worded_readings, *known.combined, *best]))[:_LISTED]:
-        keys, measured = (
-            parent.without_inherited_wording(reading).model_dump(mode="json"),
-            known.readings[reading],
-        )
+        keys = parent.without_inherited_wording(reading).model_dump(mode="json")
+        measured = known.readings[reading]
         used = "; it is in the best combination" * (reading in known.combined)
         lines.append(
             f"- {json.dumps(keys, ensure_ascii=False)}: {measured.accuracy:.0%} of {measured.items} right "

@@ -53,6 +53,13 @@ class Limits:
         ]
 
     @property
+    def can_think(self) -> bool:
+        """Whether any allowed reading may think."""
+        kinds = [KINDS[score] for score in self.scores]
+        in_two_calls = self.available("think") and any("think" in kind.keys for kind in kinds)
+        return self.space.think_tokens >= MIN_THINK_TOKENS and (in_two_calls or any(k.thinks for k in kinds))
+
+    @property
     def frames(self) -> Sequence[str]:
         return self.space.frames or get_args(Frames)
 

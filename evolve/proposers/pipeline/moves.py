@@ -58,11 +58,9 @@ def _changes(move: str, reading: Reading, limits: Limits) -> Iterator[dict[str, 
         yield from ({"model": name} for name in limits.models)
     elif move == "frames" and limits.pictures:
         several = limits.pictures > 1
-        yield from (
-            ({"frames": "named"}, *({"frames": "each", "pool": p} for p in ("max", "mean")))
-            if several
-            else ()
-        )
+        if several:
+            yield {"frames": "named"}
+            yield from ({"frames": "each", "pool": pool} for pool in ("max", "mean"))
         yield from ({"frames": kind} for kind in get_args(Frames) if several or kind in ("all", "none"))
     elif move == "transform" and limits.pictures:
         yield from ({"numbered": numbered} for numbered in (True, False) if limits.pictures > 1)
@@ -84,6 +82,8 @@ def crossed(reading: Reading, other: Reading, origin: Reading, limits: Limits) -
     # Instructions are written for one kind of score.
     score = keys.get("score", reading.score)
     keys["instructions"] = (reading if score == reading.score else other).instructions
+    if KINDS[score].thinks:
+        keys["think"] = keys.get("think") or reading.think or other.think
     return _allowed([reading.changed(**keys)], reading, limits)
 
 

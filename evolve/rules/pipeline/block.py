@@ -173,9 +173,9 @@ class Pipeline(Block):
             ]
 
         examples = await choose_examples(training) if self.most_examples else []
-        items, scores = zip(*await training.map(row), strict=True)
         if self.combine != "fitted":
             return self.with_fitted(Weights(), examples)
+        items, scores = zip(*await training.map(row), strict=True)
         features = ScoreMatrix.of(scores, [len(item.question.options) for item in items]).features()
         return self.with_fitted(
             fit_weights(Labelled.of(items), features.transpose(1, 2, 0), self.stages), examples
@@ -194,6 +194,11 @@ class Pipeline(Block):
             images=images,
         )
         return self.model_copy(update={"fitted": fitted})
+
+    def with_images(self, images: ImagePrep) -> Self:
+        """Return the strategy with the image settings of its study. It must have nothing left to learn."""
+        fitted = self.fitted or Fitted(structure=self.hash())
+        return self.model_copy(update={"fitted": fitted.model_copy(update={"images": images})})
 
     def unfitted(self) -> Self:
         return self.model_copy(update={"fitted": None})

@@ -14,7 +14,7 @@ class ReadingScore:
 
     # By option, and normalised. None where no reply could be read, or the reading does not apply.
     logprobs: tuple[float, ...] | None
-    # False where the scores stand in for replies in text.
+    # False where the scores stand in for replies in text, or no model was asked.
     measured: bool
     views: tuple[View, ...]
     # The tokens of each distinct call, by the call's hash. Readings that share a call pay for it once.
@@ -32,5 +32,5 @@ async def read(reading: Reading, question: Question, ask: Ask) -> ReadingScore:
     reader = Reader(kind, reading, question, ask)
     raw, views = await kind.score(reader)
     logprobs = tuple([round(value, 5) for value in normalised(raw)]) if raw else None
-    measured = not views or any(view.logprobs for view in views)
+    measured = any(view.logprobs for view in views) if views else bool(reader.tokens)
     return ReadingScore(logprobs, measured and bool(logprobs), tuple(views), reader.tokens)

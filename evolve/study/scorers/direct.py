@@ -35,18 +35,18 @@ class DirectScorer:
         return Fitness.for_run(self._settings, self._run.history.candidates[0].outcomes)
 
     async def start(self) -> Wave:
-        return await first_wave(self._run, self._study, list(self._mini.values()), self._ask)
+        block = await self._fit(self._run.config.start)
+        return await first_wave(block, list(self._mini.values()), self._run, self._study, self._ask)
+
+    async def _fit(self, block: Block) -> Block:
+        cases = list(self._mini.values())
+        return await self._study.evaluator.fit(block, cases, self._ask, self._run.config.start)
 
     async def children(self, requests: Sequence[Request], best: Candidate) -> Wave:
         def context(request: Request, feedback: str) -> ProposalContext:
             return ProposalContext(request, block_of(request.parent), feedback, self._proposing.tried)
 
-        async def fit(block: Block) -> Block:
-            return await self._study.evaluator.fit(
-                block, list(self._mini.values()), self._ask, self._run.config.start
-            )
-
-        proposals, usage = await self._proposing.propose(requests, context, Mutator(), fit)
+        proposals, usage = await self._proposing.propose(requests, context, Mutator(), self._fit)
         blocks = {r.generation: p.block for r, p in zip(requests, proposals, strict=True) if p.block}
         race = Race(self._settings, self._fitness, requests[0].wave, list(blocks), best.outcomes)
         errors: dict[int, str] = {}

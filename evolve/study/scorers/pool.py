@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
+from evolve.errors import ContextOverflow
 from evolve.evaluation.cases import Case
 from evolve.evaluation.readings import ReadingTable
 from evolve.models.types import Ask
@@ -14,6 +15,7 @@ from evolve.rules.pipeline.reading import Reading
 from evolve.search.allocation import allowed
 from evolve.stats.logit import Sample
 from evolve.stats.stepwise import Allowed, Logit, out_of_fold, refitted
+from evolve.stats.totals import Floats
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.stored_items import block_of
 
@@ -42,6 +44,8 @@ class RunReadings:
         self._pool, self.table = study.cases.spread_pool, self._new_table(cases)
         self.origins: dict[Reading, Candidate] = {}
         self.depths: list[int] = []
+        # Why a reading was withdrawn, if that happened in this process.
+        self.errors: dict[Reading, str] = {}
         # The start's priced tokens for an item.
         self.unit = 1.0
 
@@ -49,20 +53,38 @@ class RunReadings:
     def readings(self) -> list[Reading]:
         return list(self.origins)
 
-    async def measure(self, start: Candidate, ask: Ask) -> None:
-        """Find the unit of cost from the start's logged calls."""
-        readings, items = readings_of(start), len(start.outcomes)
-        table = self._new_table(self._pool[:items])
-        await table.fill(dict.fromkeys(readings, items), ask)
-        self.unit = float(table.costs(readings, items).sum(0).mean()) or 1.0
+    def numbers(self, candidate: Candidate) -> list[int]:
+        """Return the places of a candidate's readings."""
+        return list(map(self.readings.index, readings_of(candidate)))
 
-    async def deepen(self, depths: dict[int, int], ask: Ask) -> dict[Reading, str]:
-        """Score readings up to new depths. One that overflows the context is withdrawn, with its error."""
+    async def restore(
+        self, found: dict[Reading, Candidate], depths: Sequence[int], start: Candidate, ask: Ask
+    ) -> None:
+        """Score some readings up to the depths that they had in the search, and find the unit of cost."""
+        self.origins, self.depths = found, list(depths)
+        await self.require(dict(enumerate(depths)), ask)
+        costs = await self.costs_on(self._pool[: len(start.outcomes)], readings_of(start), ask)
+        self.unit = float(costs.sum(0).mean()) or 1.0
+
+    async def costs_on(self, cases: Sequence[Case], readings: Sequence[Reading], ask: Ask) -> Floats:
+        """Run some readings on any cases, and return the priced tokens by reading and item."""
+        table = self._new_table(cases)
+        await table.fill(dict.fromkeys(readings, len(cases)), ask)
+        return table.costs(readings, len(cases))
+
+    async def deepen(self, depths: dict[int, int], ask: Ask) -> list[str]:
+        """Score readings up to new depths. Withdraw those that overflow the context, and return why."""
         readings = self.readings
         errors = await self.table.fill({readings[number]: depth for number, depth in depths.items()}, ask)
         for number, depth in depths.items():
-            self.depths[number] = 0 if readings[number] in errors else depth
-        return errors
+            self.depths[number] = 0 if readings[number] in errors else max(depth, self.depths[number])
+        self.errors |= errors
+        return list(errors.values())
+
+    async def require(self, depths: dict[int, int], ask: Ask) -> None:
+        """Deepen readings that must fit the context."""
+        if errors := await self.deepen(depths, ask):
+            raise ContextOverflow(errors[0])
 
     def sample(self, depth: int) -> Sample:
         return self.table.sample(self.readings, depth, self.unit)
@@ -77,11 +99,9 @@ class RunReadings:
         readings, runs = self.readings, model.runs(sample)
         block = self.table.pipeline(readings, model, len(sample), self._config.images)
         logprobs = out_of_fold(sample, refitted(model))
-        newest = max(
-            (self.origins[readings[number]] for number in model.readings), key=lambda c: c.generation
-        )
+        proposals = [self.origins[readings[number]] for number in model.readings]
         return replace(
-            newest,
+            max(proposals, key=lambda proposal: proposal.generation),
             status="scored",
             hash=block.hash(),
             block=block.plain(),

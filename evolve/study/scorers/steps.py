@@ -14,6 +14,7 @@ from evolve.proposers.feedback import failure_feedback, score_feedback
 from evolve.proposers.language_model import LanguageModel
 from evolve.proposers.wave import Fit, Proposal, propose_wave
 from evolve.records.events import Candidate, Usage, Wave
+from evolve.rules.base import Block
 from evolve.search.fitness import Fitness
 from evolve.search.islands import Request
 from evolve.search.streams import stream
@@ -22,12 +23,12 @@ from evolve.study.context import RunContext, StudyContext
 from evolve.study.stored_items import block_of
 
 
-async def first_wave(run: RunContext, study: StudyContext, cases: Sequence[Case], ask: Ask) -> Wave:
-    """Score the start on some cases, and again without images, which shows whether the model sees."""
-    settings = run.config.search
-    block = await study.evaluator.fit(run.config.start, study.cases.mini(settings.mini), ask)
+async def first_wave(
+    block: Block, cases: Sequence[Case], run: RunContext, study: StudyContext, ask: Ask
+) -> Wave:
+    """Score the fitted start, and again without images, which shows whether the model sees."""
     outcomes = await study.evaluator.evaluate_one(trial := Trial(block, cases, ask))
-    fitness = Fitness.for_run(settings, outcomes)(outcomes)
+    fitness = Fitness.for_run(run.config.search, outcomes)(outcomes)
     start = Candidate(
         0, None, None, "scored", block.hash(), block.plain(), fitness=fitness, outcomes=outcomes
     )

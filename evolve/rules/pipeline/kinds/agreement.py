@@ -47,5 +47,6 @@ KIND = Kind(
     FRAME_KEYS,
     needs="continuations",
     instructions=WHAT_IS_SHOWN,
+    reply="a few words on what one image shows",
     applies=_applies,
 )

@@ -50,6 +50,8 @@ class Kind:
     # The pipeline's key that holds its instructions, or else the instructions themselves.
     wording: str = ""
     instructions: str = ""
+    # What any other instructions must ask for. Empty if it asks nothing.
+    reply: str = ""
     # The questions that it can score. None for all.
     applies: Callable[[Question], bool] | None = None
     lists_options: bool = False

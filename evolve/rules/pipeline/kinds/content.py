@@ -32,5 +32,6 @@ KIND = Kind(
     FRAME_KEYS,
     needs="continuations",
     instructions=WHAT_IS_SHOWN,
+    reply="a few words on what one image shows",
     applies=lambda question: bool(question.pictures) and options_of(question).form == "texts",
 )

@@ -48,6 +48,7 @@ KIND = Kind(
     _calls,
     QUESTION_KEYS | {"views"},
     wording="instructions",
+    reply="one letter",
     lists_options=True,
     solved=lambda example, _: ("", LETTERS[example.gold]),
 )

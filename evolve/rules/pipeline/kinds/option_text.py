@@ -25,4 +25,5 @@ KIND = Kind(
     QUESTION_KEYS | {"length"},
     needs="continuations",
     wording="text_instructions",
+    reply="a short answer in words",
 )

@@ -59,5 +59,6 @@ KIND = Kind(
     FRAME_KEYS,
     needs="words",
     instructions="Does this image show what the question asks about? Reply Yes or No.",
+    reply="Yes or No on whether one image shows what is asked about",
     applies=lambda question: len(question.pictures) > 1,
 )

@@ -49,6 +49,7 @@ KIND = Kind(
     lambda reading, options, pictures: min(reading.think.samples, 4) if reading.think else 1,
     QUESTION_KEYS - {"examples"},
     instructions='End with a line of the form "Answer: X", where X is the letter of the best option.',
+    reply="a last line with the letter of the best option",
     lists_options=True,
     thinks=True,
 )

@@ -48,5 +48,6 @@ KIND = Kind(
     QUESTION_KEYS,
     needs="words",
     wording="verify_instructions",
+    reply="Yes or No on the proposed answer",
     solved=_solved,
 )
