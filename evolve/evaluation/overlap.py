@@ -69,8 +69,8 @@ def records_of(task: EvalTask) -> list[ItemRecord]:
 def _searched_for(study: Folder, block: Block, exported: bool) -> bool:
     """Return whether a study's search produced the strategy. A start counts only if it was exported."""
     runs, wanted = open_study(study.path).runs, block.hash()
-    generations = {c.generation for run in runs for c in run.candidates if c.hash == wanted}
-    return bool(generations) and (exported or 0 not in generations)
+    is_start = any(run.waves[0].candidates[0].hash == wanted for run in runs if run.waves)
+    return exported if is_start else any(wanted in run.by_hash for run in runs)
 
 
 def _counts(found: dict[str, Overlap], items: int) -> str:

@@ -8,6 +8,12 @@ from evolve.records.events import Candidate
 # A stored strategy, or one of its readings. A reading leaves out the keys that have their defaults.
 StoredKeys = Mapping[str, Any]
 ANSWERER = "answerer"
+# The pipeline's key from which a kind of reading inherits its instructions, if it does.
+_INSTRUCTIONS = {
+    "letters": "instructions",
+    "option_text": "text_instructions",
+    "verify": "verify_instructions",
+}
 
 
 def is_pipeline(block: StoredKeys | None) -> bool:
@@ -17,6 +23,18 @@ def is_pipeline(block: StoredKeys | None) -> bool:
 def readings_of(candidate: Candidate) -> list[StoredKeys]:
     """Return a pipeline's readings, or none for a strategy of another rule."""
     return list(candidate.block["readings"]) if candidate.block and is_pipeline(candidate.block) else []
+
+
+def worded_readings(candidate: Candidate) -> list[StoredKeys]:
+    """Return the readings with the wording that they inherit, so that two pipelines' can be compared."""
+    block, worded = candidate.block or {}, list[StoredKeys]()
+    for reading in readings_of(candidate):
+        keys = {key: block.get(key) for key in ("system", "caption", "prefix")}
+        keys |= {"instructions": block.get(_INSTRUCTIONS.get(reading["score"], "")), **reading}
+        if think := reading.get("think"):
+            keys["think"] = {"instructions": block.get("think_instructions"), **think}
+        worded.append(keys)
+    return worded
 
 
 def role_of(reading: StoredKeys) -> str:

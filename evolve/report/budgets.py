@@ -7,7 +7,7 @@ from typing import get_args
 from evolve.records.events import Part, Usage
 from evolve.records.journal import Run
 from evolve.render.tables import Cell, Column, MeanAndSd, Table
-from evolve.report.results import OUT_OF_FOLD, Results, RunResult
+from evolve.report.results import Results, RunResult
 from evolve.report.sides import Side, budget_sides
 from evolve.report.table import KEY_COLUMNS, key_cells
 from evolve.stats.estimate import Estimate
@@ -93,7 +93,7 @@ def scoring_cost_table(study: Results) -> Table:
     if study.has_pipeline:
         note += (
             " Readings is the cost of measuring each reading of a selected pipeline on the holdout. Those "
-            "calls are new only where the pipeline stopped early."
+            "calls are new only where the pipeline skipped a reading."
         )
     return Table("scoring-costs", "Cost outside the search", note, columns, rows, study.record.simulated)
 
@@ -119,8 +119,7 @@ def gap_table(study: Results) -> Table:
         "scores were used to select it, so they are biased upwards. The stages also use different items, "
         "which may be easier or harder."
     )
-    if study.has_pipeline:
-        note += f" {OUT_OF_FOLD}"
+    note += study.search_note
     return Table("gaps", "From search to holdout to test", note, columns, rows, study.record.simulated)
 
 
@@ -146,6 +145,10 @@ def stage_accuracies(result: RunResult) -> list[float]:
 
 
 def stage_gains(result: RunResult) -> list[float]:
-    """Return the gain over the start at each of those stages."""
-    pairs = zip(stage_accuracies(result), stage_accuracies(result.unsearched), strict=True)
-    return [selected - start for selected, start in pairs]
+    """Return the gain over the start at each of those stages, on the items that both were scored on."""
+    gains = []
+    for part in get_args(Part):
+        selected, start = result.scores(part), result.unsearched.scores(part)
+        shared = sorted({*selected.ids} & {*start.ids})
+        gains.append(selected.of(shared).accuracy - start.of(shared).accuracy)
+    return gains

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from evolve.records.events import Candidate
 from evolve.render.text import listing
 from evolve.report.blocks import StoredKeys, evolved_keys, is_pipeline, readings_of
-from evolve.report.pipelines import reading_label
+from evolve.report.readings import reading_label
 
 # Their text is long, so only the key is named.
 _WORDING_KEYS = "system", "caption", "instructions", "prefix", "think.instructions"

@@ -10,7 +10,7 @@ from evolve.records.events import Positions
 from evolve.render.tables import Cell, Column, Table
 from evolve.report.budgets import stage_accuracies
 from evolve.report.contrasts import OTHER_POSITIONS, StudyContrast
-from evolve.report.results import Results
+from evolve.report.results import Results, combines
 from evolve.report.sides import all_sides, main_sides, over_seeds
 from evolve.report.table import KEY_COLUMNS, key_cells
 from evolve.stats.contrast import contrast
@@ -96,6 +96,8 @@ def run_table(study: Results) -> Table:
             ]
         )
     note = "What each run selected at each budget. Generation 0 is the start."
+    if any(combines(result.run) for result in study.all):
+        note += " A pipeline has the generation of its newest reading, and stops those that it sets aside."
     return Table("runs", "Every run", note, columns, rows, study.record.simulated)
 
 

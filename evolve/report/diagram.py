@@ -10,7 +10,8 @@ from evolve.records.events import Candidate
 from evolve.render.plots import GREY, INK, Drawing, canvas, colour, finish
 from evolve.render.text import one_line
 from evolve.report.blocks import readings_of
-from evolve.report.pipelines import final_weights, reading_label
+from evolve.report.pipelines import final_weights, trait_weights
+from evolve.report.readings import reading_label
 
 _TOP, _GAP, _LINE, _LINE_CHARS = 0.35, 0.34, 0.16, 42
 _COMBINE = {"mean": "Mean", "majority": "Majority vote", "fitted": "Weighted sum"}
@@ -45,16 +46,24 @@ def pipeline_diagram(candidate: Candidate, simulated: bool) -> Drawing:
         _cascade(axes, rows, _COMBINE[block["combine"]], block["stop_at"])
     else:
         method = _COMBINE[block["combine"]] if len(rows) > 1 else "Highest score"
-        _side_by_side(axes, rows, method, final_weights(candidate))
+        _side_by_side(axes, rows, method, _weight_labels(candidate))
     caption = "How the winner answers one question. Each reading gives a score for every option."
     return finish(figure, "pipeline", caption, simulated)
 
 
-def _side_by_side(axes: Axes, rows: list[_Row], method: str, weights: list[float]) -> None:
+def _weight_labels(candidate: Candidate) -> list[str]:
+    varying = {extra["reading"] for extra in trait_weights(candidate)}
+    return [
+        "weight by question" if number in varying else f"weight {weight:z.4g}"
+        for number, weight in enumerate(final_weights(candidate), start=1)
+    ]
+
+
+def _side_by_side(axes: Axes, rows: list[_Row], method: str, weights: list[str]) -> None:
     whole = _Row(rows[0].top, rows[-1].bottom)
     for index, row in enumerate(rows):
         _across(axes, _QUESTION, _READINGS, row)
-        _across(axes, _READINGS, _DECISION, row, f"weight {weights[index]:z.4g}" if weights else "")
+        _across(axes, _READINGS, _DECISION, row, weights[index] if weights else "")
     _box(axes, _DECISION, whole, method)
     _across(axes, _DECISION, _ANSWER, whole)
 

@@ -23,6 +23,7 @@ from evolve.report.thumbnails import StudyImages
 # Room under the limit for the comments, and for edits.
 _SEARCHED_CHARS = 2_000_000
 _HEADER_CHARS = 100_000 + _SEARCHED_CHARS
+_REFITTED = "It was then fitted again on the pool and the holdout, so its scores on those would be too high."
 
 
 def strategy_files(study: Results, points: Sequence[CostPoint], images: StudyImages | None) -> dict[str, str]:
@@ -44,7 +45,7 @@ def strategy_files(study: Results, points: Sequence[CostPoint], images: StudyIma
             f"The best on the holdout for {point.cost:,.0f} priced tokens per item, in {exporter.source}: "
             f"{point.run.name}, generation {point.candidate.generation}."
         )
-        files[point.file] = exporter.text(point.file, origin, point.candidate)
+        files[point.file] = exporter.text(point.file, [origin], point.candidate)
     return files
 
 
@@ -61,11 +62,11 @@ class Exporter:
             f"Selected on the holdout by {self.source}: {result.run.name}, "
             f"budget {result.selection.budget}, generation {result.selection.generation}."
         )
-        return self.text(path, origin, result.selected)
+        return self.text(path, [origin, *[_REFITTED] * result.refitted], result.selected)
 
-    def text(self, path: str, origin: str, candidate: Candidate) -> str:
+    def text(self, path: str, origin: Sequence[str], candidate: Candidate) -> str:
         body, notes = self._body(candidate)
-        comments = [origin, *self._usage(path.rpartition("/")[2], candidate), *notes]
+        comments = [*origin, *self._usage(path.rpartition("/")[2], candidate), *notes]
         return "".join(f"# {one_line(line)}\n" for line in comments) + body + self._searched
 
     @cached_property

@@ -10,8 +10,8 @@ from evolve.records.events import Candidate
 from evolve.records.journal import Run
 from evolve.render.plots import INK, Drawing, colour, finish, key, marker, panels
 from evolve.render.tables import Cell, Column, Table
-from evolve.report.blocks import is_pipeline, readings_of
-from evolve.report.pipelines import reading_label
+from evolve.report.blocks import is_pipeline
+from evolve.report.readings import pipeline_label
 from evolve.report.results import Results
 
 
@@ -26,6 +26,10 @@ class CostPoint:
     winner: bool
     # Where it is exported, if it is on the frontier: more accurate than everything that costs no more.
     file: str = ""
+
+    @property
+    def is_start(self) -> bool:
+        return self.candidate.hash == self.run.waves[0].candidates[0].hash
 
 
 def cost_points(study: Results) -> list[CostPoint]:
@@ -48,12 +52,13 @@ def _distinct_points(study: Results) -> Iterator[CostPoint]:
     for result in study.all:
         run, selection = result.run, result.selection
         finalists = result.run.finalists(selection) if is_pipeline(result.start.block) else ()
-        for candidate in (result.start, result.selected, *finalists):
-            if (identity := (run.strategy, candidate.hash)) not in seen:
+        for candidate in (result.start, result.finalist, *finalists):
+            # A finalist that overflowed the context on the holdout has no scoring.
+            scoring = run.scorings.get((candidate.hash or "", "holdout", result.positions))
+            if scoring and (identity := (run.strategy, candidate.hash)) not in seen:
                 seen.add(identity)
-                scoring = run.scorings[candidate.hash or "", "holdout", result.positions]
                 cost = study.prices.tokens_per_item(run, candidate, scoring)
-                won = identity == (winner.run.strategy, winner.selection.hash)
+                won = identity == (winner.run.strategy, winner.finalist.hash)
                 yield CostPoint(run, candidate, cost, study.accuracy(scoring), won)
 
 
@@ -65,7 +70,7 @@ def frontier_table(study: Results, points: Sequence[CostPoint]) -> Table:
     rows: list[list[Cell]] = [
         [
             *(p.cost, p.accuracy, p.run.strategy, p.run.seed, p.candidate.generation),
-            *(_summary(p.candidate), _role(study, p), p.file),
+            *(pipeline_label(p.candidate), _role(study, p), p.file),
         ]
         for p in points
     ]
@@ -75,26 +80,19 @@ def frontier_table(study: Results, points: Sequence[CostPoint]) -> Table:
         "no test score. Priced tokens are prompt and generated tokens, weighted by each model's price."
     )
     if not all(study.prices.is_exact(point.candidate) for point in points):
-        note += " Where one pipeline's models differ in price, its cost is estimated from the mini."
+        note += " Where one pipeline's models differ in price, its cost is estimated from the search."
     return Table("frontier", "Accuracy against cost", note, columns, rows, study.record.simulated)
 
 
-def _summary(candidate: Candidate) -> str:
-    labels, block = [reading_label(reading) for reading in readings_of(candidate)], candidate.block or {}
-    if len(labels) < 2:
-        return "".join(labels)
-    stop = f", stops at {100 * block['stop_at']:g}%" if block.get("stop_at") else ""
-    numbered = [f"({number}) {label}" for number, label in enumerate(labels, start=1)]
-    return f"{'; '.join(numbered)}; {block['combine']}{stop}"
-
-
 def _role(study: Results, point: CostPoint) -> str:
-    if not point.candidate.generation:
+    if point.is_start:
         return "start and winner" if point.winner else "start"
-    selected = {(result.run.strategy, result.selection.hash) for result in study.all}
-    if point.winner:
-        return "winner"
-    return "selected" if (point.run.strategy, point.candidate.hash) in selected else "finalist"
+    identity = point.run.strategy, point.candidate.hash
+    selecting = [result for result in study.all if (result.run.strategy, result.finalist.hash) == identity]
+    if not selecting:
+        return "finalist"
+    before = ", before its last fit" * all(result.refitted for result in selecting)
+    return ("winner" if point.winner else "selected") + before
 
 
 def frontier_figure(study: Results, points: Sequence[CostPoint]) -> Drawing:
@@ -109,7 +107,7 @@ def frontier_figure(study: Results, points: Sequence[CostPoint]) -> Drawing:
         place = point.cost, 100 * point.accuracy
         if point.winner:
             axes.plot(*place, "*", color=INK, markerfacecolor="white", markersize=19, zorder=2.5)
-        if point.candidate.generation:
+        if not point.is_start:
             axes.plot(*place, symbol, color=color, alpha=0.8, markeredgewidth=0, markersize=6, zorder=3)
         else:
             axes.plot(*place, symbol, color=color, markerfacecolor="none", markersize=9, zorder=3)
@@ -124,8 +122,8 @@ def frontier_figure(study: Results, points: Sequence[CostPoint]) -> Drawing:
     caption = (
         f"Every start, selection and pipeline finalist, on the {len(study.items('holdout')):,} items of the "
         "holdout. The line is the best accuracy at each cost. The best of several scores is biased upwards. "
-        "A run selects by the mini as well as the holdout, so the winner can lie below the line."
-    )
+        "A run selects by the pool as well as the holdout, so the winner can lie below the line."
+    ) + study.holdout_note
     return finish(figure, "frontier", caption, study.record.simulated)
 
 

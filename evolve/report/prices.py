@@ -26,13 +26,13 @@ class Prices:
         """Return the priced tokens per item of one scoring of a candidate.
 
         A scoring does not divide its tokens by model. Where the prices differ, the result is the start's
-        cost on the same items, times the candidate's relative cost on the mini.
+        cost on the same items, times the candidate's relative cost in the search.
         """
         tokens = scoring.usage.tokens / len(scoring.outcomes)
         if self.is_exact(candidate):
             return tokens * self.of(roles_of(candidate)[0])
         start = run.waves[0].candidates[0]
-        if candidate.generation and candidate.cost is not None:
+        if candidate.hash != start.hash and candidate.cost is not None:
             of_start = run.scorings[start.hash or "", scoring.part, scoring.positions]
             return candidate.cost * self.tokens_per_item(run, start, of_start)
         return tokens * self._mean_price(run, candidate)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
@@ -16,7 +16,17 @@ from evolve.report.blocks import ANSWERER, StoredKeys, is_pipeline
 from evolve.report.prices import Prices
 from evolve.stats.scores import ScoreTable
 
-OUT_OF_FOLD = "A pipeline's search accuracy is out of fold: no item's own group helped to fit its weights."
+_OUT_OF_FOLD = "A pipeline's search accuracy is out of fold: no item's own group helped to fit its weights."
+_GROWING = (
+    "A pipeline's search accuracy is on a growing sample of the pool, and is optimistic, because its "
+    "readings were chosen there."
+)
+_REFITTED = " A pipeline's holdout figure is from before its last fit, which used the holdout too."
+
+
+def combines(run: Run) -> bool:
+    """Return whether a run's proposals are readings that it combines, and not whole strategies."""
+    return bool(run.waves and run.waves[0].depths)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +39,13 @@ class RunResult:
     # Set in a study with pipelines, where cost is measured in priced tokens instead of calls.
     prices: Prices | None = None
     _tables: dict[tuple[Part, Positions | None], ScoreTable] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of_start(cls, study: Study, run: Run, prices: Prices | None = None) -> "RunResult":
+        """Return a run's result at budget 0, which is its start."""
+        return cls(
+            study, run, Selection(0, 0, (), 0, run.waves[0].candidates[0].hash or "", "the start"), prices
+        )
 
     @property
     def positions(self) -> Positions:
@@ -47,10 +64,25 @@ class RunResult:
     def selected(self) -> Candidate:
         return self.run.selected(self.selection)
 
+    @property
+    def refitted(self) -> bool:
+        """Whether the selected strategy was fitted again with the holdout, and so has no scoring there."""
+        return self.run.on_holdout(self.selection) != self.selection.hash
+
+    @property
+    def finalist(self) -> Candidate:
+        """The selected strategy as it was scored on the holdout, which is before any such fit."""
+        made = self.run.combinations.get((self.selection.wave, self.run.on_holdout(self.selection)))
+        return made.candidate if made else self.selected
+
+    @property
+    def kept_start(self) -> bool:
+        return self.selection.hash == self.start.hash
+
     @cached_property
     def unsearched(self) -> "RunResult":
-        """The same run's result at budget 0, which is its start."""
-        return replace(self, selection=Selection(0, 0, (), 0, self.start.hash or "", "the start"))
+        """The same run's result at budget 0."""
+        return RunResult.of_start(self.study, self.run, self.prices)
 
     @property
     def generations(self) -> int:
@@ -85,7 +117,8 @@ class RunResult:
     def cost_per_item(self, part: Part) -> float:
         """Return the mean priced tokens for an item in a study with pipelines, and else the mean calls."""
         if self.prices:
-            return self.prices.tokens_per_item(self.run, self.selected, self.scoring(part))
+            scored = self.finalist if part == "holdout" else self.selected
+            return self.prices.tokens_per_item(self.run, scored, self.scoring(part))
         return fmean(outcome.calls for outcome in self.scoring(part).outcomes)
 
     def scoring(self, part: Part, positions: Positions | None = None) -> Scoring:
@@ -94,7 +127,7 @@ class RunResult:
         return self.run.scorings[hash_, part, positions or self.positions]
 
     def scores(self, part: Part, positions: Positions | None = None) -> ScoreTable:
-        """Return the table of a `scoring`, sorted by id. For the pool, it is that of the mini."""
+        """Return the table of a `scoring`, sorted by id. For the pool, it is that of the search."""
         if (part, positions) not in self._tables:
             scored = self.selected if part == "pool" else self.scoring(part, positions)
             self._tables[part, positions] = self._table(scored.outcomes)
@@ -193,6 +226,19 @@ class Results:
         return self.record.simulated and len(names) == 1
 
     @property
+    def search_note(self) -> str:
+        """What to add to a note on search accuracies, in a study with pipelines."""
+        if not self.has_pipeline:
+            return ""
+        return f" {_GROWING if any(map(combines, self.study.runs)) else _OUT_OF_FOLD}"
+
+    @property
+    def holdout_note(self) -> str:
+        """What to add to a note on holdout accuracies, if any is from before a last fit."""
+        runs = (run for study in self.studies for run in study.runs)
+        return _REFITTED * any(made.finalist for run in runs for made in run.combinations.values())
+
+    @property
     def winner(self) -> RunResult | None:
         """The result with the best holdout accuracy, or None if there are no results."""
         return best_on_holdout(self.all) if self.all else None
@@ -210,7 +256,7 @@ class Results:
         return outcome_scores(scored.outcomes, self.study.items).accuracy
 
     def search_score(self, candidate: Candidate) -> float | None:
-        """Return a candidate's accuracy on the whole mini, or None if it was pruned or invalid."""
+        """Return a candidate's accuracy in the search, or None if it was pruned, or has no outcomes."""
         return self.accuracy(candidate) if candidate.status == "scored" and candidate.outcomes else None
 
 

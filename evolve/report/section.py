@@ -67,9 +67,9 @@ def build_section(
     if winner and winner.pipeline:
         tables.append(reading_table(study, winner.result))
         drawings.append(pipeline_diagram(winner.result.selected, study.record.simulated))
-    if winner and winner.result.selection.generation:
+    if winner and not winner.result.kept_start:
         tables.append(winner.lineage)
-        drawings.append(traces.lineage(study, winner.result))
+        drawings += filter(None, [traces.lineage(study, winner.result)])
     tables.append(details.scorings_table(study))
     cases, primary = choose_cases(study), tested.primaries.get(study)
     wanted = study.record.report_images if images is None else images

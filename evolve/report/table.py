@@ -56,8 +56,7 @@ def main_table(results: Results) -> Table:
         columns.append(Column("Search tokens", "count"))
         note += (
             " The calls of pipelines differ widely in size, so compare costs by tokens. Here they cover "
-            "every model, and are not weighted by price. A pipeline that costs more than max_cost counts as "
-            "invalid."
+            f"every model, and are not weighted by price.{results.holdout_note}"
         )
     return Table("main", "Main results", note, columns, rows, results.record.simulated)
 

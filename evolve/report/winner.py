@@ -7,10 +7,11 @@ from itertools import pairwise
 from evolve.config.yaml import dump_yaml
 from evolve.records.events import Candidate
 from evolve.render.tables import Cell, Column, Table
-from evolve.report.blocks import evolved_keys, is_pipeline
+from evolve.report.blocks import evolved_keys, is_pipeline, readings_of, worded_readings
 from evolve.report.changes import describe_changes, move_of
 from evolve.report.pipelines import PipelineDescription, describe_pipeline
-from evolve.report.results import Results, RunResult
+from evolve.report.readings import reading_label
+from evolve.report.results import Results, RunResult, combines
 
 
 @dataclass(frozen=True)
@@ -30,20 +31,43 @@ def describe_winner(study: Results, result: RunResult) -> Winner:
     start, block = (dump_yaml(evolved_keys(candidate)) for candidate in (result.start, result.selected))
     lines = Differ().compare(start.splitlines(), block.splitlines()) if start != block else ()
     diff = [(line[0], line[2:]) for line in lines if line[0] != "?"]
-    pipeline = describe_pipeline(study, result.selected) if is_pipeline(result.selected.block) else None
-    return Winner(result, block, diff, _lineage(study, result), pipeline)
+    pipeline = describe_pipeline(study, result) if is_pipeline(result.selected.block) else None
+    lineage = _reading_origins if combines(result.run) else _lineage
+    return Winner(result, block, diff, lineage(study, result), pipeline)
 
 
-def ancestry(result: RunResult) -> list[Candidate]:
-    """Return the chain of parents from the start to the selected strategy, including both."""
-    ancestors = [result.selected]
+def origins(result: RunResult) -> list[Candidate | None]:
+    """Return the proposal that was selected, or else the first that had each reading of a combination."""
+    if not combines(result.run):
+        return [result.selected]
+    proposed = [(candidate, worded_readings(candidate)) for candidate in result.candidates]
+    return [
+        next((candidate for candidate, own in proposed if reading in own), None)
+        for reading in worded_readings(result.selected)
+    ]
+
+
+def ancestry(result: RunResult, candidate: Candidate) -> list[Candidate]:
+    """Return the chain of parents from the start to a candidate, including both."""
+    ancestors = [candidate]
     while (parent := ancestors[-1].parent) is not None:
         ancestors.append(result.candidates[parent])
     return ancestors[::-1]
 
 
+def _reading_origins(study: Results, result: RunResult) -> Table:
+    rows: list[list[Cell]] = []
+    for number, (reading, c) in enumerate(zip(readings_of(result.selected), origins(result), strict=True), 1):
+        origin: list[Cell] = [c.generation, c.island, c.parent, move_of(c) or "the start"] if c else []
+        rows.append([number, reading_label(reading), *(origin or [None] * 4)])
+    columns = [Column("Reading", "id"), Column("Asks by")]
+    columns += [*(Column(title, "id") for title in ("Generation", "Island", "Parent")), Column("Move")]
+    note = f"The proposal that first had each of the winner's readings, in {result.run.name}."
+    return Table("lineage", "The winner's lineage", note, columns, rows, study.record.simulated)
+
+
 def _lineage(study: Results, result: RunResult) -> Table:
-    ancestors = ancestry(result)
+    ancestors = ancestry(result, result.selected)
     rows: list[list[Cell]] = [[0, "all", "the start", "", "", study.search_score(ancestors[0])]]
     for parent, child in pairwise(ancestors):
         origin = f"generation {parent.generation}"

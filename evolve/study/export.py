@@ -59,9 +59,10 @@ def export_outcomes(
     """Write a row for each item of each holdout and test scoring, to a .jsonl, .csv or .parquet file.
 
     `folder` comes from `run_study`, `evaluate` or `predict`. The rows are those of each run's start (budget
-    0) and selections. `finalists` adds the holdout rows of the finalists that were not selected, and
-    `transfers` those of a grid's strategies in its other cells. `costs` adds what each scoring and search
-    cost. `rules` names the Python files of the study's own rules, without which their probabilities are null.
+    0) and selections. A pipeline that was fitted again with the holdout has its holdout rows from before.
+    `finalists` adds the holdout rows of the finalists that were not selected, and `transfers` those of a
+    grid's strategies in its other cells. `costs` adds what each scoring and search cost. `rules` names the
+    Python files of the study's own rules, without which their probabilities are null.
     """
     path, file = Path(folder), Path(out)
     check_format(file)
@@ -116,27 +117,33 @@ def _protect(file: Path, folder: Path, data: list[str]) -> None:
 
 def _study_rows(study: Study, finalists: bool, problems: dict[str, None]) -> Iterator[ExportRow]:
     for run in study.runs:
-        logged = study_log(study, run, problems)
-        entries = _by_budget(study, run)
+        logged, results = study_log(study, run, problems), _by_budget(study, run)
+        entries = [
+            (candidate, key, cells)
+            for result, cells in results
+            for part, candidate in (("holdout", result.finalist), ("test", result.selected))
+            for key in sorted(run.scorings)
+            if key[:2] == (candidate.hash, part)
+        ]
         if finalists:
-            chosen = {candidate.hash for candidate, _ in entries}
-            others = {c.hash: c for c in reversed(run.candidates) if c.hash not in chosen}
-            scored = dict.fromkeys(hash_ for hash_, _, _ in run.scorings if hash_ in others)
-            entries += [(others[hash_], _run_cells(study, run, None)) for hash_ in scored]
-        for candidate, cells in entries:
-            for key in sorted(key for key in run.scorings if key[0] == candidate.hash):
-                rows = _scoring_rows(candidate, run.scorings[key], study.items, logged)
-                yield from (cells | row for row in rows)
+            written, candidates = {key for _, key, _ in entries}, run.by_hash
+            hashes = list(dict.fromkeys(hash_ for hash_, _, _ in run.scorings))
+            others = sorted(run.scorings.keys() - written, key=lambda key: (hashes.index(key[0]), key))
+            entries += [(candidates[key[0]], key, _run_cells(study, run, None)) for key in others]
+        for candidate, key, cells in entries:
+            yield from (
+                cells | row for row in _scoring_rows(candidate, run.scorings[key], study.items, logged)
+            )
 
 
-def _by_budget(study: Study, run: Run) -> list[tuple[Candidate, ExportRow]]:
+def _by_budget(study: Study, run: Run) -> list[tuple[RunResult, ExportRow]]:
     """Return the start and each selection of a run, with the cells that all its rows share."""
-    entries = {0: (run.candidates[0], _run_cells(study, run, 0))} if run.waves else {}
+    entries = {0: (RunResult.of_start(study, run), _run_cells(study, run, 0))} if run.waves else {}
     for budget, selection in sorted(run.selections.items()):
         result = RunResult(study, run, selection)
         cost = result.invalid, result.search_calls, result.search_tokens
         search = {f"search_{name}": value for name, value in zip(_SEARCH, cost, strict=True)}
-        entries[budget] = result.selected, _run_cells(study, run, budget) | search
+        entries[budget] = result, _run_cells(study, run, budget) | search
     return list(entries.values())
 
 
@@ -156,9 +163,9 @@ def _transfer_rows(grid: StoredPlan, problems: dict[str, None]) -> Iterator[Expo
             # At a smaller budget, only the selections that lasted to the largest were scored: no fair sample.
             budgets = 0, max(study.record.budgets)
             entries = (entry for run in study.runs for entry in _by_budget(study, run))
-            for candidate, cells in (entry for entry in entries if entry[1]["budget"] in budgets):
-                for key in sorted(key for key in scorings if key[0] == candidate.hash):
-                    rows = _scoring_rows(candidate, scorings[key], items, logged)
+            for result, cells in (entry for entry in entries if entry[1]["budget"] in budgets):
+                for key in sorted(key for key in scorings if key[0] == result.selection.hash):
+                    rows = _scoring_rows(result.selected, scorings[key], items, logged)
                     yield from (cells | names | row for row in rows)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from evolve.errors import RunError
 from evolve.messages import SIMULATED
-from evolve.records.events import Candidate, accuracy
+from evolve.records.events import accuracy
 from evolve.records.folder import Folder, StudyRecord
 from evolve.records.journal import Run
 from evolve.records.lease import HEARTBEAT_SECONDS, live_owners, read_heartbeat
@@ -14,6 +14,8 @@ from evolve.records.plan import GridCell, open_plan, read_plan, study_folders
 from evolve.render.text import one_line, shorten
 from evolve.report.blocks import evolved_keys, is_pipeline
 from evolve.report.changes import describe_changes
+from evolve.report.readings import pipeline_label
+from evolve.report.results import combines
 from evolve.study.run_config import StoredSettings
 
 RunState = Literal["waiting", "running", "done", "stopped", "failed"]
@@ -34,7 +36,7 @@ class RunStatus:
     waves: int
     # The budgets that are finished.
     budgets: tuple[int, ...]
-    # The accuracy on the mini of the strategy with the best fitness.
+    # The search accuracy of the strategy with the best fitness, or of a pipeline's latest combination.
     best: float | None
     calls: int
     invalid: int
@@ -42,7 +44,7 @@ class RunStatus:
     error: str | None
     # In a grid or a cross-validation: the cell and fold that the run belongs to.
     cell: GridCell | None = None
-    # The start's accuracy on the mini. The best strategy's generation, and how it differs from the start.
+    # The start's search accuracy. The best strategy's generation, and how it differs from the start.
     start: float | None = None
     generation: int | None = None
     changes: str = ""
@@ -50,7 +52,7 @@ class RunStatus:
     @property
     def leader(self) -> str:
         """The best strategy in words, or nothing while the start leads."""
-        return f"generation {self.generation}, {self.changes}" if self.generation else ""
+        return f"generation {self.generation}, {self.changes}" if self.generation or self.changes else ""
 
     @property
     def name(self) -> str:
@@ -156,11 +158,14 @@ def _status(folder: Folder, record: StudyRecord, strategy: str, seed: int, alive
         error=error,
         start=accuracy(start.outcomes) if start else None,
         generation=best.generation if best else None,
-        changes=_changes(start, best) if start and best else "",
+        changes=_changes(run) if run.waves else "",
     )
 
 
-def _changes(start: Candidate, best: Candidate) -> str:
+def _changes(run: Run) -> str:
+    start, best = run.candidates[0], run.leader
+    if combines(run):
+        return pipeline_label(best) if evolved_keys(best) != evolved_keys(start) else ""
     if is_pipeline(best.block):
         return describe_changes(start, best).replace("the parent's", "the start's")
     before = evolved_keys(start)

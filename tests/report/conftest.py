@@ -116,7 +116,8 @@ def store_study(study):
         journal = Journal(
             study.folder.run_dir(run.strategy, run.seed) / "journal.jsonl", run.strategy, run.seed
         )
-        for event in (*run.waves, *run.scorings.values(), *run.blind.values(), *run.selections.values()):
+        kinds = run.combinations, run.scorings, run.blind, run.selections
+        for event in (*run.waves, *(event for kind in kinds for event in kind.values())):
             journal.add(event)
         journal.close()
     return study.folder.path

@@ -12,7 +12,8 @@ from evolve.report.budgets import scoring_cost_table
 from evolve.report.changes import describe_changes
 from evolve.report.diagnostics import study_warnings
 from evolve.report.frontier import cost_points
-from evolve.report.pipelines import reading_label, reading_table
+from evolve.report.pipelines import reading_table
+from evolve.report.readings import reading_label
 from evolve.report.results import Results
 from evolve.report.summary import summary_text
 from evolve.report.winner import describe_winner
@@ -91,8 +92,10 @@ def test_every_key_of_a_reading_shows_in_its_label_and_its_description(study):
         {"score": "option_text"},
         {"score": "option_text", "length": "per_token"},
     ]
-    changes += [{"frames": frames} for frames in ("each", "named", "reversed", "none")]
+    changes += [{"frames": frames} for frames in ("each", "named", "reversed", "described", "none")]
     changes += [{"frames": "each", "pool": "max"}, {"zoom": "quadrants"}, {"think": True}, {"examples": 2}]
+    changes += [{"score": score} for score in ("presence", "content", "agreement", "number")]
+    changes += [{"score": "reasoned", "think": think} for think in (True, {"samples": 3})]
     changes += [{"model": "large"}, {"system": "Hm."}, {}]
     assert set().union(*changes) | {"caption", "instructions", "prefix"} == set(Reading.model_fields)
     labels, texts = set(), set()
@@ -163,7 +166,7 @@ def test_the_report_draws_the_winner_and_exports_the_frontier(study, monkeypatch
     assert {"Reading 3", "leader at least 90%?", "letters, no images"} <= set(texts)
     assert "large: a-large-model, price 3" in page
     assert yaml.safe_load((folder / "frontier/03-200-tokens.yaml").read_text())["readings"] == [TEXT]
-    assert "estimated from the mini" in (folder / "tables/frontier.tex").read_text()
+    assert "estimated from the search" in (folder / "tables/frontier.tex").read_text()
     assert "Search tokens" in summary_text(StoredPlan.of(study))
 
 

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 from collections import defaultdict
+from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -15,8 +16,13 @@ from evolve.data.images.transforms import rendered
 from evolve.models.simulated.items import write_items
 from evolve.models.simulated.model import Simulator
 from evolve.records.folder import open_study
+from evolve.report.exports import strategy_files
+from evolve.report.results import Results
+from evolve.rules.pipeline.fitted import TraitWeight
+from evolve.rules.pipeline.weights import Weights
 from evolve.rules.registry import complete_block
 from evolve.study.run import search_study
+from evolve.study.status import study_status
 
 FORMULA = '=HYPERLINK("x"),<b>é'
 ANSWERER = {"model": "simulated", "landscape": {"effects": {"the images": 0.8, "option": 0.4}}}
@@ -114,6 +120,75 @@ def test_with_finalists_it_holds_every_scoring_with_images(study, tmp_path):
     assert set(grouped(rows, "strategy", "seed", "hash", "part", "positions")) == stored
     assert {row["budget"] for row in rows} == {0, 3, 9, None}
     assert [row for row in rows if row["budget"] is not None] == exported(study, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def refitted(tmp_path_factory):
+    """A pipeline study whose winner has weights, so that its last fit is another strategy."""
+    home = tmp_path_factory.mktemp("refitted")
+    write_items(home / "data", 120, images=1)
+    truth = {"ability": 0.3, "gains": {"option_text": 1.2, "verify": 1.2}, "blind_overlap": 0}
+    search = {"islands": 3, "mini": 16, "space": {"think_tokens": 0}}
+    out = finished(
+        home, strategies=["pipeline"], answerer={"model": "simulated", "landscape": truth}, search=search
+    )
+    result = Results(open_study(out)).winner
+    assert result.refitted
+    return out, result
+
+
+def test_a_winner_that_was_fitted_again_has_the_holdout_rows_of_its_finalist(refitted, tmp_path):
+    out, result = refitted
+    rows = exported(out, tmp_path, finalists=True)
+    own = grouped([row for row in rows if row["budget"] == 3], "part", "hash")
+    assert set(own) == {("holdout", result.finalist.hash), ("test", result.selection.hash)}
+    assert {key: len(rows) for key, rows in grouped(rows, "hash", "part", "positions").items()} == {
+        key: len(scoring.outcomes) for key, scoring in result.run.scorings.items()
+    }
+    for (part, hash_), (row, *_) in own.items():
+        shown = look_up_item(out, row["id"], positions=row["positions"])
+        assert (shown.probabilities, hash_ in shown.strategy) == (row["probabilities"], True)
+        assert ("before its last fit" in shown.strategy) == (part == "holdout")
+
+
+def test_eval_knows_a_winner_that_was_fitted_again_and_status_names_its_readings(refitted, tmp_path):
+    out, result = refitted
+    (out / "winner.yaml").write_text(strategy_files(Results(result.study), [], None)["winner.yaml"])
+    data, split = out.parent / "data/items.jsonl", out / "split.json"
+    scored = evaluate(out / "winner.yaml", data, tmp_path, "simulated", split=split, part="holdout")
+    assert (scored.searched, any("this copy" in w for w in scored.warnings)) == (scored.items, False)
+    [status] = study_status(out).runs
+    assert status.best == accuracy([asdict(outcome) for outcome in result.run.waves[-1].combined.outcomes])
+    assert "(2) " in status.leader
+    assert "option text" in status.leader
+
+
+def test_item_says_which_readings_ran_and_why_the_others_did_not(tmp_path):
+    def uses(readings, weights=None, **keys):
+        block = complete_block({"rule": "pipeline", "readings": readings} | keys, "test")
+        block = block.with_fitted(weights, []) if weights else block
+        item = {"id": "q", "question": "Which is not shown?", "options": ["x", "y"]}
+        (tmp_path / "item.jsonl").write_text(json.dumps(item))
+        predict(block, tmp_path / "item.jsonl", tmp_path / block.hash(), "simulated")
+        return look_up_item(tmp_path / block.hash(), "q", out=tmp_path / "page")
+
+    extra = TraitWeight(reading=4, when='has the word "not"', weight=-2)
+    readings = ["letters", "verify", "number", "option_text"]
+    shown = uses(readings, Weights(((1.0, 0.0, 1.0, 0.0),), (extra,)), combine="fitted")
+    assert [(use.weight, use.skipped, use.calls) for use in shown.readings] == [
+        (1, "", (1,)),
+        (0, "its weight is 0 for this question", ()),
+        (1, "it does not apply to this question", ()),
+        (-2, "", (2,)),
+    ]
+    best = "AB"[max((0, 1), key=lambda option: shown.calls[1].logprobs[option][1])]
+    line = f"option text: weight -2; scores {best} highest; call 2."
+    assert f"Reading 4, {line}" in str(shown)
+    assert line in shown.page.read_text()
+    assert [use.skipped for use in uses(["letters", "verify"], stop_at=0.1).readings] == [
+        "",
+        "the earlier readings were sure enough",
+    ]
 
 
 def test_the_three_formats_agree_and_a_spreadsheet_gets_no_formula(study, tmp_path):
@@ -232,9 +307,10 @@ def test_item_chooses_among_a_studys_strategies_and_says_what_was_never_asked(st
         look_up_item(study, held["id"], budget=0, strategy="pipeline", positions="published")
     stored = open_study(study)
     pool = {item.id for item in stored.items.values() if item.part == "pool"}
-    unasked = min(pool - {outcome.id for outcome in stored.runs[0].candidates[0].outcomes})
-    with pytest.raises(InputError, match="only about its mini"):
-        look_up_item(study, unasked)
+    run = next(run for run in stored.runs if run.strategy == "order_vote")
+    unasked = min(pool - {outcome.id for outcome in run.candidates[0].outcomes})
+    with pytest.raises(InputError, match="about only some of the pool"):
+        look_up_item(study, unasked, strategy="order_vote")
     with pytest.raises(InputError, match="Did you mean"):
         look_up_item(study, held["id"] + "x")
     with pytest.raises(InputError, match="--seed one of 0, 1"):

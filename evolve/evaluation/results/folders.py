@@ -138,7 +138,7 @@ def _strategy(studies: Sequence[Study], runs: Sequence[Run], budget: int, source
         )
 
     def rank(run: Run) -> tuple[float, int]:
-        scoring = run.scorings[_selected(run, budget), "holdout", studies[0].record.positions]
+        scoring = run.scorings[run.on_holdout(run.selections[budget]), "holdout", studies[0].record.positions]
         return -outcome_scores(scoring.outcomes, studies[0].items).accuracy, scoring.usage.calls
 
     return min((run for run in runs if _selected(run, budget)), key=rank).strategy

@@ -37,7 +37,7 @@ def grid_table(results: GridResults) -> Table:
         f"Accuracy of the selected strategies on {positions} positions, mean ± SD over seeds. The gain "
         "over the start is paired by item, with a 95% interval over groups and seeds that is not corrected "
         "for multiple comparisons. Search calls are a mean over seeds."
-    )
+    ) + max(study.holdout_note for study in results.cells.values())
     if folds := results.record.folds:
         note += (
             f" Each seed is a cross-validation with {folds} folds: every item is scored once, by the "
@@ -56,7 +56,7 @@ def fold_table(results: GridResults) -> Table | None:
     for cell, study in results.cells.items():
         for side in main_sides(study):
             for number, fold in enumerate(fold_sides(side)):
-                left = sum(run.selection.generation > 0 for run in fold.results)
+                left = sum(not run.kept_start for run in fold.results)
                 row: list[Cell] = [*_names(cell), side.strategy, number, len(fold.study.items("test"))]
                 row += [f"{left} of {len(fold.results)}", *accuracy_cells(fold), fold.gain().estimate]
                 rows.append(row)

@@ -1,6 +1,6 @@
 """The sentences of a methods paragraph on the search, the selection and the testing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from evolve.messages import counted
 from evolve.records.events import Positions
@@ -9,7 +9,8 @@ from evolve.report.blocks import is_pipeline
 from evolve.report.contrasts import OTHER_POSITIONS
 from evolve.report.folds import by_fold
 from evolve.report.paper.materials import role_phrase, span
-from evolve.report.results import Results, RunResult
+from evolve.report.pipelines import trait_weights
+from evolve.report.results import Results, RunResult, combines
 
 ORDERS: dict[Positions, str] = {
     "published": "in their published order",
@@ -29,7 +30,8 @@ def procedure_sentences(cells: Sequence[Results]) -> Iterator[str]:
     named = f"the starting {'strategies' if starts[1:] else 'strategy'} {listing(starts)}"
     if any(run.generations for run in runs):
         yield from _search(study, runs, named)
-        yield from _selection(study, runs)
+        yield f"The start was kept in {sum(r.kept_start for r in runs):,} of {counted(len(runs), 'run')}."
+        yield "No selection used a test score."
         scored = "Each selected strategy and its start were"
     else:
         yield f"No search was run, and we scored {named}."
@@ -57,19 +59,58 @@ def _search(study: Results, runs: Sequence[RunResult], named: str) -> Iterator[s
     )
     proposer = record.settings.get("proposer")
     writer = role_phrase(study, "proposer", proposer) if proposer else "the built-in mutator"
-    sample = span((len(run.start.outcomes) for run in runs), "pool item")
-    yield (
-        f"Proposals were written by {writer} and scored on a fixed sample of {sample}, on {record.positions} "
-        f"positions{_fitness(study, runs)}."
-    )
+    combining = [run for run in runs if combines(run.run)]
+    if direct := [run for run in runs if not combines(run.run)]:
+        subject = "For rules other than pipeline, proposals" if combining else "Proposals"
+        yield from _direct_search(study, direct, f"{subject} were written by {writer}")
+        yield from _selection(study, direct)
+    if combining:
+        yield from _combining_search(study, combining, writer)
+
+
+def _fates(runs: Sequence[RunResult], fates: Mapping[str, str]) -> Iterator[str]:
+    """Yield how many proposals had each status. `fates` has the words for those that are told."""
     statuses = [candidate.status for run in runs for candidate in run.candidates[1:]]
-    fates = {"stopped": "pruned by successive halving", "invalid": "invalid"}
     if found := [
         f"{statuses.count(key):,} {'was' if statuses.count(key) == 1 else 'were'} {fate}"
-        for key, fate in fates.items()
+        for key, fate in {**fates, "invalid": "invalid"}.items()
         if key in statuses
     ]:
         yield f"Of {counted(len(statuses), 'proposal')} in all, {listing(found)}."
+
+
+def _combining_search(study: Results, runs: Sequence[RunResult], writer: str) -> Iterator[str]:
+    search = study.record.settings["search"]
+    waves = [run.run.waves[run.selection.wave] for run in runs]
+    scored = span((depth for wave in waves for depth in wave.depths if depth), "pool item")
+    fitted = span((len((wave.combined or wave.candidates[0]).outcomes) for wave in waves), "pool item")
+    penalty = f", with a cost penalty of {search['cost']:g}" if search["cost"] else ""
+    yield (
+        f"A pipeline's proposals were new ways of asking (readings), written by {writer}. Each was scored on "
+        f"{scored}, on {study.record.positions} positions, with more items for those whose worth was most in "
+        "doubt. After each wave of proposals, a conditional logit with a ridge penalty combined readings "
+        f"that were chosen stepwise, in the end on {fitted}. Its weights could depend on the question's "
+        "words and form, if that helped in cross-validation by group. It could cost up to "
+        f"{search['max_cost']:g} times the tokens of its start, weighted by price{penalty}."
+    )
+    yield from _fates(runs, {"scored": "used in the combination at once"})
+    yield (
+        "The last combination was scored on the holdout. It was then fitted again on those pool items and "
+        "the holdout, which could drop readings, so its holdout accuracy is from before that fit. It "
+        "replaced the start only if it was right more often in cross-validation by group."
+    )
+    if varying := sum(bool(trait_weights(run.selected)) for run in runs):
+        yield f"The selected weights depended on the question in {counted(varying, 'run')}."
+
+
+def _direct_search(study: Results, runs: Sequence[RunResult], written: str) -> Iterator[str]:
+    search = study.record.settings.get("search", {})
+    sample = span((len(run.start.outcomes) for run in runs), "pool item")
+    yield (
+        f"{written} and scored on a fixed sample of {sample}, on {study.record.positions} "
+        f"positions{_fitness(study, runs)}."
+    )
+    yield from _fates(runs, {"stopped": "pruned by successive halving"})
     if any(is_pipeline(run.start.block) for run in runs) and "max_cost" in search:
         yield (
             f"A pipeline could cost up to {search['max_cost']:g} times the tokens of its start, weighted by "
@@ -93,6 +134,7 @@ def _fitness(study: Results, runs: Sequence[RunResult]) -> str:
 
 def _selection(study: Results, runs: Sequence[RunResult]) -> Iterator[str]:
     search = study.record.settings.get("search", {})
+    # Only studies of earlier revisions proposed whole pipelines.
     pipelines = [is_pipeline(run.start.block) for run in runs]
     if any(pipelines):
         yield (
@@ -103,8 +145,6 @@ def _selection(study: Results, runs: Sequence[RunResult]) -> Iterator[str]:
     if not all(pipelines) and "finalists" in search:
         subject = "For the other rules, the" if any(pipelines) else "The"
         yield f"{subject} {_finalists(search['finalists'], search['alpha'])}."
-    kept = sum(run.selection.generation == 0 for run in runs)
-    yield f"The start was kept in {kept:,} of {counted(len(runs), 'run')}. No selection used a test score."
 
 
 def _finalists(count: int, alpha: float | None) -> str:

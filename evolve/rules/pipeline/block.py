@@ -128,6 +128,10 @@ class Pipeline(Block):
         )
 
     async def decide(self, question: Question, ask: Ask) -> Decision:
+        return decision_from(*await self.run_readings(question, ask))
+
+    async def run_readings(self, question: Question, ask: Ask) -> tuple[Floats, list[ReadingScore]]:
+        """Return the combined log-probabilities, and each reading's scores up to any early stop."""
         replies: dict[Call, Reply] = {}
         locks: dict[Call, Lock] = defaultdict(Lock)
 
@@ -151,7 +155,7 @@ class Pipeline(Block):
                 logprobs = combined(matrix, self.combine, weights.get(len(scores), ()))
                 if self.stop_at and confident(logprobs, matrix, self.stop_at)[0]:
                     break
-        return decision_from(logprobs[0], scores)
+        return logprobs[0], scores
 
     def weights_for(self, question: Question) -> tuple[float, ...]:
         """Return each reading's fitted weight for one question."""

@@ -97,8 +97,8 @@ def find_in_study(
     folds = open_studies(chosen)
     study = next((s for s in folds if id_ in s.items and s.items[id_].part == "test"), folds[0])
     _require_id(id_, study.items, Path(chosen.path))
-    run, candidate, origin = _strategy(study, chosen, generation)
     record, part = study.record, study.items[id_].part
+    run, candidate, origin = _strategy(study, chosen, generation, part)
     if rules or (candidate.block or {})["rule"] in record.settings.get("rules", {}):
         use_stored_rules([study], rules)
     items, positions = (
@@ -112,7 +112,7 @@ def find_in_study(
         )
     [case] = (c for c in SplitCases(items, study.items, positions).part(part) if c.item.id == id_)
     asked = {
-        "pool": "A search asks only about its mini, and about less of that for a pruned candidate.",
+        "pool": "A search asks about only some of the pool, and about less of it for a weak proposal.",
         "holdout": "Only starts and finalists are scored on the holdout.",
         "test": "Only starts and selected strategies are scored on the test part.",
     }
@@ -134,8 +134,10 @@ def find_in_study(
     )
 
 
-def _strategy(study: Study, chosen: ResultSource, generation: int | None) -> tuple[Run, Candidate, str]:
-    """Return the run and the candidate that the options choose, and a phrase for them."""
+def _strategy(
+    study: Study, chosen: ResultSource, generation: int | None, part: Part
+) -> tuple[Run, Candidate, str]:
+    """Return the run and the candidate that the options choose in a part, and a phrase for them."""
     runs = [run for run in study.runs if run.waves]
     if not runs:
         raise InputError(f"{chosen.path}: no run has scored its start yet. Resume the study first.")
@@ -155,13 +157,14 @@ def _strategy(study: Study, chosen: ResultSource, generation: int | None) -> tup
     best = best_on_holdout(results) if results else None
     run, selected = best.run if best else runs[0], ""
     if best and generation is None and chosen.budget != 0:
-        generation, selected = best.selection.generation, f", selected at budget {best.selection.budget}"
-    generation = generation or 0
-    _require(
-        generation, [candidate.generation for candidate in run.candidates if candidate.block], "generation"
-    )
-    candidate = run.candidates[generation]
-    return run, candidate, f"{run.name}, generation {generation} ({candidate.hash}){selected}"
+        # Outside the test part, the stored outcomes are from before any fit on the holdout.
+        candidate = best.selected if part == "test" else best.finalist
+        selected = f", selected at budget {best.selection.budget}"
+        selected += ", before its last fit" * (candidate.hash != best.selection.hash)
+    else:
+        _require(generation or 0, [c.generation for c in run.candidates if c.block], "generation")
+        candidate = run.candidates[generation or 0]
+    return run, candidate, f"{run.name}, generation {candidate.generation} ({candidate.hash}){selected}"
 
 
 def _require(wanted: object, present: Collection[Any], option: str) -> None:

@@ -19,6 +19,7 @@ from evolve.records.events import Outcome, Positions
 from evolve.render.page import write_page
 from evolve.rules.registry import RulePaths
 from evolve.study.lookup.find import DataGiven, FoundItem, find_in_predictions, find_in_study
+from evolve.study.lookup.readings import reading_uses
 from evolve.study.lookup.transcript import CallAndReply, SentImage, Transcript
 from evolve.study.verify import offline_models
 
@@ -76,6 +77,7 @@ def look_up_item(
         probabilities(outcome, item.letters),
         calls,
         found.simulated,
+        readings=run_blocking(reading_uses(found, own, replies)),
     )
     if out is None:
         return transcript

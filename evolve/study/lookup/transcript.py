@@ -10,6 +10,7 @@ from evolve.data.images.picture import Picture
 from evolve.data.items import LETTERS
 from evolve.messages import simulated_prefix
 from evolve.models.types import Call, Reply
+from evolve.render.text import listing
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,29 @@ class CallAndReply:
 
 
 @dataclass(frozen=True)
+class ReadingUse:
+    """What one reading of a pipeline did on the item."""
+
+    label: str
+    # Its weight for this question. None unless the weights are fitted, or after an early stop.
+    weight: float | None
+    # Why it was not run, or "" if it was.
+    skipped: str
+    # The numbers of its calls, counted from 1, and the data's letters of the options that it scored highest.
+    calls: tuple[int, ...]
+    highest: tuple[str, ...]
+
+    def __str__(self) -> str:
+        if self.skipped:
+            return f"{self.label}: not run, because {self.skipped}."
+        facts = [] if self.weight is None else [f"weight {self.weight:z.4g}"]
+        facts.append(f"scores {listing(self.highest)} highest" if self.highest else "no reply could be read")
+        if self.calls:
+            facts.append(f"call{'s' * (len(self.calls) > 1)} {', '.join(map(str, self.calls))}")
+        return f"{self.label}: {'; '.join(facts)}."
+
+
+@dataclass(frozen=True)
 class Transcript:
     """The result of `look_up_item`: what one strategy asked about one item, and what came of it."""
 
@@ -96,6 +120,8 @@ class Transcript:
     simulated: bool
     # The page with the images, if `out` was given.
     page: Path | None = None
+    # Each reading of a pipeline, in its order.
+    readings: Sequence[ReadingUse] = ()
 
     @property
     def summary(self) -> str:
@@ -123,6 +149,7 @@ class Transcript:
             yield _indented(call.reply)
         yield "\nIn the data's letters:"
         yield from (_indented(f"{letter}. {text}") for letter, text in self.options.items())
+        yield from (f"Reading {number}, {use}" for number, use in enumerate(self.readings, start=1))
         yield self.summary
         if self.page:
             yield f"With the images: {self.page}"
