@@ -88,8 +88,8 @@ def _by_cell(runs: Sequence[RunStatus], separator: str) -> list[str]:
 
 def _run_lines(run: RunStatus, name: str) -> list[str]:
     """Return a run's progress, and then its error or its best strategy if it has either."""
-    progress = f"{name}  {run.state:7}  wave {min(run.wave, run.waves)}/{run.waves}"
-    if run.best is not None:
+    progress = f"{name}  {run.state:7}  {run.progress}"
+    if run.best is not None and not run.baseline:
         start = f"start {run.start:.1%}" if run.leader else "the start"
         progress += f"  leader {run.best:.1%} ({start})"
     detail = run.error if run.state == "failed" else run.leader

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from evolve.messages import counted
+
 
 def one_line(text: str) -> str:
     """Replace line breaks and control characters, which a terminal, LaTeX or YAML would act on."""
@@ -17,6 +19,12 @@ def shorten(text: str, length: int) -> str:
 def listing(names: Sequence[str]) -> str:
     """Join names as in "a, b and c"."""
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def span(numbers: Iterable[int], noun: str) -> str:
+    """Return a count or a range with its noun, as in "2 to 5 images"."""
+    low, *_, high = sorted([*numbers] * 2)
+    return f"{low:,} to " * (low < high) + counted(high, noun)
 
 
 def file_names(texts: Iterable[str]) -> list[str]:

@@ -24,7 +24,7 @@ def estimates(side: Side) -> tuple[Estimate, Estimate, Estimate]:
 
 
 def _steps(study: Results) -> list[Side]:
-    return [side for strategy in study.strategies for side in budget_sides(study, strategy)]
+    return [side for strategy in study.searched for side in budget_sides(study, strategy)]
 
 
 def budget_table(study: Results) -> Table:
@@ -37,7 +37,7 @@ def budget_table(study: Results) -> Table:
         Column("Test gain over previous budget", "points", "interval"),
     ]
     rows = []
-    for strategy in study.strategies:
+    for strategy in study.searched:
         sides = budget_sides(study, strategy)
         increments = [None, *(side.minus(previous).estimate for previous, side in pairwise(sides))]
         rows += [[*key_cells(s), *estimates(s), more] for s, more in zip(sides, increments, strict=True)]

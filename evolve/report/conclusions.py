@@ -152,12 +152,16 @@ def with_shortcuts(conclusion: Conclusion, contrasts: Sequence[StudyContrast]) -
 
 def _rule(study: Results, contrasts: Sequence[StudyContrast]) -> Conclusion:
     question = "Which rule won?"
+    if not study.searched:
+        return Conclusion(question, "Only baselines have results so far.")
     if len(study.strategies) == 1:
         accuracy = main_sides(study)[0].scores().accuracy
         headline = f"Only {study.strategies[0]} has results, so no rules are compared."
         return Conclusion(question, headline, (f"It scored {accuracy:.1%} on the test part.",))
     if not contrasts:
         return Conclusion(question, "The rules have no finished seed in common, so they are not compared.")
+    if len(study.searched) == 1:
+        return _baselines(study.searched[0], contrasts)
     claimed = [c for c in contrasts if c.verdict == "gain"]
     beaten = {name: [c.b.strategy for c in claimed if c.a.strategy == name] for name in study.strategies}
     leader = max(beaten, key=lambda name: len(beaten[name]))
@@ -170,6 +174,23 @@ def _rule(study: Results, contrasts: Sequence[StudyContrast]) -> Conclusion:
         headline = "No rule is shown to be better than another."
     # Only the three strongest comparisons are quoted. The table has the others.
     return Conclusion(question, headline + position_caveat(claimed), _evidence(contrasts)[:3], bool(claimed))
+
+
+def _baselines(name: str, contrasts: Sequence[StudyContrast]) -> Conclusion:
+    """Return the conclusion on the only searched strategy, whose comparisons are all with baselines."""
+    claimed = [c for c in contrasts if c.claimed]
+    beaten = [c.b.strategy for c in claimed if c.b.is_baseline]
+    sentences = [
+        f"{name} beat {listing(beaten)}." if beaten else f"{name} is not shown to beat any baseline."
+    ]
+    if better := [c.a.strategy for c in claimed if c.a.is_baseline]:
+        sentences.append(f"It lost to {listing(better)}.")
+    if beaten and (rest := [(c.a if c.a.is_baseline else c.b).strategy for c in contrasts if not c.claimed]):
+        sentences.append(f"It is not shown to differ from {listing(rest)}.")
+    # The comparison with the best baseline is quoted. The table has the others.
+    best = min(contrasts, key=lambda c: c.estimate.value * (-1 if c.a.is_baseline else 1))
+    headline = " ".join(sentences) + position_caveat(claimed)
+    return Conclusion("Did the search beat the baselines?", headline, (_sentence(best),), bool(claimed))
 
 
 def _effect(question: str, cause: str, contrasts: Sequence[StudyContrast]) -> Conclusion:

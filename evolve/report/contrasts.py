@@ -7,7 +7,7 @@ from typing import Literal
 
 from evolve.records.events import Positions
 from evolve.report.results import Results, best_on_holdout
-from evolve.report.sides import Side, budget_sides, main_sides, on_shared_seeds
+from evolve.report.sides import Side, budget_sides, main_sides, on_shared_seeds, searched_sides
 from evolve.stats.contrast import Contrast
 from evolve.stats.estimate import Estimate
 
@@ -40,7 +40,7 @@ def _leader_first(question: Literal["rule", "study"], a: Side, b: Side) -> Itera
     """
 
     def name(side: Side) -> str:
-        return side.strategy if question == "rule" else f"{side.study.name} ({side.strategy})"
+        return side.label if question == "rule" else f"{side.study.name} ({side.strategy})"
 
     if (shared := on_shared_seeds(a, b))[0].results:
         a, b = sorted(shared, key=lambda side: -side.scores().accuracy)
@@ -49,13 +49,13 @@ def _leader_first(question: Literal["rule", "study"], a: Side, b: Side) -> Itera
 
 def contrasts_within(study: Results) -> Iterator[StudyContrast]:
     """Yield one study's comparisons: between rules, against the start, and between budgets."""
-    sides = main_sides(study)
-    for a, b in combinations(sides, 2):
-        yield from _leader_first("rule", a, b)
+    for a, b in combinations(main_sides(study), 2):
+        if not (a.is_baseline and b.is_baseline):
+            yield from _leader_first("rule", a, b)
     if study.budget > 0:
-        for side in sides:
+        for side in searched_sides(study):
             yield study_contrast("evolution", side, side.start, (f"{side.strategy}: selected", "start"))
-    for strategy in study.strategies:
+    for strategy in study.searched:
         searched = [side for side in budget_sides(study, strategy) if side.budget > 0]
         # Two budgets that round up to the same wave give the same search, so they are not compared.
         if searched and searched[-1].generations > searched[0].generations:
@@ -86,9 +86,10 @@ def _counterparts(a: Results, b: Results) -> list[tuple[Side, Side]]:
     """Return the pairs of strategies to compare: those of the same name, or else each study's best."""
 
     def best(study: Results) -> str:
-        return best_on_holdout(r for name in study.strategies for r in study.at(name)).run.strategy
+        starts = study.searched or study.strategies
+        return best_on_holdout(r for name in starts for r in study.at(name)).run.strategy
 
-    names = [(name, name) for name in a.strategies if name in b.strategies] or [(best(a), best(b))]
+    names = [(name, name) for name in a.searched if name in b.searched] or [(best(a), best(b))]
     return [(Side(a, a.at(x)), Side(b, b.at(y))) for x, y in names]
 
 

@@ -82,7 +82,7 @@ def run_table(study: Results) -> Table:
     columns += [Column("Generation", "id"), *(Column(p, "percent") for p in ("Search", "Holdout", "Test"))]
     columns += [Column("Stopped early", "count"), Column("Invalid", "count"), Column("Why selected")]
     rows: list[list[Cell]] = []
-    for result in study.all:
+    for result in (result for result in study.all if result.run.strategy not in study.record.baselines):
         chosen, statuses = result.selection, Counter(c.status for c in result.candidates)
         row: list[Cell] = [result.run.strategy, result.run.seed, chosen.budget, chosen.hash]
         rows.append(

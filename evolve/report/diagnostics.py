@@ -9,7 +9,7 @@ from evolve.messages import abbreviate, counted
 from evolve.records.call_count import read_count
 from evolve.records.events import Outcome
 from evolve.records.folder import outside_uses
-from evolve.render.text import listing, one_line
+from evolve.render.text import listing, one_line, span
 from evolve.report.blocks import readings_of
 from evolve.report.results import Results, RunResult
 from evolve.report.sight import blindness_warnings
@@ -23,7 +23,7 @@ def study_warnings(study: Results) -> list[str]:
     """Return every warning that applies to the study, each on one line."""
     warnings = [*_unfinished(study), *_refused(study), *_lost_replies(study), *blindness_warnings(study)]
     if study.all:
-        checks = _answers, _tie_break, _small_budget, _few_groups, _few_seeds, _test_reused
+        checks = _limited, _answers, _tie_break, _small_budget, _few_groups, _few_seeds, _test_reused
         warnings += [warning for check in (*checks, _lowered, _budget_chosen) for warning in check(study)]
     return [one_line(warning) for warning in warnings]
 
@@ -63,6 +63,15 @@ def _lost_replies(study: Results) -> Iterator[str]:
                 yield (f"fold-{fold}/" if len(study.studies) > 1 else "") + count.unrepaired
 
 
+def _limited(study: Results) -> Iterator[str]:
+    if budgets := study.limited:
+        yield (
+            f"The limit of {study.record.limit} stopped {counted(len(budgets), 'run')} after "
+            f"{span(budgets, 'generation')}, short of budget {study.listed_budget}. To go on, raise `limit` "
+            "and repeat the command."
+        )
+
+
 def _answers(study: Results) -> Iterator[str]:
     for strategy in study.strategies:
         outcomes = [outcome for result in study.at(strategy) for outcome in _test_answers(result)]
@@ -97,11 +106,12 @@ def _small_budget(study: Results) -> Iterator[str]:
     def valid_proposals(strategy: str) -> float:
         return fmean(result.generations - result.invalid for result in study.at(strategy))
 
-    if names := [name for name in study.strategies if valid_proposals(name) < _MIN_VALID_PROPOSALS]:
+    setting = "limit" if study.limited else "budgets"
+    if names := [name for name in study.searched if valid_proposals(name) < _MIN_VALID_PROPOSALS]:
         yield (
             f"The budget is too small to test evolution: {listing(names)} had fewer than "
-            f"{_MIN_VALID_PROPOSALS} valid proposals per run. Raise `budgets` and repeat the command to "
-            "extend the study."
+            f"{_MIN_VALID_PROPOSALS} valid proposals per run. Raise `{setting}` "
+            "and repeat the command to extend the study."
         )
 
 
@@ -116,7 +126,7 @@ def _few_groups(study: Results) -> Iterator[str]:
 
 
 def _few_seeds(study: Results) -> Iterator[str]:
-    if study.budget and (one_seed := [name for name in study.strategies if len(study.at(name)) == 1]):
+    if study.budget and (one_seed := [name for name in study.searched if len(study.at(name)) == 1]):
         yield (
             f"Only one seed of {listing(one_seed)} has results. The intervals apply to that run, and do not "
             "show how much another search would differ. Add more `seeds`."
@@ -150,7 +160,7 @@ def _lowered(study: Results) -> Iterator[str]:
 def _budget_chosen(study: Results) -> Iterator[str]:
     if study.left_out:
         yield (
-            f"Budget {study.budget} was chosen for this report, and the results at "
+            f"Budget {study.listed_budget} was chosen for this report, and the results at "
             f"{listing([str(budget) for budget in study.left_out])} are left out. If test scores led to that "
             "choice, the figures here are too high."
         )

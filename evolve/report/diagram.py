@@ -54,7 +54,7 @@ def pipeline_diagram(candidate: Candidate, simulated: bool) -> Drawing:
 def _weight_labels(candidate: Candidate) -> list[str]:
     varying = {extra["reading"] for extra in trait_weights(candidate)}
     return [
-        "weight by question" if number in varying else f"weight {weight:z.4g}"
+        "weight varies" if number in varying else f"weight {weight:z.4g}"
         for number, weight in enumerate(final_weights(candidate), start=1)
     ]
 

@@ -35,6 +35,7 @@ def strategy_files(study: Results, points: Sequence[CostPoint], images: StudyIma
     selected = {
         f"selected/{stems[r.run.strategy]}-seed-{r.run.seed}-budget-{r.selection.budget}.yaml": r
         for r in study.all
+        if r.run.strategy not in study.record.baselines
     }
     if study.winner:
         selected["winner.yaml"] = study.winner

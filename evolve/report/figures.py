@@ -23,8 +23,8 @@ def _style(study: Results, strategy: str) -> tuple[str, str]:
     return colour(index), marker(index)
 
 
-def _legend(study: Results) -> list[Artist]:
-    return [key(strategy, *_style(study, strategy)) for strategy in study.strategies]
+def _legend(study: Results, strategies: Sequence[str]) -> list[Artist]:
+    return [key(strategy, *_style(study, strategy)) for strategy in strategies]
 
 
 def _error_bars(
@@ -73,14 +73,14 @@ def comparisons(contrasts: Sequence[Contrast], simulated: bool) -> Drawing:
 
 def budget_curves(study: Results) -> Drawing:
     """Draw holdout accuracy, test accuracy and test gain against generations."""
-    figure, (holdout, test, gain) = panels(3, _legend(study))
-    steps = {strategy: budget_sides(study, strategy) for strategy in study.strategies}
+    figure, (holdout, test, gain) = panels(3, _legend(study, study.searched))
+    steps = {strategy: budget_sides(study, strategy) for strategy in study.searched}
     largest = max(sides[-1].generations for sides in steps.values())
     gain.axhline(0, color=GREY)
     for index, (strategy, searched) in enumerate(steps.items()):
         sides = [searched[0].start, *searched] if searched[0].generations else searched
         # Strategies are offset slightly, so that their intervals do not overlap.
-        offset = 0.02 * (largest or 1) * (index - (len(study.strategies) - 1) / 2)
+        offset = 0.02 * (largest or 1) * (index - (len(steps) - 1) / 2)
         xs, curves = [side.generations + offset for side in sides], zip(*map(estimates, sides), strict=True)
         for axes, curve in zip((holdout, test, gain), curves, strict=True):
             _error_bars(axes, xs, curve, *_style(study, strategy))
@@ -96,8 +96,8 @@ def budget_curves(study: Results) -> Drawing:
 
 def cost_curves(study: Results) -> Drawing:
     """Draw test accuracy against the cumulative calls, tokens and seconds of the search."""
-    figure, all_axes = panels(3, _legend(study))
-    steps = {strategy: budget_sides(study, strategy) for strategy in study.strategies}
+    figure, all_axes = panels(3, _legend(study, study.searched))
+    steps = {strategy: budget_sides(study, strategy) for strategy in study.searched}
     tests = {strategy: [side.scores().estimate for side in sides] for strategy, sides in steps.items()}
     units = {"calls": "calls", "tokens": "tokens", "seconds": "server seconds"}
     for axes, (measure, unit) in zip(all_axes, units.items(), strict=True):
@@ -111,10 +111,12 @@ def cost_curves(study: Results) -> Drawing:
     return finish(figure, "costs", caption, study.record.simulated)
 
 
-def _scatter(study: Results, axes: Axes, read: Callable[[RunResult], tuple[float, float]]) -> None:
+def _scatter(
+    study: Results, strategies: Sequence[str], axes: Axes, read: Callable[[RunResult], tuple[float, float]]
+) -> None:
     """Draw a point for each seed, and the diagonal on which both scores are equal."""
     values = []
-    for strategy in study.strategies:
+    for strategy in strategies:
         xs, ys = ([100 * read(result)[side] for result in study.at(strategy)] for side in (0, 1))
         color, symbol = _style(study, strategy)
         axes.plot(xs, ys, symbol, color=color, alpha=0.75, markersize=6)
@@ -127,13 +129,20 @@ def _scatter(study: Results, axes: Axes, read: Callable[[RunResult], tuple[float
 
 def generalisation(study: Results) -> Drawing:
     """Draw how the selected strategies' scores carry over from the search and holdout to the test."""
-    figure, (start, holdout, gains) = panels(3, _legend(study))
-    _scatter(study, start, lambda r: (r.unsearched.scores("test").accuracy, r.scores("test").accuracy))
+    figure, (start, holdout, gains) = panels(3, _legend(study, study.searched))
+    _scatter(
+        study,
+        study.searched,
+        start,
+        lambda r: (r.unsearched.scores("test").accuracy, r.scores("test").accuracy),
+    )
     start.set(title="Start against selected", xlabel="Start on test, %", ylabel="Selected on test, %")
-    _scatter(study, holdout, lambda r: (r.scores("holdout").accuracy, r.scores("test").accuracy))
+    _scatter(
+        study, study.searched, holdout, lambda r: (r.scores("holdout").accuracy, r.scores("test").accuracy)
+    )
     holdout.set(title="Holdout against test", xlabel="Selected on holdout, %", ylabel="Selected on test, %")
     gains.axhline(0, color=GREY)
-    for strategy in study.strategies:
+    for strategy in study.searched:
         color, symbol = _style(study, strategy)
         lines = [[100 * gain for gain in stage_gains(result)] for result in study.at(strategy)]
         for line in lines:
@@ -150,7 +159,9 @@ def generalisation(study: Results) -> Drawing:
 
 def calls_and_positions(study: Results) -> Drawing:
     """Draw test accuracy against cost per item, and published against balanced positions."""
-    figure, (calls, positions) = panels(2, [*_legend(study), key("start", INK, "o", hollow=True)], height=2.5)
+    figure, (calls, positions) = panels(
+        2, [*_legend(study, study.strategies), key("start", INK, "o", hollow=True)], height=2.5
+    )
     largest = 0.0
     for selected in main_sides(study):
         color, symbol = _style(study, selected.strategy)
@@ -166,6 +177,7 @@ def calls_and_positions(study: Results) -> Drawing:
     _from_zero(calls, largest)
     _scatter(
         study,
+        study.strategies,
         positions,
         lambda r: (r.scores("test", "balanced").accuracy, r.scores("test", "published").accuracy),
     )

@@ -73,13 +73,15 @@ class FoldResults(Results):
             )
         self._items["test"] = tested
 
-    def _finished(self) -> list[RunResult]:
-        indexed = [{(r.run.name, r.selection.budget): r for r in fold.reached} for fold in self.folds]
-        return [
-            PooledResult(r.study, r.run, r.selection, r.prices, tuple(fold[key] for fold in indexed))
-            for key, r in indexed[0].items()
-            if all(key in fold for fold in indexed)
-        ]
+    def _finished(self) -> dict[tuple[str, int], RunResult]:
+        found: dict[tuple[str, int], RunResult] = {}
+        for key, first in self.folds[0].reached.items():
+            if all(key in fold.reached for fold in self.folds):
+                parts = tuple(fold.reached[key] for fold in self.folds)
+                # A limit may have stopped the folds at different budgets.
+                selection = replace(first.selection, budget=max(part.selection.budget for part in parts))
+                found[key] = PooledResult(first.study, first.run, selection, first.prices, parts)
+        return found
 
     @property
     def studies(self) -> list[Study]:
@@ -110,7 +112,8 @@ def strategy_to_keep(study: Results) -> tuple[Results, RunResult] | None:
     def holdout(result: RunResult) -> float:
         return result.scores("holdout").accuracy
 
-    best = max(study.strategies, key=lambda name: sum(map(holdout, study.at(name))) / len(study.at(name)))
+    starts = study.searched or study.strategies
+    best = max(starts, key=lambda name: sum(map(holdout, study.at(name))) / len(study.at(name)))
     pairs = [pair for result in study.at(best) for pair in zip(study.folds, by_fold(result), strict=True)]
     return max(
         pairs, key=lambda p: (holdout(p[1]) - holdout(p[1].unsearched), -p[1].cost_per_item("holdout"))

@@ -146,9 +146,10 @@ class RunResult:
 class Results:
     """The results that a study has so far, which may be none.
 
-    `budget` is the main budget, on which the conclusions are based: the one that most runs have reached, and
-    the largest of those. If one is given instead, larger budgets are left out. `strategies` lists the
-    strategies that have a result at the main budget.
+    The conclusions are based on the main budget: the one that most runs have reached, and the largest of
+    those. If one is given instead, larger budgets are left out. It is `listed_budget` in the study file, and
+    `budget` is less if a limit stopped every run before it. `strategies` lists the strategies that have a
+    result there, and `searched` those of them that are not baselines.
     """
 
     # The subject of sentences about the items that are tested.
@@ -164,34 +165,42 @@ class Results:
         # The settings of each model that answers, by the study's name for it.
         self.models: dict[str, StoredKeys] = {ANSWERER: settings["answerer"], **settings.get("models", {})}
         self.prices = Prices(settings.get("prices", {}))
-        # The results at every budget that the journals hold, and at those that are reported.
         self.reached = self._finished()
-        self.all = [result for result in self.reached if result.selection.budget in self.budgets]
+        reported = {key: result for key, result in self.reached.items() if key[1] in self.budgets}
+        # One result can stand for several budgets.
+        self.all = list({(r.run.name, r.selection.budget): r for r in reported.values()}.values())
         # A partly finished extension must not replace a budget that every run has reached.
-        finished = Counter(result.selection.budget for result in self.all)
-        self.budget = max(self.budgets, key=lambda each: (finished[each], each), default=0)
+        finished = Counter(each for _, each in reported)
+        self.listed_budget = max(self.budgets, key=lambda each: (finished[each], each), default=0)
         if budget is not None:
             if not finished[budget]:
-                done = abbreviate(sorted({r.selection.budget for r in self.reached} & {*listed}), 20)
+                done = abbreviate(sorted({each for _, each in self.reached} & {*listed}), 20)
                 raise InputError(
                     f"--budget {budget}: {self.name} has no result at that budget. "
                     + (f"Choose one of {done}, or add it" if done else "Add it")
                     + " to the study file's `budgets` and repeat the `evolve run` command."
                 )
-            self.budget = budget
+            self.listed_budget = budget
         self.strategies = [strategy for strategy in study.record.strategies if self.at(strategy)]
+        self.searched = [strategy for strategy in self.strategies if strategy not in study.record.baselines]
+        main = (result.selection.budget for strategy in self.strategies for result in self.at(strategy))
+        self.budget = max(main, default=self.listed_budget)
         self._items = {
             part: sorted((item for item in study.items.values() if item.part == part), key=lambda i: i.id)
             for part in ("pool", "holdout", "test")
         }
 
-    def _finished(self) -> list[RunResult]:
-        priced = self.prices if self.has_pipeline else None
-        return [
-            RunResult(self.study, run, run.selections[budget], priced)
-            for run in self.study.runs
-            for budget in sorted(run.selections)
-        ]
+    def _finished(self) -> dict[tuple[str, int], RunResult]:
+        """Return the result that stands for each run's name and budget. A baseline's is that of budget 0."""
+        found, priced = {}, self.prices if self.has_pipeline else None
+        for run in self.study.runs:
+            for budget in sorted({*run.selections, *self.record.budgets}):
+                if selection := run.at(budget, self.record.limit):
+                    result = RunResult(self.study, run, selection, priced)
+                    found[run.name, budget] = (
+                        result.unsearched if run.strategy in self.record.baselines else result
+                    )
+        return found
 
     @property
     def studies(self) -> list[Study]:
@@ -200,14 +209,14 @@ class Results:
 
     def at(self, strategy: str, budget: int | None = None) -> list[RunResult]:
         """Return one result for each seed that has reached `budget`, by default the main budget."""
-        wanted = strategy, self.budget if budget is None else budget
-        return [result for result in self.reached if (result.run.strategy, result.selection.budget) == wanted]
+        wanted = strategy, self.listed_budget if budget is None else budget
+        return [result for (_, each), result in self.reached.items() if (result.run.strategy, each) == wanted]
 
     @property
     def missing(self) -> list[str]:
         """A description of each unfinished run, with the budgets that it has not reached."""
         missing_budgets = {
-            r.name: [str(b) for b in self.budgets if b not in r.selections] for r in self.study.runs
+            r.name: [str(b) for b in self.budgets if not r.at(b, self.record.limit)] for r in self.study.runs
         }
         return [
             f"{name} at budget {', '.join(budgets)}" for name, budgets in missing_budgets.items() if budgets
@@ -216,8 +225,15 @@ class Results:
     @property
     def left_out(self) -> list[int]:
         """The study's larger budgets that have results, and that the choice of a budget leaves out."""
-        reached = {result.selection.budget for result in self.reached}
+        reached = {budget for (_, budget), r in self.reached.items() if r.selection.budget > self.budget}
         return sorted(reached & {*self.record.budgets} - {*self.budgets})
+
+    @property
+    def limited(self) -> list[int]:
+        """The budget at which the limit stopped each run that it kept from the main budget."""
+        runs = (run for study in self.studies for run in study.runs)
+        selections = (run.at(self.listed_budget, self.record.limit) for run in runs)
+        return [each.budget for each in selections if each and each.budget < self.listed_budget]
 
     @property
     def wholly_simulated(self) -> bool:
@@ -240,8 +256,9 @@ class Results:
 
     @property
     def winner(self) -> RunResult | None:
-        """The result with the best holdout accuracy, or None if there are no results."""
-        return best_on_holdout(self.all) if self.all else None
+        """The result with the best holdout accuracy, if any. It is a baseline only while no other has one."""
+        selected = [result for result in self.all if result.run.strategy not in self.record.baselines]
+        return best_on_holdout(selected or self.all) if self.all else None
 
     def items(self, part: Part) -> list[ItemRecord]:
         """Return the items of a part, sorted by id."""

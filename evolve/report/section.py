@@ -106,7 +106,7 @@ def _tables_and_figures(study: Results, by: Sequence[str]) -> tuple[list[Table],
     ]
     tables += filter(None, [position_gain_table([study])])
     drawings = [figures.calls_and_positions(study)]
-    if any(side.generations for name in study.strategies for side in budget_sides(study, name)):
+    if any(side.generations for name in study.searched for side in budget_sides(study, name)):
         drawings += [figures.budget_curves(study), figures.cost_curves(study)]
         drawings.append(figures.generalisation(study))
     calibration, curves = study_calibration({study.name: study})

@@ -1,6 +1,6 @@
 """The sides of a study's comparisons: what one start's runs selected at one budget."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -24,7 +24,16 @@ class Side:
 
     @property
     def budget(self) -> int:
-        return self.results[0].selection.budget
+        """The largest of its runs' budgets. They differ only where a limit has stopped some."""
+        return max(result.selection.budget for result in self.results)
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.strategy in self.study.record.baselines
+
+    @property
+    def label(self) -> str:
+        return self.strategy + " (baseline)" * self.is_baseline
 
     @property
     def generations(self) -> float:
@@ -72,17 +81,28 @@ def main_sides(study: Results) -> list[Side]:
     return [Side(study, study.at(strategy)) for strategy in study.strategies]
 
 
+def searched_sides(study: Results) -> list[Side]:
+    """Return the main sides that are not baselines."""
+    return [Side(study, study.at(strategy)) for strategy in study.searched]
+
+
+def _distinct(study: Results, steps: Iterable[Sequence[RunResult]]) -> list[Side]:
+    """Return a side for each step. A baseline, or a run at its limit, has one result at several budgets."""
+    by_runs = {tuple((r.run.name, r.selection.budget) for r in results): results for results in steps}
+    return [Side(study, results) for results in by_runs.values()]
+
+
 def all_sides(study: Results) -> list[Side]:
     """Return the selections of each strategy at each budget that has results."""
     every = (study.at(strategy, budget) for strategy in study.record.strategies for budget in study.budgets)
-    return [Side(study, results) for results in every if results]
+    return _distinct(study, filter(None, every))
 
 
 def budget_sides(study: Results, strategy: str) -> list[Side]:
     """Return a strategy's selections at each budget, all from the seeds that have reached the main budget."""
     seeds = {result.run.seed for result in study.at(strategy)}
     steps = ([r for r in study.at(strategy, budget) if r.run.seed in seeds] for budget in study.budgets)
-    return [Side(study, results) for results in steps if len(results) == len(seeds)]
+    return _distinct(study, (results for results in steps if len(results) == len(seeds)))
 
 
 def on_shared_seeds(a: Side, b: Side) -> tuple[Side, Side]:

@@ -41,6 +41,7 @@ def main_table(results: Results) -> Table:
         "scoring the test part once, and Cached is the share of its prompt tokens that the server reused. "
         "Search calls are the answerer's calls during the search."
     )
+    note += " Baselines are not searched, and have budget 0." * bool(results.record.baselines)
     sides, columns = all_sides(results), [*_COLUMNS]
     rows = [_row(side) for side in sides]
     if follow_ups := _follow_up_note(results):

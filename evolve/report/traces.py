@@ -41,11 +41,10 @@ def _draw_combinations(axes: Axes, study: Results, run: Run, color: str) -> None
 def _trace(axes: Axes, study: Results, run: Run, color: str) -> None:
     (_draw_combinations if combines(run) else _draw_proposals)(axes, study, run, color)
     unscored = [candidate for candidate in run.candidates if study.search_score(candidate) is None]
+    along_bottom = axes.get_xaxis_transform()
     for status, (symbol, ink, height) in _MARKS.items():
-        xs = [candidate.generation for candidate in unscored if candidate.status == status]
-        axes.plot(
-            xs, [height] * len(xs), symbol, color=ink, markersize=4, transform=axes.get_xaxis_transform()
-        )
+        if xs := [candidate.generation for candidate in unscored if candidate.status == status]:
+            axes.plot(xs, [height] * len(xs), symbol, color=ink, markersize=4, transform=along_bottom)
 
 
 def search_traces(study: Results) -> Drawing:

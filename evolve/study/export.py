@@ -139,7 +139,7 @@ def _study_rows(study: Study, finalists: bool, problems: dict[str, None]) -> Ite
 def _by_budget(study: Study, run: Run) -> list[tuple[RunResult, ExportRow]]:
     """Return the start and each selection of a run, with the cells that all its rows share."""
     entries = {0: (RunResult.of_start(study, run), _run_cells(study, run, 0))} if run.waves else {}
-    for budget, selection in sorted(run.selections.items()):
+    for budget, selection in () if run.strategy in study.record.baselines else sorted(run.selections.items()):
         result = RunResult(study, run, selection)
         cost = result.invalid, result.search_calls, result.search_tokens
         search = {f"search_{name}": value for name, value in zip(_SEARCH, cost, strict=True)}
@@ -161,9 +161,15 @@ def _transfer_rows(grid: StoredPlan, problems: dict[str, None]) -> Iterator[Expo
             names = {name: getattr(target, name) for name in _CELL} | {"simulated": grid.simulated}
             names |= {f"from_{name}": getattr(source, name) for name in _CELL}
             # At a smaller budget, only the selections that lasted to the largest were scored: no fair sample.
-            budgets = 0, max(study.record.budgets)
-            entries = (entry for run in study.runs for entry in _by_budget(study, run))
-            for result, cells in (entry for entry in entries if entry[1]["budget"] in budgets):
+            entries = (
+                (result, cells)
+                for run in study.runs
+                if run.strategy not in study.record.baselines
+                for result, cells in _by_budget(study, run)
+                if not cells["budget"]
+                or result.selection is run.at(max(study.record.budgets), study.record.limit)
+            )
+            for result, cells in entries:
                 for key in sorted(key for key in scorings if key[0] == result.selection.hash):
                     rows = _scoring_rows(result.selected, scorings[key], items, logged)
                     yield from (cells | names | row for row in rows)

@@ -48,6 +48,14 @@ class RunStatus:
     start: float | None = None
     generation: int | None = None
     changes: str = ""
+    # Whether it is a baseline, which is never searched, and whether the study's limit has stopped it.
+    baseline: bool = False
+    limited: bool = False
+
+    @property
+    def progress(self) -> str:
+        waves = f"wave {min(self.wave, self.waves)}/{self.waves}"
+        return "baseline" if self.baseline else waves + ", at the limit" * self.limited
 
     @property
     def leader(self) -> str:
@@ -83,12 +91,12 @@ class Status:
         for run in self.runs:
             best = (
                 ""
-                if run.best is None
+                if run.best is None or run.baseline
                 else f"  leader {run.best:.1%}  {run.calls:,} calls  {run.invalid} invalid"
             )
             lines.append(
                 f"{run.name:{width}}  {run.state:8} "
-                f"wave {run.wave}/{run.waves}{best}" + (f"  on {run.host}" if run.state == "running" else "")
+                f"{run.progress}{best}" + (f"  on {run.host}" if run.state == "running" else "")
             )
             lines += [f"    {one_line(run.leader)}"] if run.leader else []
         lines += [f"error: {error}" for error in dict.fromkeys(run.error for run in self.runs if run.error)]
@@ -137,19 +145,20 @@ def _status(folder: Folder, record: StudyRecord, strategy: str, seed: int, alive
     except RunError as damage:
         run, error = Run(strategy, seed), str(damage)
     state: RunState = "stopped" if heartbeat or run.waves else "waiting"
-    if set(record.budgets) <= run.selections.keys():
+    if run.finished(record.budgets, record.limit):
         state, error = "done", None
     elif alive:
         state = "running"
     elif error:
         state = "failed"
     start, best = (run.candidates[0], run.leader) if run.waves else (None, None)
+    baseline, last = strategy in record.baselines, run.at(max(record.budgets), record.limit)
     return RunStatus(
         strategy,
         seed,
         state,
         wave=run.wave,
-        waves=-(-max(record.budgets) // StoredSettings.of(record).search.islands),
+        waves=0 if baseline else StoredSettings.of(record).search.waves(max(record.budgets)),
         budgets=tuple(sorted(run.selections)),
         best=accuracy(best.outcomes) if best else None,
         calls=run.calls,
@@ -159,6 +168,8 @@ def _status(folder: Folder, record: StudyRecord, strategy: str, seed: int, alive
         start=accuracy(start.outcomes) if start else None,
         generation=best.generation if best else None,
         changes=_changes(run) if run.waves else "",
+        baseline=baseline,
+        limited=bool(last and last.budget < max(record.budgets)),
     )
 
 

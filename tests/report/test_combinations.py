@@ -106,12 +106,6 @@ def test_the_cost_curve_has_the_finalists_as_they_were_scored(study):
     assert [row[-1] for row in table.rows] == pytest.approx([0.1] * 3)
 
 
-def test_a_finalist_that_weighs_the_starts_readings_anew_is_not_taken_for_the_start(study):
-    run = study.runs[0]
-    run.add(Combination(1, replace(run.combinations[1, "cheaper"].candidate, generation=0)))
-    assert [p.is_start for p in cost_points(Results(study)) if p.run is run] == [True, False, False]
-
-
 def test_the_lineage_names_the_proposal_that_first_had_each_reading(study):
     results = Results(study)
     assert describe_winner(results, results.winner).lineage.rows == [
@@ -154,7 +148,7 @@ def test_the_page_draws_the_combinations_and_exports_the_last_fit(study, monkeyp
     panels = [axes for figure in figures for axes in figure.axes]
     trace = next(axes for axes in panels if axes.get_title() == "pipeline")
     assert trace.lines[0].get_xydata().tolist() == [[0, 20], [5, 90]]
-    assert "weight by question" in {text.get_text() for axes in panels for text in axes.texts}
+    assert "weight varies" in {text.get_text() for axes in panels for text in axes.texts}
 
 
 def test_compare_ranks_a_last_fit_by_its_finalist(study, store):

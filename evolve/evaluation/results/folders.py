@@ -12,8 +12,8 @@ from evolve.evaluation.results.files import read_file
 from evolve.evaluation.results.source import Answer, Predictions, ResultSource
 from evolve.messages import abbreviate
 from evolve.records.evaluation import holds_plan, is_evaluation, read_eval_record, read_predicted
-from evolve.records.events import Positions
-from evolve.records.folder import Study, open_study
+from evolve.records.events import Positions, Selection
+from evolve.records.folder import Study, StudyRecord, open_study
 from evolve.records.journal import Run
 from evolve.records.plan import SINGLE, read_plan
 from evolve.records.scores import outcome_scores
@@ -74,10 +74,11 @@ def study_results(studies: Sequence[Study], source: ResultSource, positions: Pos
     if source.seed is not None:
         _require(source.seed, record.seeds, f"{name}: its seeds", "--seed")
     runs = [r for r in runs if source.strategy in (None, r.strategy) and source.seed in (None, r.seed)]
-    budget = _budget(runs, record.budgets, source)
+    runs = [run for run in runs if run.strategy not in record.baselines] or runs
+    budget = _budget(runs, record, source)
     strategy = _strategy(studies, runs, budget, source)
     runs = [run for run in runs if run.strategy == strategy]
-    unfinished = sorted({run.seed for run in runs if not _selected(run, budget)})
+    unfinished = sorted({run.seed for run in runs if not _selected(run, budget, record)})
     if not (seeds := sorted({run.seed for run in runs} - set(unfinished))):
         raise InputError(f"{name}: no seed of {strategy} has finished in every fold. Resume the study first.")
     answers = [
@@ -85,11 +86,15 @@ def study_results(studies: Sequence[Study], source: ResultSource, positions: Pos
         for study in studies
         for run in study.runs
         if run.strategy == strategy and run.seed in seeds
-        for o in run.scorings[_selected(run, budget), "test", positions].outcomes
+        for o in run.scorings[_selected(run, budget, record), "test", positions].outcomes
         if (item := study.items[o.id])
     ]
-    what = f"{strategy} as selected at budget {budget}" if budget else f"the start of {strategy}"
-    best = " (the best on the holdout)" if source.strategy is None and len(record.strategies) > 1 else ""
+    what = f"the start of {strategy}"
+    if budget and strategy not in record.baselines:
+        reached = max(s.budget for run in runs if (s := run.at(budget, record.limit)))
+        what = f"{strategy} as selected at budget {reached}"
+    several = len(record.strategies) - len(record.baselines) > 1
+    best = " (the best on the holdout)" if source.strategy is None and several else ""
     where = f"the test items of {len(studies)} folds" if len(studies) > 1 else "the test part"
     left_out = f"{name}: the seeds {abbreviate(unfinished)} are unfinished, and are left out."
     return Predictions(
@@ -107,9 +112,10 @@ def _require(wanted: T, present: Collection[T], what: str, flag: str) -> None:
         raise InputError(f"{what} are {abbreviate(present, 20)}, and not {wanted}. Choose one with {flag}.")
 
 
-def _budget(runs: Sequence[Run], listed: Collection[int], source: ResultSource) -> int:
+def _budget(runs: Sequence[Run], record: StudyRecord, source: ResultSource) -> int:
     """Return the chosen budget. As in the report, the default is the largest that most runs have reached."""
-    finished = Counter(budget for run in runs for budget in run.selections)
+    listed = record.budgets
+    finished = Counter(b for run in runs for b in {*run.selections, *listed} if run.at(b, record.limit))
     if not finished:
         raise InputError(f"{source.path}: no run has selected a strategy yet. Resume the study first.")
     if source.budget is None:
@@ -119,11 +125,12 @@ def _budget(runs: Sequence[Run], listed: Collection[int], source: ResultSource) 
     return source.budget
 
 
-def _selected(run: Run, budget: int) -> str:
+def _selected(run: Run, budget: int, record: StudyRecord) -> str:
     """Return the hash of the run's strategy at a budget, or "" if it has not been tested yet."""
-    if budget in run.selections:
-        return run.selections[budget].hash
-    return (run.candidates[0].hash or "") if run.selections and budget == 0 else ""
+    if budget == 0:
+        return (run.candidates[0].hash or "") if run.selections else ""
+    selection = run.at(budget, record.limit)
+    return selection.hash if selection else ""
 
 
 def _strategy(studies: Sequence[Study], runs: Sequence[Run], budget: int, source: ResultSource) -> str:
@@ -137,8 +144,11 @@ def _strategy(studies: Sequence[Study], runs: Sequence[Run], budget: int, source
             f"{source.path}: its strategies are {abbreviate(names, 20)}. Choose one with --strategy."
         )
 
-    def rank(run: Run) -> tuple[float, int]:
-        scoring = run.scorings[run.on_holdout(run.selections[budget]), "holdout", studies[0].record.positions]
+    record = studies[0].record
+
+    def rank(run: Run, selection: Selection) -> tuple[float, int]:
+        scoring = run.scorings[run.on_holdout(selection), "holdout", record.positions]
         return -outcome_scores(scoring.outcomes, studies[0].items).accuracy, scoring.usage.calls
 
-    return min((run for run in runs if _selected(run, budget)), key=rank).strategy
+    selected = [(run, selection) for run in runs if (selection := run.at(budget, record.limit))]
+    return min(selected, key=lambda pair: rank(*pair))[0].strategy

@@ -8,7 +8,7 @@ from evolve.records.evaluation import StoredEvaluation
 from evolve.records.setup import evaluation_setup, study_setup
 from evolve.render.tables import Cell, Column, Table
 from evolve.report.results import Results
-from evolve.report.sides import main_sides
+from evolve.report.sides import searched_sides
 from evolve.stats.contrast import Contrast, contrast
 from evolve.stats.scores import ScoreTable
 
@@ -52,7 +52,7 @@ def _items(scores: ScoreTable) -> set[tuple[object, ...]]:
 
 def _with_study(evaluation: StoredEvaluation, study: Results) -> Iterator[Contrast]:
     """Yield the comparison with each strategy's selections, on the evaluation's positions."""
-    for side in main_sides(study):
+    for side in searched_sides(study):
         scores = side.scores("test", evaluation.record.positions)
         own = evaluation.scores.of(scores.ids)
         yield _leader_first((evaluation.name, own), (f"{study.name} ({side.strategy})", scores))

@@ -17,7 +17,7 @@ from evolve.render.text import listing
 from evolve.report.conclusions import Conclusion, in_points, tested_sentence
 from evolve.report.contrasts import OTHER_POSITIONS
 from evolve.report.results import Results
-from evolve.report.sides import Side, main_sides
+from evolve.report.sides import Side, searched_sides
 from evolve.stats.contrast import NO_CHANGE, Contrast, Family
 from evolve.stats.estimate import Estimate
 from evolve.stats.pooled import Term, pooled
@@ -71,7 +71,7 @@ def pool_gains(every: Sequence[Results]) -> PooledGain | None:
     groups = dict(zip(studies, shared_groups(studies), strict=True))
 
     def gain(of: Sequence[Results], scores: Callable[[Side], ScoreTable]) -> Contrast:
-        sides = [side for study in of for side in main_sides(study)]
+        sides = [side for study in of for side in searched_sides(study)]
         items = len({key for study in of for key in _distinct(study)})
         seeds = len({result.run.seed for side in sides for result in side.results})
         if all(side.kept_start for side in sides):
@@ -82,7 +82,7 @@ def pool_gains(every: Sequence[Results]) -> PooledGain | None:
     def on(positions: Positions, of: Sequence[Results]) -> Contrast:
         return gain(of, lambda side: side.scores("test", positions))
 
-    runs = [result for study in studies for side in main_sides(study) for result in side.results]
+    runs = [result for study in studies for side in searched_sides(study) for result in side.results]
     has_blind = all(result.blind and result.unsearched.blind for result in runs)
     claimed: Positions = (
         "published" if all(s.record.positions == "published" for s in studies) else "balanced"
@@ -101,7 +101,7 @@ def pool_gains(every: Sequence[Results]) -> PooledGain | None:
 
 def _term(side: Side, scores: Callable[[Side], ScoreTable], groups: Sequence[int]) -> Term:
     gains = scores(side).credit - scores(side.start).credit
-    return Term(gains, groups, [result.run.seed for result in side.results], 1 / len(side.study.strategies))
+    return Term(gains, groups, [result.run.seed for result in side.results], 1 / len(side.study.searched))
 
 
 def _distinct(study: Results) -> list[Hashable]:
@@ -182,7 +182,7 @@ def pooled_table(gain: PooledGain, noun: str = "Study") -> Table:
     columns = [Column(noun), Column("Budget", "id"), Column("Starts", "count"), Column("Test items", "count")]
     columns += [Column(f"Gain on {positions} positions", "points", "interval") for positions in _BOTH]
     rows: list[list[Cell]] = [
-        [study.name, study.budget, len(study.strategies), len(study.items("test")), *map(own.get, _BOTH)]
+        [study.name, study.budget, len(study.searched), len(study.items("test")), *map(own.get, _BOTH)]
         for study, own in zip(gain.studies, gain.own, strict=True)
     ]
     rows.append(["Mean", "", "", gain.contrast.items, *map(gain.mean.get, _BOTH)])

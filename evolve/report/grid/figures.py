@@ -51,7 +51,7 @@ def transfer_figure(results: GridResults) -> Drawing | None:
         return None
     for cell, study in results.cells.items():
         for c in results.within(cell):
-            if c.question == "evolution" and study.budget == max(study.budgets):
+            if c.question == "evolution" and study.listed_budget == max(study.budgets):
                 boxes[c.a.strategy, cell, cell] = c.estimate, c.claimed, False
     strategies = list(dict.fromkeys(strategy for strategy, _, _ in boxes))
     shade = CenteredNorm(0, 2 * max(0.01, *(abs(gain.value) for gain, _, _ in boxes.values())))

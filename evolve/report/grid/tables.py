@@ -8,7 +8,7 @@ from evolve.render.tables import Cell, Column, Table
 from evolve.report.folds import fold_sides
 from evolve.report.grid.results import GridResults
 from evolve.report.grid.transfers import TransferResult
-from evolve.report.sides import all_sides, main_sides
+from evolve.report.sides import all_sides, searched_sides
 from evolve.report.table import ACCURACY_COLUMNS, KEY_COLUMNS, accuracy_cells, key_cells
 
 CELL_COLUMNS = [Column("Data"), Column("Answerer"), Column("Split")]
@@ -27,7 +27,8 @@ def grid_table(results: GridResults) -> Table:
     rows: list[list[Cell]] = [
         [
             *(*_names(cell), *key_cells(side), len(study.items("test")), *accuracy_cells(side)),
-            *(side.gain().estimate, fmean(run.search_calls for run in side.results)),
+            None if side.is_baseline else side.gain().estimate,
+            fmean(run.search_calls for run in side.results),
         ]
         for cell, study in results.cells.items()
         for side in all_sides(study)
@@ -38,6 +39,7 @@ def grid_table(results: GridResults) -> Table:
         "over the start is paired by item, with a 95% interval over groups and seeds that is not corrected "
         "for multiple comparisons. Search calls are a mean over seeds."
     ) + max(study.holdout_note for study in results.cells.values())
+    note += " Baselines have budget 0." * any(study.record.baselines for study in results.cells.values())
     if folds := results.record.folds:
         note += (
             f" Each seed is a cross-validation with {folds} folds: every item is scored once, by the "
@@ -54,7 +56,7 @@ def fold_table(results: GridResults) -> Table | None:
     columns += [*ACCURACY_COLUMNS, Column("Gain", "points", "interval")]
     rows: list[list[Cell]] = []
     for cell, study in results.cells.items():
-        for side in main_sides(study):
+        for side in searched_sides(study):
             for number, fold in enumerate(fold_sides(side)):
                 left = sum(not run.kept_start for run in fold.results)
                 row: list[Cell] = [*_names(cell), side.strategy, number, len(fold.study.items("test"))]

@@ -130,7 +130,7 @@ def transfer_results(grid: StoredPlan, cells: Mapping[GridCell, Results]) -> lis
             study, overlap = cells[source], target.overlap(cells[source])
             unseen = [id_ for id_ in target.items if id_ not in overlap]
             dropped = {source, whole} & {cell.whole for cell in grid.record.dropped}
-            for strategy in study.record.strategies:
+            for strategy in (name for name in study.record.strategies if name not in study.record.baselines):
                 left_out = dict(Counter(overlap.values()))
                 empty = TransferResult(source, whole, strategy, max(study.budgets), len(unseen), left_out)
                 runs = study.at(strategy, empty.budget)
@@ -139,7 +139,7 @@ def transfer_results(grid: StoredPlan, cells: Mapping[GridCell, Results]) -> lis
                 if study.left_out and result.seeds < len(runs):
                     result = replace(empty, obstacle=_OTHER_BUDGET)
                 if result.seeds or not dropped:
-                    results.append(result)
+                    results.append(replace(result, budget=Side(study, runs).budget) if runs else result)
     order = list(cells)
     return sorted(results, key=lambda result: order.index(result.source))
 

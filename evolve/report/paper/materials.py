@@ -1,7 +1,7 @@
 """The sentences of a methods paragraph on the data, the split, the models and the software."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
@@ -10,17 +10,11 @@ from evolve import __version__
 from evolve.messages import counted
 from evolve.records.folder import ItemRecord, Study
 from evolve.records.jsonl import read_json
-from evolve.render.text import listing
+from evolve.render.text import listing, span
 from evolve.report.results import Results
 
 _LIBRARIES = {"python": "Python", "numpy": "NumPy", "scipy": "SciPy", "pillow": "Pillow"}
 _BACKEND_LIBRARIES = {"transformers": "Transformers", "torch": "PyTorch"}
-
-
-def span(numbers: Iterable[int], noun: str) -> str:
-    """Return a count or a range with its noun, as in "2 to 5 images"."""
-    low, *_, high = sorted([*numbers] * 2)
-    return f"{low:,} to " * (low < high) + counted(high, noun)
 
 
 def data_name(source: Mapping[str, Any]) -> str:

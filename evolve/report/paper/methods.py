@@ -181,8 +181,10 @@ def _caveats(cells: Sequence[Results]) -> Iterator[str]:
     if missing := sum(len(cell.missing) for cell in cells):
         yield f"{counted(missing, 'run')} had not reached every budget when this was written."
     studies = [study for cell in cells for study in cell.studies]
-    reached = {budget for study in studies for run in study.runs for budget in run.selections}
-    if others := [str(budget) for budget in sorted(reached - {cell.budget for cell in cells})]:
+    searches = (run for study in studies for run in study.runs if run.strategy not in study.record.baselines)
+    reached = {budget for run in searches for budget in run.selections}
+    main = {budget for cell in cells for budget in (cell.listed_budget, *cell.limited)}
+    if others := [str(budget) for budget in sorted(reached - main)]:
         yield f"Selections were also made and tested at budget{'s' * bool(others[1:])} {listing(others)}."
     if refused := {id_ for study in studies for id_ in study.folder.refused()}:
         yield f"The server refused {counted(len(refused), 'item')}, which always counted as wrong."

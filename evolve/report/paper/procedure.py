@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from evolve.messages import counted
 from evolve.records.events import Positions
-from evolve.render.text import listing
+from evolve.render.text import listing, span
 from evolve.report.blocks import is_pipeline
 from evolve.report.contrasts import OTHER_POSITIONS
 from evolve.report.folds import by_fold
-from evolve.report.paper.materials import role_phrase, span
+from evolve.report.paper.materials import role_phrase
 from evolve.report.pipelines import trait_weights
 from evolve.report.results import Results, RunResult, combines
 
@@ -21,11 +21,11 @@ ORDERS: dict[Positions, str] = {
 def procedure_sentences(cells: Sequence[Results]) -> Iterator[str]:
     """Yield what was done in one study, or in a grid's cells, which share their settings."""
     study = cells[0]
-    runs = [fold for cell in cells for name in cell.strategies for r in cell.at(name) for fold in by_fold(r)]
+    runs = [fold for cell in cells for name in cell.searched for r in cell.at(name) for fold in by_fold(r)]
     starts = [
         name if name == block["rule"] else f"{name} (rule {block['rule']})"
         for name, block in study.record.strategies.items()
-        if any(name in cell.strategies for cell in cells)
+        if any(name in cell.searched for cell in cells)
     ]
     named = f"the starting {'strategies' if starts[1:] else 'strategy'} {listing(starts)}"
     if any(run.generations for run in runs):
@@ -34,7 +34,7 @@ def procedure_sentences(cells: Sequence[Results]) -> Iterator[str]:
         yield "No selection used a test score."
         scored = "Each selected strategy and its start were"
     else:
-        yield f"No search was run, and we scored {named}."
+        yield f"No search was run, and we scored {named if starts else 'only baselines'}."
         scored = "They were"
     own, other = study.record.positions, OTHER_POSITIONS[study.record.positions]
     yield (
@@ -44,6 +44,11 @@ def procedure_sentences(cells: Sequence[Results]) -> Iterator[str]:
     if blind := [bool(run.blind) for run in runs if run.run.blind]:
         whole = len(blind) == len(runs) and all(blind)
         yield f"{'They' if whole else 'Some'} were also scored with the images withheld."
+    if baselines := study.record.baselines:
+        yield f"As baselines, we scored {listing(baselines)} in both orders, with no search."
+    if limit := study.record.limit:
+        stopped = counted(sum(len(cell.limited) for cell in cells), "run")
+        yield f"Spending was limited to {limit}, which stopped {stopped} early."
     yield "An item with no readable answer counted as wrong."
 
 

@@ -11,7 +11,7 @@ from evolve.render.tables import Cell, Column, Table
 from evolve.report.combined.headline import PooledGain, pooled_table
 from evolve.report.grid.results import GridResults
 from evolve.report.results import Results
-from evolve.report.sides import main_sides, over_seeds
+from evolve.report.sides import main_sides, over_seeds, searched_sides
 from evolve.stats.contrast import Contrast
 
 _HEADING = Column("")
@@ -26,12 +26,14 @@ def study_tables(studies: Sequence[Results]) -> list[Table]:
     gains: list[list[Cell]] = []
     for study in finished:
         heading = f"{study.name}: {_scope(study)}"
-        for side in main_sides(study):
+        for side in searched_sides(study):
             published, balanced = (side.gain("test", p).estimate for p in get_args(Positions))
             own = published if study.record.positions == "published" else balanced
             start, selected = side.start.scores().accuracy, over_seeds(side.scores())
             accuracies.append([heading, side.strategy, start, selected, own])
             gains += [[heading, side.strategy, published, balanced]] if study.budget else []
+        baselines = (side for side in main_sides(study) if side.is_baseline)
+        accuracies += [[heading, side.label, side.scores().accuracy, None, None] for side in baselines]
     only = finished[0] if len(finished) == 1 else None
     scope = f" {_scope(only)}." if only else ""
     positions = {study.record.positions for study in finished}

@@ -145,15 +145,16 @@ def _strategy(
         if (wanted := getattr(chosen, option)) is not None:
             _require(wanted, [getattr(run, option) for run in runs], option)
             runs = [run for run in runs if getattr(run, option) == wanted]
-    results = [RunResult(study, run, s) for run in runs for s in run.selections.values()]
+    record = study.record
+    runs = [run for run in runs if run.strategy not in record.baselines] or runs
     if chosen.budget is not None and generation is not None:
         raise InputError("--budget and --generation each choose a strategy. Give one of the two.")
     if chosen.budget:
-        _require(chosen.budget, sorted({0, *(result.selection.budget for result in results)}), "budget")
-        results = [result for result in results if result.selection.budget == chosen.budget]
-    else:
-        # As for the report's winner, a budget that was taken out of the study file does not count.
-        results = [result for result in results if result.selection.budget in study.record.budgets]
+        finished = {b for run in runs for b in (*run.selections, *record.budgets) if run.at(b, record.limit)}
+        _require(chosen.budget, sorted({0, *finished}), "budget")
+    # As for the report's winner, a budget that was taken out of the study file does not count.
+    budgets = [chosen.budget] if chosen.budget else record.budgets
+    results = [RunResult(study, run, s) for run in runs for b in budgets if (s := run.at(b, record.limit))]
     best = best_on_holdout(results) if results else None
     run, selected = best.run if best else runs[0], ""
     if best and generation is None and chosen.budget != 0:
