@@ -14,6 +14,7 @@ from evolve.apps.probe.task import Concept, Evidence, ProbeTask, Region, Textboo
 from evolve.data.images.prepare import ImagePrep
 from evolve.data.source import DataSource
 from evolve.data.split.make import SplitSettings
+from evolve.models.prices import TokenPrices
 from evolve.models.serve_settings import Serving
 from evolve.models.settings import ModelSettings
 from evolve.models.simulated.landscape import Landscape
@@ -24,7 +25,7 @@ from evolve.rules.pipeline.reading import Reading
 from evolve.rules.registry import RULES, load_strategy
 from evolve.search.settings import SearchSettings
 from evolve.search.space import Space
-from evolve.study.keys import ReportSettings, StrategyEntry, StudySettings
+from evolve.study.keys import LimitSettings, ReportSettings, StrategyEntry, StudySettings
 from evolve.study.primary import PrimarySettings, SideSettings
 from evolve.study.slurm_settings import SlurmSettings
 
@@ -49,9 +50,11 @@ SECTIONS = {
     "`data`": DataSource,
     "`split`": SplitSettings,
     "`answerer` and `proposer`": ModelSettings,
+    "`price`, in a model": TokenPrices,
     "`serve`, in a model": Serving,
     "`landscape`, in a model": Landscape,
     "An entry of `strategies`": StrategyEntry,
+    "`limit`": LimitSettings,
     "`primary`": PrimarySettings,
     "`against`, in `primary`": SideSettings,
     "`search`": SearchSettings,

@@ -25,6 +25,7 @@ answerer:
 strategies: [pipeline, fixed, order_vote, order_rerank, prob_vote]
 seeds: [0, 1, 2, 3, 4]
 budgets: [50, 100]
+# To bound the GPU time of the whole study, add: limit: {hours: 24}
 
 # For `evolve launch`. Add your cluster's partition, account and set-up lines.
 # With `gpu_memory` (GiB for each GPU), a model that cannot fit is refused before the job is queued.

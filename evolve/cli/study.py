@@ -50,7 +50,7 @@ def run(
     study: Annotated[Path, Argument(metavar="STUDY", help="The study file.")],
     out: Annotated[Path, Option(metavar="DIR", help="The study's folder. Earlier work in it is resumed.")],
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Check the inputs, and estimate calls and time.")
+        bool, Option("--dry-run", help="Check the inputs, and estimate calls, tokens, money and time.")
     ] = False,
     max_calls: Annotated[
         int | None, Option(metavar="N", help="Stop after N new calls. The same command resumes.")
@@ -82,6 +82,11 @@ def _estimate(study: Path, out: Path, max_calls: int | None, reuse: Path | None)
     text = simulated_prefix(estimate.simulated)
     text += f"{counted(estimate.runs, 'run')} to do: about {counted(estimate.calls, 'answerer call')}"
     text += f" and {estimate.proposer_calls:,} or more proposer calls." if estimate.proposer_calls else "."
+    if estimate.tokens:
+        money = (
+            "" if estimate.money is None else f", which cost about {estimate.money:,.2f} at the given prices"
+        )
+        text += f"\nAbout {estimate.tokens:,} tokens{money}."
     if estimate.seconds and estimate.calls_per_second:
         text += (
             f"\nAbout {duration(estimate.seconds)} of answering, at the "
@@ -89,6 +94,8 @@ def _estimate(study: Path, out: Path, max_calls: int | None, reuse: Path | None)
             f"{counted(estimate.sample_calls, 'sample call')}. "
             "A study usually runs faster, because it reuses images."
         )
+    if estimate.limited:
+        text += "\nThat is more than the study's limit, so its searches will stop early."
     return estimate, text
 
 

@@ -13,6 +13,7 @@ from evolve.evaluation.cases import Case
 from evolve.evaluation.evaluator import CaseTrainingSet, Evaluator, blank_question
 from evolve.evaluation.outcomes import Outcomes, Prediction, score
 from evolve.evaluation.refusals import refused_outcome
+from evolve.models.prices import TokenPrices, priced
 from evolve.models.types import Ask
 from evolve.rules.base import Example, Question
 from evolve.rules.pipeline.block import Pipeline, decision_from
@@ -38,7 +39,7 @@ class _Row:
 class ReadingTable:
     """The scores of readings on the first of some cases. Readings must have their wording filled in.
 
-    `prices` has the price of a token by the name of each further model, with None for the answerer. Worked
+    `prices` has the prices of tokens by the name of each further model, with None for the answerer. Worked
     examples come from the `mini`.
     """
 
@@ -48,7 +49,7 @@ class ReadingTable:
         cases: Sequence[Case],
         mini: Sequence[Case],
         evaluator: Evaluator,
-        prices: Mapping[str | None, float],
+        prices: Mapping[str | None, float | TokenPrices],
     ) -> None:
         self.start, self.cases = start, cases
         self._mini, self._evaluator, self._prices = mini, evaluator, prices
@@ -78,8 +79,13 @@ class ReadingTable:
         async def one_item(example: Example) -> tuple[int, dict[Reading, ReadingScore | ContextOverflow]]:
             missing = [reading for reading, span in spans.items() if places[example.id] in span]
             question = with_examples(example.question, example.group, self._examples)
+
+            # The inner coroutine is made late, so that a job cancelled before it began leaves none.
+            async def one_reading(reading: Reading) -> ReadingScore | ContextOverflow:
+                return await or_overflow(read(reading, question, ask))
+
             try:
-                results = await gather(or_overflow(read(reading, question, ask)) for reading in missing)
+                results = await gather(map(one_reading, missing))
             except Refusal:
                 raise
             except InputError as error:
@@ -102,9 +108,7 @@ class ReadingTable:
         row, counts = self._rows[reading], [len(self.cases[place].order) for place in span]
         features = ScoreMatrix.of([[each.logprobs] for each in scores], counts).features()[:, 0].T
         row.features[: len(features), span.start : span.stop] = features
-        row.costs[span.start : span.stop] = [
-            sum(s.tokens.values()) * self._prices[reading.model] for s in scores
-        ]
+        row.costs[span.start : span.stop] = [priced(self._prices[reading.model], s.alone) for s in scores]
         row.scores += scores
 
     def features(self, readings: Sequence[Reading], depth: int) -> Floats:
@@ -114,6 +118,10 @@ class ReadingTable:
     def costs(self, readings: Sequence[Reading], depth: int) -> Floats:
         """Return the priced tokens by reading and item."""
         return np.array([self._rows[reading].costs[:depth] for reading in readings])
+
+    def tokens(self, reading: Reading, first: int) -> float:
+        """Return a reading's mean tokens, not weighted by price, on the items from `first` on."""
+        return float(np.mean([sum(score.tokens.values()) for score in self._rows[reading].scores[first:]]))
 
     def sample(self, readings: Sequence[Reading], depth: int, unit: float) -> Sample:
         """Return the first items, with costs as multiples of `unit`."""

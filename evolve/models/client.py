@@ -6,6 +6,7 @@ from evolve.errors import InputError
 from evolve.models.cache import CachedModel
 from evolve.models.calllog import CallLog, read_reply
 from evolve.models.parsing.choice import is_follow_up
+from evolve.models.prices import TokenPrices, billed
 from evolve.models.types import Call, Reply
 from evolve.records.events import Usage
 
@@ -30,7 +31,7 @@ class ModelClient:
         self._others = others or {}
         self._counted = set() if counted is None else counted
         self._prompt = self._completion = self._cached = self._reported = self._follow_ups = 0
-        self._seconds = 0.0
+        self._seconds = self._money = 0.0
 
     def model_for(self, call: Call) -> CachedModel:
         if call.model is None:
@@ -54,6 +55,8 @@ class ModelClient:
             self._completion += reply.completion_tokens
             self._seconds += seconds
             self._follow_ups += is_follow_up(call)
+            if isinstance(price := model.settings.price, TokenPrices):
+                self._money += price.money(billed(reply))
             if reply.cached_tokens is not None:
                 self._cached += reply.cached_tokens
                 self._reported += reply.prompt_tokens
@@ -62,4 +65,6 @@ class ModelClient:
     @property
     def usage(self) -> Usage:
         tokens = self._prompt, self._completion, self._cached, self._reported
-        return Usage(len(self.keys), *tokens, round(self._seconds, 3), self._follow_ups)
+        return Usage(
+            len(self.keys), *tokens, round(self._seconds, 3), self._follow_ups, round(self._money, 12)
+        )

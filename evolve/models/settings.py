@@ -10,6 +10,7 @@ import orjson
 from pydantic import Field, JsonValue, field_validator
 
 from evolve.config.schema import Settings
+from evolve.models.prices import Price
 from evolve.models.serve_settings import Serving
 from evolve.models.simulated.landscape import Landscape
 from evolve.models.tuned import tuned_revision
@@ -65,8 +66,8 @@ class ModelSettings(Settings):
     """In process or with `serve`. In process, `auto` is float32 on a CPU and the weights' type on a GPU."""
     processor: dict[str, Any] = Field(default_factory=dict)
     """In process or with `serve`: settings for the model's image processor."""
-    price: float = Field(1, gt=0)
-    """For `pipeline`: what one of this model's tokens costs, relative to the other models' tokens."""
+    price: Price = 1
+    """What a million tokens cost in money, or one number: a new token's cost relative to other models'."""
     serve: Serving | None = None
     """Start vLLM for this model, with these settings."""
     landscape: Landscape | None = None

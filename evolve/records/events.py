@@ -198,6 +198,8 @@ class Selection:
     # The limit at which the run stopped, if this was then its last selection. `budget` is the one that it
     # had reached, and need not be among the study's.
     limited: Limit | None = field(default=None, compare=False, metadata=_OPTIONAL)
+    # The places, in its wave's combination, of the readings that the limit could not pay for.
+    left_out: tuple[int, ...] = field(default=(), metadata=_OPTIONAL)
     # Under a limit: all that the run had spent by now, apart from its committed waves and its start.
     usage: Usage | None = field(default=None, compare=False, metadata=_OPTIONAL)
 

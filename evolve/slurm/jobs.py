@@ -9,6 +9,7 @@ from evolve.records.plan import read_plan
 from evolve.slurm.logs import logs_folder
 from evolve.slurm.snapshot import snapshot_file
 from evolve.study.keys import StudySettings
+from evolve.study.limit.shares import plan_shares
 from evolve.study.plan import load_plan
 from evolve.study.prepare_plan import PreparedPlan, prepare_plan
 from evolve.study.revision import other_revision
@@ -30,10 +31,22 @@ def run_task(out: Path, index: int, count: int, progress: Watcher | None = None)
 def task_shares(prepared: PreparedPlan, count: int) -> list[list[CellRun]]:
     """Divide the runs among `count` tasks, as many for each answerer, so that a task starts only one."""
     each = count // len(prepared.plan.answerers)
-    by_answerer = (answerer_runs(prepared, answerer) for answerer in prepared.plan.answerers)
+    by_answerer = (run_groups(prepared, answerer) for answerer in prepared.plan.answerers)
     return [
-        runs[i * len(runs) // each : (i + 1) * len(runs) // each] for runs in by_answerer for i in range(each)
+        [run for group in groups[i * len(groups) // each : (i + 1) * len(groups) // each] for run in group]
+        for groups in by_answerer
+        for i in range(each)
     ]
+
+
+def run_groups(prepared: PreparedPlan, answerer: str) -> list[list[CellRun]]:
+    """Return an answerer's searches. A cell's baselines go with its first, whose calls they share."""
+    runs, baselines = answerer_runs(prepared, answerer), prepared.plan.first.baselines
+    groups = [[run] for run in runs if run[1] not in baselines]
+    firsts = {group[0][0]: group for group in reversed(groups)}
+    for run in (run for run in runs if run[1] in baselines):
+        firsts[run[0]].append(run)
+    return groups
 
 
 def run_transfers(out: Path, index: int, progress: Watcher | None = None) -> None:
@@ -50,7 +63,7 @@ def _runner(out: Path, progress: Watcher | None) -> Runner:
             f"The study in {out} was queued by a release with another revision of the search. "
             "Repeat the `evolve launch` command, which says how to continue it."
         )
-    return Runner(prepared, progress)
+    return Runner(prepared, plan_shares(prepared), progress)
 
 
 def _launched_is_done(out: Path, status: Status) -> bool:
@@ -66,7 +79,7 @@ def _launched_is_done(out: Path, status: Status) -> bool:
     )
     dropped = read_plan(out).dropped
     return status.transfers_left == 0 and all(
-        budgets <= set(run.budgets)
+        run.state == "done" or budgets <= set(run.budgets)
         for run in status.runs
         if run.strategy in names and run.seed in seeds and run.cell not in dropped
     )

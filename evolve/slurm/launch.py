@@ -9,17 +9,17 @@ from evolve.files.atomic import write_atomic
 from evolve.records.plan import study_folders
 from evolve.render.text import listing
 from evolve.slurm import commands as slurm
-from evolve.slurm.jobs import task_shares
+from evolve.slurm.jobs import run_groups, task_shares
 from evolve.slurm.logs import logs_folder
 from evolve.slurm.scripts import job_names, report_script, task_script, transfer_script
 from evolve.slurm.snapshot import snapshot, snapshot_file
 from evolve.study.checks.machine import require_machine
 from evolve.study.fetch import fetch_study
+from evolve.study.limit.shares import require_enough
 from evolve.study.plan import PlanSource, load_plan
 from evolve.study.prepare_plan import PreparedPlan, freeze_plan, preflight_plan, prepare_plan
 from evolve.study.revision import is_closed
 from evolve.study.run import check_machine_if_new
-from evolve.study.runner import answerer_runs
 from evolve.study.status import study_status
 from evolve.study.workload import stored_runs
 
@@ -105,7 +105,8 @@ def _jobs(prepared: PreparedPlan) -> tuple[Launch, set[str]]:
     launch = Launch({}, None, report_script(plan.first, out), logs_folder(out))
     if is_closed(prepared, "launch"):
         return launch, set()
-    runs, per_task = answerer_runs(prepared, plan.answerers[0]), plan.first.settings.slurm.runs_per_task
+    require_enough(prepared)
+    runs, per_task = run_groups(prepared, plan.answerers[0]), plan.first.settings.slurm.runs_per_task
     count = -(-len(runs) // per_task) * len(plan.answerers)
     # A run with a damaged journal counts as unfinished, so its task is queued and repairs it.
     left = {

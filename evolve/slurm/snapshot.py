@@ -47,7 +47,7 @@ def _keys(study: StudyFile, out: Path) -> dict[str, Any]:
     settings = study.settings.model_dump(mode="json", exclude_unset=True, exclude={"slurm"})
     settings["name"], settings["folder"] = study.name, str(study.base)
     settings["strategies"] = [
-        {"use": block.plain(), "name": name, "mini": study.minis[name]}
+        {"use": block.plain(), "name": name, "mini": study.minis[name], "baseline": name in study.baselines}
         for name, block in study.starts.items()
     ]
     if study.settings.rules:

@@ -49,6 +49,11 @@ def differences(stored: StudyRecord, given: StudyRecord) -> tuple[list[str], lis
     old, new = (_fixed(record, names, made) for record in (stored, given))
     chosen = {*(old if stored.chosen is None else stored.chosen), *(given.chosen or ())}
     users = changed_rules(stored, given)
+    users += [
+        f"{name} {'was' if name in stored.baselines else 'is now'} a baseline, and needs another `name`"
+        for name in names
+        if (name in stored.baselines) != (name in given.baselines)
+    ]
     releases: list[str] = []
     for key in {**old, **new}:
         if key in chosen or key.partition(".")[0] not in _OPEN:
@@ -65,6 +70,7 @@ def _fixed(record: StudyRecord, strategies: list[str], split: bool) -> dict[str,
         for name in strategies
     }
     whole = {key: settings[key] for key in ("answerer", "proposer", "protocol", "models", "prices")}
+    whole["token_prices"] = settings.get("token_prices", {})
     # Other settings of the data show in the items. This one changes only the orders of their options.
     whole["data.keep_in_place"] = sorted(settings["data"].get("keep_in_place", []))
     return whole | {f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()}

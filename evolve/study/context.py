@@ -65,7 +65,7 @@ class RunContext:
 
     @property
     def finished(self) -> bool:
-        return all(budget in self.history.selections for budget in self.config.budgets)
+        return self.history.finished(self.config.budgets, self.config.limit)
 
     def progress(self) -> Task:
         history, waves = self.history, self.config.waves

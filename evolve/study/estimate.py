@@ -1,10 +1,12 @@
-"""A dry run: how many calls a study will take, and about how long."""
+"""A dry run: about how many calls and tokens a study will take, what they cost, and how long."""
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from time import monotonic
 
 from evolve.concurrency import gather, run_blocking
@@ -16,13 +18,19 @@ from evolve.models.cache import CapReached
 from evolve.models.calllog import CallLog
 from evolve.models.http.capabilities import NoServer
 from evolve.models.open import Models, Oracle, open_models
+from evolve.models.prices import PICTURE_TOKENS, TokenPrices, Tokens, estimated_prompt
 from evolve.models.types import Call, Reply
+from evolve.records.events import Usage
 from evolve.records.plan import TransferFolder
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
 from evolve.rules.pipeline.reading import Reading
+from evolve.search.budget import Share
+from evolve.study.checks.machine import has_pipeline
 from evolve.study.context import RunContext
 from evolve.study.images import image_store
+from evolve.study.limit.estimates import CostModel, calls_about
+from evolve.study.limit.shares import require_enough, too_small
 from evolve.study.plan import PlanSource, load_plan
 from evolve.study.prepare import Prepared
 from evolve.study.prepare_plan import PreparedPlan, preflight_plan, prepare_plan
@@ -32,6 +40,11 @@ from evolve.study.workload import calls_left, stored_runs, transfer_calls
 log = logging.getLogger(__name__)
 # The timing sample is this share of the study's calls, within these bounds, and lasts at most this long.
 _SHARE, _FEWEST, _MOST, _SECONDS = 0.005, 4, 512, 20
+# Seen in simulated searches of a pipeline: a call's prompt as a multiple of the start's, and the share of
+# calls that think. Real chains of thought take about this many tokens.
+_LONGER_PROMPT, _THINKING_SHARE, _CHAIN = 1.1, 0.1, 300
+# About what one proposal takes.
+_PROPOSAL = Tokens(1500, 0, 150)
 
 
 @dataclass(frozen=True)
@@ -49,13 +62,25 @@ class CostEstimate:
     # The smallest difference in accuracy that the test part could detect.
     detectable: float
     simulated: bool
+    # With the proposer's. Money is None unless the answerer and any proposer have prices in money.
+    tokens: int
+    money: float | None
+    hours: float | None
+    # Whether the study would pass its limit, and so will stop early. The figures are those without a limit.
+    limited: bool
 
 
 @dataclass(frozen=True)
 class _Timing:
-    calls: int = 0
+    usage: Usage = field(default_factory=Usage)
     calls_per_second: float | None = None
     simulated: bool = False
+    # The strategy and the cases that were timed, if they all were.
+    trial: Trial | None = None
+
+    @property
+    def calls(self) -> int:
+        return self.usage.calls
 
 
 def estimate_study(study: PlanSource, out: str | Path, *, reuse: str | Path | None = None) -> CostEstimate:
@@ -68,6 +93,7 @@ def estimate_study(study: PlanSource, out: str | Path, *, reuse: str | Path | No
     detectable, closed = preflight_plan(prepared), is_closed(prepared, "run")
     runs: list[RunContext] = []
     timings: list[tuple[int, _Timing]] = []
+    shares, costs = {} if closed else require_enough(prepared), []
     for answerer in [] if closed else prepared.plan.answerers:
         studies, calls = list(prepared.of_answerer(answerer).values()), _transfer_calls(prepared, answerer)
         for each in studies:
@@ -75,28 +101,75 @@ def estimate_study(study: PlanSource, out: str | Path, *, reuse: str | Path | No
             calls += calls_left(own, each.cases)
         timing = run_blocking(_time_sample(studies[0], image_store(prepared), calls)) if calls else _Timing()
         timings.append((calls, timing))
+        if calls:
+            costs.append((studies[0].study.settings.answerer, _answer_tokens(studies[0], timing, calls)))
+            _warn_of_limit(
+                studies[0], timing, [s for (cell, _), s in shares.items() if cell.answerer == answerer]
+            )
     if any(each.record.reused for each in prepared.studies.values()):
         log.info("The estimate includes the calls that will be answered by reused replies, at no cost.")
     first, total = prepared.plan.first, sum(calls for calls, _ in timings)
     if total and any(isinstance(start, Pipeline) for start in first.starts.values()):
         log.info(
             "A pipeline's calls depend on what its search finds, and may be half or twice the estimate. "
-            "Readings that think, show examples or ask a further model take longer than the timed sample."
+            "Readings that think, show examples or ask a further model cost more than the timed sample."
         )
     times = [calls / t.calls_per_second if t.calls_per_second else None for calls, t in timings if calls]
     seconds = None if None in times else float(sum(filter(None, times)))
     waves = sum(max(0, run.config.waves - run.history.wave) for run in runs)
+    proposer_calls = waves * first.search.islands if first.settings.proposer else 0
+    if first.settings.proposer:
+        costs.append((first.settings.proposer, Tokens(*(proposer_calls * each for each in _PROPOSAL))))
+    moneys = [model.price.money(own) for model, own in costs if isinstance(model.price, TokenPrices)]
+    tokens, money = (
+        round(sum(sum(own) for _, own in costs)),
+        sum(moneys) if len(moneys) == len(costs) else None,
+    )
+    usage = Usage(total, tokens, seconds=seconds or 0, money=money or 0)
     return CostEstimate(
         runs=sum(not run.finished for run in runs),
         calls=total,
-        proposer_calls=waves * first.search.islands if first.settings.proposer else 0,
+        proposer_calls=proposer_calls,
         seconds=seconds,
         calls_per_second=total / seconds if seconds else None,
         sample_calls=sum(timing.calls for _, timing in timings),
         detectable=detectable,
         simulated=any(t.simulated for _, t in timings)
         or any(s.record.simulated for s in prepared.studies.values()),
+        tokens=tokens,
+        money=money if costs else None,
+        hours=seconds and seconds / 3600,
+        limited=any(share.limit.of(usage) > share.limit.amount for share in shares.values()),
     )
+
+
+def _answer_tokens(prepared: Prepared, timing: _Timing, calls: int) -> Tokens:
+    """Return about how many tokens an answerer's calls take."""
+    prompt, generated = _per_call(prepared, timing)
+    study = prepared.study
+    if has_pipeline(study) and max(study.settings.budgets):
+        prompt *= _LONGER_PROMPT
+        generated += _THINKING_SHARE * min(_CHAIN, study.search.space.think_tokens)
+    return Tokens(calls * prompt, 0, calls * generated)
+
+
+def _per_call(prepared: Prepared, timing: _Timing) -> tuple[float, float]:
+    """Return the prompt and generated tokens of one of the first start's calls."""
+    if (usage := timing.usage).prompt_tokens:
+        return usage.prompt_tokens / usage.calls, usage.completion_tokens / usage.calls
+    log.info("The tokens were not measured, so an image is taken to have %d.", PICTURE_TOKENS)
+    start = next(iter(prepared.study.starts.values()))
+    planned = run_blocking(gather(calls_about(start, case) for case in prepared.cases.mini(_MOST)))
+    return fmean([estimated_prompt(call) for own in planned for call in own] or [0]), 1
+
+
+def _warn_of_limit(prepared: Prepared, timing: _Timing, shares: Sequence[Share]) -> None:
+    """Warn if the sample's real cost shows that the limit is too small. A run measures that on more items."""
+    if shares and (trial := timing.trial):
+        limit = shares[0].limit
+        estimated = run_blocking(CostModel(limit, prepared.study.models).of_start(trial.block, trial.cases))
+        if (least := shares[0].least(limit.of(timing.usage) / estimated)) > limit.amount:
+            log.warning("%s", too_small(limit, least, "by the sample of calls"))
 
 
 def _transfer_calls(grid: PreparedPlan, answerer: str) -> int:
@@ -119,8 +192,9 @@ def _transfer_calls(grid: PreparedPlan, answerer: str) -> int:
 
 def _all_scored(source: Prepared, target: TransferFolder) -> bool:
     """Whether a finished study's last selections have been scored in another cell, or cannot be."""
-    done, budget = {key for key, _ in target.scorings()} | set(target.obstacles()), max(source.record.budgets)
-    return all(run.history.selections[budget].hash in done for run in stored_runs(source))
+    done, record = {key for key, _ in target.scorings()} | set(target.obstacles()), source.record
+    searched = (run.history for run in stored_runs(source) if not run.config.baseline)
+    return all((last := run.at(max(record.budgets), record.limit)) and last.hash in done for run in searched)
 
 
 async def _time_sample(prepared: Prepared, images: ImageStore, calls: int) -> _Timing:
@@ -169,14 +243,16 @@ async def _time_calls(prepared: Prepared, models: Models, images: ImageStore, ca
         last_reply = monotonic()
         return reply
 
-    async def sample() -> None:
+    async def sample() -> Trial:
         evaluator = Evaluator(images.pictures)
-        await evaluator.evaluate_one(Trial(await evaluator.fit(start, cases, ask), cases, ask))
+        await evaluator.evaluate_one(trial := Trial(await evaluator.fit(start, cases, ask), cases, ask))
+        return trial
 
+    whole = None
     with suppress(TimeoutError, CapReached):
-        await asyncio.wait_for(sample(), _SECONDS)
+        whole = await asyncio.wait_for(sample(), _SECONDS)
     rate = models.answered / (last_reply - began) if last_reply > began else None
-    return _Timing(models.answered, rate, models.simulated)
+    return _Timing(client.usage, rate, models.simulated, whole)
 
 
 def _for_timing(start: Block) -> Block:

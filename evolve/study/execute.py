@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from evolve.concurrency import gather
@@ -23,6 +23,7 @@ from evolve.study.checks.features import check_features_kept, record_features
 from evolve.study.checks.largest import require_largest_fit
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.images import required_cases
+from evolve.study.limit.run import LimitedRun
 from evolve.study.prepare import Prepared, note_models
 from evolve.study.refusals import with_refusals
 from evolve.study.repair import repair_log
@@ -82,8 +83,13 @@ async def finish_runs(
         cases = [case for case in required_cases(prepared) if case.item.id not in study.evaluator.refused]
         await require_largest_fit(starts, cases, images.pictures, models)
 
-    def execute_all() -> Awaitable[object]:
-        return gather(_execute(run, study) for run in runs if not run.finished or run.log.damaged)
+    async def execute_all() -> None:
+        left = [run for run in runs if not run.finished or run.log.damaged]
+        # Under a limit, the searches first measure whether it covers the baselines too.
+        for later in False, True:
+            await gather(
+                _execute(r, study) for r in left if later == bool(r.config.baseline and r.config.limit)
+            )
 
     work = with_refusals(execute_all, runs, study.evaluator.refused, prepared.folder)
     # Without the check, calls would wait out their patience for a server that will not come back.
@@ -116,14 +122,19 @@ async def _execute(run: RunContext, study: StudyContext) -> None:
             raise NoValidProposal(_invalid_reasons(history))
 
     try:
-        await gather([search_run(run, study, lambda: history.wave >= waves, on_wave), selector.work()])
+        if share := run.config.share:
+            if not run.finished:
+                await LimitedRun(run, study, share, on_wave).finish()
+        else:
+            searching = search_run(run, study, lambda: run.config.budget.reached(history), on_wave)
+            await gather([searching, selector.work()])
     except NoValidProposal as error:
         run.failure = str(error)
 
 
 def _check_start(run: RunContext, study: StudyContext) -> None:
     """Warn about the start's answers now. The report would do so only after the calls are spent."""
-    if run.config.strategy not in study.checked_starts:
+    if run.config.strategy not in study.checked_starts and not run.config.baseline:
         study.checked_starts.add(run.config.strategy)
         name, first = f"The start of {run.config.strategy}", run.history.waves[0]
         outcomes = first.candidates[0].outcomes

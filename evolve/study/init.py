@@ -16,7 +16,7 @@ _SMALL_MODEL = """\
   processor: {do_image_splitting: false, size: {longest_edge: 256}, max_image_size: {longest_edge: 256}}
 """
 _PRACTICE = """\
-# Sized to finish in minutes on two cores. For a full study, delete everything from `seeds` on.
+# Sized to finish in minutes on two cores. For a full study, delete everything from `strategies` on.
 strategies:
   - use: {rule: pipeline, instructions: Answer with the letter.}
 seeds: [0, 1]
@@ -27,8 +27,8 @@ search: {space: {think_tokens: 0, examples: 0, transforms: []}}
 """
 _FULL = """\
 # A split is made on the first run. To use your own from `evolve split`, add: split: split.json
-# `pipeline` searches over ways of asking. The other two search over wording, for comparison.
-strategies: [pipeline, fixed, prob_vote]
+# With no `strategies`, the study searches `pipeline`, and scores the published rules as baselines.
+# To bound what it spends, add: limit: {tokens: 50000000}
 seeds: [0, 1, 2, 3, 4]
 budgets: [25, 50]
 """

@@ -11,6 +11,7 @@ from evolve.data.source import DataSource
 from evolve.data.split.make import SplitSettings
 from evolve.limits import MAX_RUNS, MAX_STUDY_LIST
 from evolve.messages import abbreviate
+from evolve.models.prices import TokenPrices
 from evolve.models.settings import ModelSettings, check_model_names
 from evolve.rules.pipeline.keys import Frames
 from evolve.rules.pipeline.kinds import KINDS
@@ -30,11 +31,39 @@ class StrategyEntry(Settings):
     """This strategy's own `search.mini`."""
     metadata: tuple[str, ...] | None = None
     """The data's columns that its prompts show, in place of the block's own list."""
+    baseline: bool = False
+    """Score it as it starts, for comparison. It is not searched, scored without images, or transferred."""
 
     @model_validator(mode="wrap")
     @classmethod
     def _bare(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
         return validate({"use": given} if isinstance(given, str) else given)
+
+
+# A baseline is scored on the pool only to show that it runs.
+_BASELINES = tuple(
+    StrategyEntry(use=rule, baseline=True, mini=16)
+    for rule in ("fixed", "reasoning", "order_vote", "order_rerank", "order_vote_plus")
+)
+# The default under `protocol: paper`, and that of every study before release 0.3.0.
+PAPER_STRATEGIES = (StrategyEntry(use="fixed"), StrategyEntry(use="order_vote"))
+
+
+class LimitSettings(Settings):
+    """The most that a whole study may spend, with all its cells, runs and models. Give one key."""
+
+    tokens: int | None = Field(None, ge=1)
+    """Prompt and generated tokens, cached or not."""
+    money: float | None = Field(None, gt=0)
+    """In the currency of the models' `price`, which each of them must then give."""
+    hours: float | None = Field(None, gt=0)
+    """The time for which the models are busy, from the call logs."""
+
+    @model_validator(mode="after")
+    def _one_unit(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give one of tokens, money and hours, as in `limit: {tokens: 3000000}`")
+        return self
 
 
 class ReportSettings(Settings):
@@ -67,14 +96,17 @@ class StudySettings(Settings):
     """Cross-validation: search and select this many times, so that every item is tested once."""
     transfer: bool = True
     """In a grid: score each cell's selections in the other cells. Test-only data is scored either way."""
-    strategies: tuple[StrategyEntry, ...] = (StrategyEntry(use="fixed"), StrategyEntry(use="order_vote"))
-    """The starting strategies."""
+    strategies: tuple[StrategyEntry, ...] = (StrategyEntry(use="pipeline"), *_BASELINES)
+    """The starting strategies. Of the default ones, all but `pipeline` are baselines. Under `protocol: paper`
+    the default is to search `fixed` and `order_vote`."""
     rules: str | tuple[str, ...] = ()
     """A Python file that holds rules of your own, or a list of them. Loading the study file runs them."""
     seeds: tuple[NonNegativeInt, ...] = (0, 1, 2)
     """One search for each strategy and seed."""
     budgets: tuple[NonNegativeInt, ...] = (50,)
     """Generations after the start, rounded up to whole waves. One search serves them all."""
+    limit: LimitSettings | None = None
+    """The most tokens, money or hours for the whole study, holdout and test included."""
     primary: PrimarySettings | None = None
     """The comparison that leads the report. It is recorded before the test part is scored."""
     protocol: Protocol = "fast"
@@ -98,6 +130,12 @@ class StudySettings(Settings):
     folder: str = "."
     """Where relative paths start, as seen from the study file."""
 
+    @property
+    def entries(self) -> tuple[StrategyEntry, ...]:
+        """The starting strategies, with the protocol's own default."""
+        is_paper = self.protocol == "paper" and "strategies" not in self.model_fields_set
+        return PAPER_STRATEGIES if is_paper else self.strategies
+
     @model_validator(mode="before")
     @classmethod
     def _empty_sections(cls, given: Any) -> Any:
@@ -115,7 +153,7 @@ class StudySettings(Settings):
 
     @model_validator(mode="after")
     def _few_enough_runs(self) -> Self:
-        if (runs := len(self.strategies) * len(self.seeds) * (self.folds or 1)) > MAX_RUNS:
+        if (runs := len(self.entries) * len(self.seeds) * (self.folds or 1)) > MAX_RUNS:
             raise ValueError(
                 f"{runs:,} runs are over the limit of {MAX_RUNS:,}; give fewer strategies, seeds or folds"
             )
@@ -134,6 +172,29 @@ class StudySettings(Settings):
     def _plain_names(cls, models: dict[str, ModelSettings]) -> dict[str, ModelSettings]:
         check_model_names(models)
         return models
+
+    @model_validator(mode="after")
+    def _one_is_searched(self) -> Self:
+        if all(entry.baseline for entry in self.entries):
+            raise ValueError(
+                "strategies: every one is a baseline. Add one to search, or write `budgets: [0]` instead"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _prices_are_known(self) -> Self:
+        answering = {"answerer": self.answerer} | self.models
+        every = answering | ({"proposer": self.proposer} if self.proposer else {})
+        lacking = [role for role, model in every.items() if not isinstance(model.price, TokenPrices)]
+        example = "as in `price: {new: 2.5, cached: 1.25, generated: 10}` for a million tokens"
+        if lacking and self.limit and self.limit.money:
+            raise ValueError(f"limit.money: `{lacking[0]}` has no prices in money. Give them, {example}")
+        if 0 < len(answering.keys() & lacking) < len(answering):
+            raise ValueError(
+                f"`{lacking[0]}` has no prices in money, so its cost cannot be compared with that of the "
+                f"models that have. Give them, {example}"
+            )
+        return self
 
     @model_validator(mode="after")
     def _space_is_known(self) -> Self:

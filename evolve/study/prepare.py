@@ -16,6 +16,7 @@ from evolve.errors import InputError, RunError
 from evolve.evaluation.cases import check_metadata
 from evolve.messages import abbreviate
 from evolve.models.open import Models
+from evolve.models.prices import TokenPrices, new_price
 from evolve.models.settings import SIMULATED
 from evolve.records.events import Part
 from evolve.records.folder import Folder, ItemRecord, StudyRecord
@@ -175,7 +176,7 @@ def item_changes(
 
 
 def _record(study: StudyFile, folder: Folder) -> StudyRecord:
-    settings = study.settings
+    settings, prices = study.settings, {role: model.price for role, model in study.models.items()}
     resolved = settings.model_dump(mode="json", include={"protocol", "images", "report", "tolerance"}) | {
         "data": study.data.relative_to(folder.path.resolve()).model_dump(mode="json"),
         "split": None if isinstance(settings.split, str) else settings.split.model_dump(mode="json"),
@@ -184,8 +185,13 @@ def _record(study: StudyFile, folder: Folder) -> StudyRecord:
         "search": study.search.model_dump(mode="json"),
         "minis": study.minis,
         "models": {name: model.identity() for name, model in settings.models.items()},
-        "prices": {role: model.price for role, model in study.models.items() if model.price != 1},
+        "prices": {role: new_price(price) for role, price in prices.items() if new_price(price) != 1},
+        "baselines": list(study.baselines),
     }
+    if in_money := {role: p.model_dump() for role, p in prices.items() if isinstance(p, TokenPrices)}:
+        resolved["token_prices"] = in_money
+    if settings.limit:
+        resolved["limit"] = settings.limit.model_dump(exclude_none=True)
     if study.fold is not None:
         resolved["fold"] = study.fold
     if study.rule_files:
@@ -244,7 +250,10 @@ def _extended(stored: StudyRecord, given: StudyRecord, folder: Folder) -> StudyR
     """Return the stored record with any new strategies, seeds and budgets. Other changes are refused."""
     if changes := differences(stored, given)[0]:
         raise changed_inputs(folder, changes)
-    settings = stored.settings | {key: given.settings[key] for key in ("data", "report", "tolerance")}
+    settings = {key: value for key, value in stored.settings.items() if key != "limit"}
+    settings |= {k: v for k, v in given.settings.items() if k in ("data", "report", "tolerance", "limit")}
+    if baselines := list(dict.fromkeys([*stored.baselines, *given.baselines])):
+        settings["baselines"] = baselines
     if "rules" in given.settings:
         settings["rules"] = given.settings["rules"] | stored.settings.get("rules", {})
     added = {name: block for name, block in given.strategies.items() if name not in stored.strategies}

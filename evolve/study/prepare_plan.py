@@ -80,7 +80,10 @@ def prepare_plan(plan: Plan, out: str | Path, reuse: str | Path | None = None) -
     earlier = old.splits if old else {}
     firsts = {cell.answerer: each.path for cell, each in earlier.items() if old and cell in old.replies}
     firsts |= {cell.answerer: cell.folder(path).path for cell in reversed(searched)}
-    plan, sets = plan.changed(lambda cell, study: pinned(study, firsts.get(cell.answerer))), QuestionSets()
+    folders = [*(cell.folder(path) for cell in searched[:1]), *list(earlier.values())[:1]]
+    began = [folder.record() for folder in folders if folder.record_file.is_file()][:1]
+    plan = plan.changed(lambda cell, study: pinned(study, firsts.get(cell.answerer)).continuing(began))
+    sets = QuestionSets()
     studies, items, records = {}, {}, {}
     for cell, study in plan.every.items():
         with _naming(cell, study, plan), _naming_split_warnings(cell):
@@ -251,7 +254,7 @@ def _check_against(dropped: GridCell, path: Path, studies: Mapping[GridCell, Pre
         given = study.record.settings
         own = {"split": None} | ({} if cell.data == dropped.data else {"data": given["data"]})
         if cell.answerer != dropped.answerer:
-            own |= {"answerer": given["answerer"], "prices": given["prices"]}
+            own |= {key: given.get(key, {}) for key in ("answerer", "prices", "token_prices")}
         changes = differences(replace(stored, settings=stored.settings | own), study.record)[0]
         if replace(cell, answerer="") == replace(dropped, answerer=""):
             changes += item_changes(items, study.records, study.items)

@@ -66,7 +66,7 @@ async def repeat_search(stored: RunContext, study: StudyContext) -> None:
         selector = Selector(run, study, chooser_for(run))
         for budget, selection in sorted(stored.history.selections.items()):
             await selector.scorings.score_fully(history.candidates[0])
-            await selector.select(budget, selection.wave)
+            await selector.select(budget, selection.wave, selection.left_out)
         await _repeat_unselected(selector.scorings, stored.history)
     except (MissingReply, ContextOverflow) as error:
         searching = len(history.waves) < len(stored.history.waves)

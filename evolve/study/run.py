@@ -12,6 +12,7 @@ from evolve.records.lease import leased, study_lock
 from evolve.records.plan import open_plan, study_folders
 from evolve.report.summary import summary_text
 from evolve.study.checks.machine import require_machine
+from evolve.study.limit.shares import require_enough
 from evolve.study.pins import pinned
 from evolve.study.plan import Plan, PlanSource, load_plan
 from evolve.study.prepare_plan import freeze_plan, preflight_plan, prepare_plan
@@ -55,7 +56,7 @@ def run_study(
 def search_study(
     study: PlanSource, out: str | Path, *, progress: Watcher | None = None, reuse: str | Path | None = None
 ) -> None:
-    """Bring every run to its last budget, and score the selections in any other cells."""
+    """Bring every run to its last budget or to the limit, and score the selections in any other cells."""
     plan = load_plan(study)
     checked = check_machine_if_new(plan, out)
     prepared = prepare_plan(plan, out, reuse)
@@ -63,7 +64,7 @@ def search_study(
     if is_closed(prepared, "run"):
         return freeze_plan(prepared)
     require_not_running(prepared)
-    runner = Runner(prepared, progress, runnable=checked)
+    runner = Runner(prepared, require_enough(prepared), progress, runnable=checked)
     # A grid's runs are leased a cell at a time. This lease shows that it is at work between them.
     with leased(prepared.path) if plan.is_grid else nullcontext():
         freeze_plan(prepared)

@@ -1,5 +1,6 @@
 """A study's stored settings, typed. Runs are configured from these alone, so a replay needs no study file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,10 +9,13 @@ from pydantic import Field
 from evolve.config.schema import Settings
 from evolve.data.images.prepare import ImagePrep
 from evolve.data.source import DataSource
+from evolve.models.prices import TokenPrices
 from evolve.models.settings import ModelSettings
+from evolve.records.events import Limit
 from evolve.records.folder import StudyRecord
 from evolve.rules.base import Block
 from evolve.rules.registry import parse_block
+from evolve.search.budget import Budget, Share
 from evolve.search.settings import SearchSettings
 
 
@@ -22,8 +26,10 @@ class StoredSettings(Settings):
     answerer: ModelSettings
     proposer: ModelSettings | None
     models: dict[str, ModelSettings]
-    # By role: the price of a token where it is not 1, and the optional kinds of call that can be answered.
+    # By role: the price of a new token where it is not 1, the prices in money where there are any, and the
+    # optional kinds of call that can be answered.
     prices: dict[str, float]
+    token_prices: dict[str, TokenPrices] = Field(default_factory=dict)
     features: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     search: SearchSettings
     minis: dict[str, int]
@@ -50,9 +56,13 @@ class RunConfig:
     search: SearchSettings
     budgets: tuple[int, ...]
     images: ImagePrep
-    # The price of a token, by the name of each further model. None is the answerer.
-    prices: dict[str | None, float]
+    # The prices of tokens, by the name of each further model. None is the answerer.
+    prices: Mapping[str | None, float | TokenPrices]
     fold: int | None = None
+    baseline: bool = False
+    # The study's limit, and for a search that is about to run, its share of that.
+    limit: Limit | None = None
+    share: Share | None = None
 
     @property
     def stream_seed(self) -> int:
@@ -64,13 +74,21 @@ class RunConfig:
         return self.seed if self.fold is None else self.seed + (self.fold + 1) * 2**63
 
     @property
+    def budget(self) -> Budget:
+        return Budget(self.search, self.budgets, self.baseline, self.share)
+
+    @property
     def waves(self) -> int:
-        return self.search.waves(max(self.budgets, default=0))
+        return self.budget.waves
 
 
 def run_config(record: StudyRecord, strategy: str, seed: int, budgets: tuple[int, ...] = ()) -> RunConfig:
     stored = StoredSettings.of(record)
     search = stored.search.model_copy(update={"mini": stored.minis[strategy]})
     start = parse_block(record.strategies[strategy], f"the stored strategy {strategy!r}")
-    prices = {name: stored.prices.get(name or "answerer", 1.0) for name in (None, *stored.models)}
-    return RunConfig(strategy, seed, start, search, budgets, stored.images, prices, record.fold)
+    by_role: dict[str, float | TokenPrices] = {**stored.prices, **stored.token_prices}
+    prices = {name: by_role.get(name or "answerer", 1.0) for name in (None, *stored.models)}
+    baseline = strategy in record.baselines
+    return RunConfig(
+        strategy, seed, start, search, budgets, stored.images, prices, record.fold, baseline, record.limit
+    )

@@ -20,6 +20,7 @@ from evolve.study.checks.machine import require_machine
 from evolve.study.context import RunContext, open_runs
 from evolve.study.execute import check_same_models, finish_runs
 from evolve.study.images import image_store, items_in_order_of_need
+from evolve.study.limit.shares import Shares, transfer_limit
 from evolve.study.prepare import freeze
 from evolve.study.prepare_plan import PreparedPlan
 from evolve.study.repair import check_logs
@@ -57,6 +58,7 @@ class Runner:
     """Does the work that a frozen plan has left, for one command."""
 
     prepared: PreparedPlan
+    shares: Shares
     progress: Watcher | None = None
     # Why runs ended early while the others went on.
     failures: list[str] = field(default_factory=list)
@@ -117,6 +119,7 @@ class Runner:
         """Lease and open some runs of a cell, until `_held` is closed."""
         each = self.prepared.studies[cell]
         configs = [run_config(each.record, name, seed, each.study.settings.budgets) for _, name, seed in own]
+        configs = [replace(config, share=self.shares.get((cell, config.strategy))) for config in configs]
         runs = self._held.enter_context(open_runs(each.folder, configs))
         if not each.bound and each.folder.record() != each.record:
             # Another command has begun in this folder too. Now that the runs are leased, it cannot again.
@@ -224,9 +227,10 @@ class Runner:
     async def _transfer(self, stored: StoredPlan, cell: GridCell, models: Models, images: ImageStore) -> None:
         """Score in one cell the strategies from other cells that it lacks."""
         given_up = {key for target, key in self._given_up if target == cell}
-        scorer = TransferScorer(stored, cell, self.prepared.items, models, images.pictures, given_up)
-        limit = self.prepared.plan.first.settings.max_refused
-        await with_progress(scorer.finish(limit), scorer.tasks, models, self._watcher(cell, 0))
+        settings = self.prepared.plan.first.settings
+        limit = transfer_limit(self.shares, stored, cell, settings.seeds) if self.shares else None
+        scorer = TransferScorer(stored, cell, self.prepared.items, models, images.pictures, given_up, limit)
+        await with_progress(scorer.finish(settings.max_refused), scorer.tasks, models, self._watcher(cell, 0))
         self._given_up |= {(cell, key) for key in scorer.obstacles}
 
     def _watcher(self, cell: GridCell, later_calls: int) -> Watcher | None:

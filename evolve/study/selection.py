@@ -1,7 +1,7 @@
 """Selecting a strategy for each budget: finalists are scored on the holdout, and the winner on the test."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from evolve.concurrency import Throttle, gather
@@ -40,7 +40,7 @@ class Scorings:
         """Score a candidate on the test part, under both positions and without images."""
         run, test = self.run, self.study.cases.part("test")
         testing = self.require(candidate, "test", ["published", "balanced"])
-        if not has_images(test) or candidate.hash in run.history.blind:
+        if run.config.baseline or not has_images(test) or candidate.hash in run.history.blind:
             return await testing
         client = run.answerer(self.study.models)
         trial = Trial(block_of(candidate), test, client.ask, scorer=score_in_full)
@@ -83,8 +83,9 @@ class Chosen:
     finalists: tuple[int, ...] = ()
 
 
-# Chooses among what a run had after a wave. The start has been scored on the holdout.
-Chooser = Callable[[Scorings, int], Awaitable[Chosen]]
+# Chooses among what a run had after a wave. The start has been scored on the holdout. A pipeline does without
+# the readings at the given places in that wave's combination.
+Chooser = Callable[[Scorings, int, Collection[int]], Awaitable[Chosen]]
 
 
 class Selector:
@@ -109,20 +110,19 @@ class Selector:
 
     async def _select_for_each_budget(self) -> None:
         for budget in self.run.config.budgets:
-            wave = self.run.config.search.waves(budget)
+            wave = self.run.config.budget.wave(budget)
             while self.run.history.wave < wave:
                 self._committed.clear()
                 await self._committed.wait()
             if budget not in self.run.history.selections:
                 await self.select(budget, wave)
 
-    async def select(self, budget: int, wave: int) -> None:
+    async def select(self, budget: int, wave: int, left_out: tuple[int, ...] = ()) -> None:
         """Choose among what the run had after a budget's last wave, score the winner, and commit that."""
-        chosen = await self._choose(self.scorings, wave)
+        chosen = await self._choose(self.scorings, wave, left_out)
         await self._test_in_turn(winner := chosen.winner)
-        self.run.sink.add(
-            Selection(budget, wave, chosen.finalists, winner.generation, winner.hash or "", chosen.reason)
-        )
+        made = Selection(budget, wave, chosen.finalists, winner.generation, winner.hash or "", chosen.reason)
+        self.run.sink.add(replace(made, left_out=left_out))
 
     async def _test_in_turn(self, candidate: Candidate) -> None:
         """Wait until the start is scored, because a selection rests on that, and the winner may be it."""

@@ -8,15 +8,21 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from ipaddress import ip_address
+from itertools import product
 from pathlib import Path
 from secrets import token_hex, token_urlsafe
+from typing import get_args
 from urllib.parse import quote, urlsplit
 
 from evolve.data.images.cache import cache_folder
+from evolve.data.images.picture import Picture
 from evolve.data.reader import read_set
 from evolve.errors import InputError, RunError
 from evolve.records.plan import SINGLE
 from evolve.rules.pipeline import Pipeline
+from evolve.rules.pipeline.frames import with_crops
+from evolve.rules.pipeline.kinds import KINDS
+from evolve.rules.pipeline.reading import Reading
 from evolve.serving.memory import runs_as_replicas
 from evolve.serving.model_files import known_model_files
 from evolve.serving.placement import Placement, replicas, required_servers, visible_gpus
@@ -27,9 +33,6 @@ from evolve.study.checks.machine import place, require_machine
 from evolve.study.pins import pinned
 from evolve.study.plan import Plan
 from evolve.study.settings import StudyFile, StudySource, load_study
-
-# The pictures that a reading shows for each frame, by its `zoom`.
-_PICTURES_PER_FRAME = {"none": 1, "centre": 2, "quadrants": 5}
 
 
 @dataclass(frozen=True)
@@ -149,18 +152,15 @@ def _image_limit(study: StudyFile, placement: Placement) -> int:
 def _pictures_per_frame(study: StudyFile, role: str) -> int:
     """Return the most pictures for each frame, with crops and examples, that a model may be shown."""
     pipelines = [block for block in study.starts.values() if isinstance(block, Pipeline)]
-    counts = [
-        (1 + reading.examples) * _PICTURES_PER_FRAME[reading.zoom]
-        for block in pipelines
-        for reading in block.readings
-        if (reading.model or "answerer") == role
-    ]
+    readings = [r for block in pipelines for r in block.readings if (r.model or "answerer") == role]
     space = study.search.space
     if pipelines and role != "proposer" and role in (space.models or [role]):
-        counts.append(
-            (1 + space.examples) * (_PICTURES_PER_FRAME["quadrants"] if "zoom" in space.transforms else 1)
-        )
-    return max(counts, default=1)
+        zooms = get_args(Reading.model_fields["zoom"].annotation) if "zoom" in space.transforms else ["none"]
+        readings += [
+            Reading().changed(score=score, zoom=zoom, examples=space.examples, think=KINDS[score].thinks)
+            for score, zoom in product(space.scores or KINDS, zooms)
+        ]
+    return max(((1 + r.examples) * len(with_crops(r, Picture("", b""))) for r in readings), default=1)
 
 
 @contextmanager

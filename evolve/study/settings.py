@@ -1,7 +1,7 @@
 """Loading a study file, with its starting strategies and its own rules."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any, Self
@@ -12,12 +12,13 @@ from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.evaluation.requirements import check_readings
 from evolve.models.settings import ROLES, ModelSettings
+from evolve.records.folder import StudyRecord
 from evolve.rules.base import Block
 from evolve.rules.files import RuleFile
 from evolve.rules.pipeline import Pipeline
 from evolve.rules.registry import complete_block, load_rules, load_strategy
 from evolve.search.settings import SearchSettings
-from evolve.study.keys import StrategyEntry, StudySettings
+from evolve.study.keys import PAPER_STRATEGIES, StrategyEntry, StudySettings
 
 # The name of a strategy, or of a grid's entry, is also its folder's.
 FOLDER_NAME = re.compile(r"\w[\w .+-]{0,79}")
@@ -36,6 +37,8 @@ class StudyFile:
     minis: dict[str, int]
     # The file of each rule that a start takes from one.
     rule_files: dict[str, RuleFile] = field(default_factory=dict, kw_only=True)
+    # The starts that are scored and not searched.
+    baselines: tuple[str, ...] = field(default=(), kw_only=True)
     # Which of `settings.folds` this is, once a cross-validation has been divided into its studies.
     fold: int | None = None
     # In a grid: the other question sets that this study's answerer is asked about.
@@ -64,6 +67,17 @@ class StudyFile:
     def runs(self) -> list[tuple[str, int]]:
         """Every pair of a strategy's name and a seed."""
         return [(strategy, seed) for strategy in self.starts for seed in self.settings.seeds]
+
+    def continuing(self, earlier: Iterable[StudyRecord]) -> Self:
+        """Return the study with the default strategies of earlier releases, if its folder began with them."""
+        names = [str(entry.use) for entry in PAPER_STRATEGIES]
+        searched = (record.strategies.keys() - set(record.baselines) for record in earlier)
+        if "strategies" in self.settings.model_fields_set or not any({*names} <= own for own in searched):
+            return self
+        starts = {name: load_strategy(name) for name in names}
+        return replace(
+            self, starts=starts, minis=dict.fromkeys(names, self.settings.search.mini), baselines=()
+        )
 
     def capped(self, max_calls: int | None) -> Self:
         """Return the study with another cap on new calls, if one is given."""
@@ -123,8 +137,9 @@ def parse_study(keys: Any, path: Path) -> StudyFile:
     base = (path.parent / settings.folder).resolve()
     starts: dict[str, Block] = {}
     minis: dict[str, int] = {}
+    baselines: list[str] = []
     own = load_rules(settings.rules, base)
-    for entry in settings.strategies:
+    for entry in settings.entries:
         name, block = _start(entry, base, f"{path}: strategies", own)
         if not FOLDER_NAME.fullmatch(name):
             raise InputError(
@@ -136,8 +151,11 @@ def parse_study(keys: Any, path: Path) -> StudyFile:
             )
         check_readings(block, settings.models, settings.images, f"{path}: strategies: {name}")
         starts[name], minis[name] = block, entry.mini or settings.search.mini
+        baselines += [name] * entry.baseline
     used = {block.rule: own[block.rule] for block in starts.values() if block.rule in own}
-    study = StudyFile(settings, settings.name or path.stem, base, starts, minis, rule_files=used)
+    study = StudyFile(
+        settings, settings.name or path.stem, base, starts, minis, rule_files=used, baselines=tuple(baselines)
+    )
     for role, model in study.models.items():
         if (identified := model.identified(base)) is not model:
             study = study.with_model(role, identified)

@@ -46,7 +46,7 @@ class SlurmSettings(Settings):
     time: str = "04:00:00"
     """Each task's time limit: `HH:MM:SS`, `D-HH:MM:SS` or minutes. A task that needs more is requeued."""
     runs_per_task: int = Field(5, ge=1)
-    """The most runs in one array task. The runs of a task share its servers."""
+    """The most searches in one array task. The runs of a task share its servers."""
     at_once: int | None = Field(None, ge=1)
     """The most tasks that may run at a time."""
     requeues: int = Field(10, ge=0)

@@ -14,6 +14,7 @@ from evolve.evaluation.outcomes import score_in_full
 from evolve.evaluation.refusals import RefusedItems
 from evolve.evaluation.requirements import check_features, needs_features
 from evolve.models.calllog import CallLog
+from evolve.models.meter import AllowanceSpent, Meter
 from evolve.models.open import Models
 from evolve.progress import Task, TaskCounter
 from evolve.records.events import Positions, Scoring
@@ -21,6 +22,7 @@ from evolve.records.folder import now
 from evolve.records.journal import Journal
 from evolve.records.lease import leased
 from evolve.records.plan import GridCell, StoredPlan, Transfer, TransferFolder
+from evolve.study.limit.shares import TransferLimit
 from evolve.study.repair import repair_log
 from evolve.study.stored_items import block_of
 from evolve.study.verify import Rescorer, transfer_scorings
@@ -47,8 +49,11 @@ class TransferScorer:
     models: Models
     pictures: Pictures
     given_up: Collection[str]
+    limit: TransferLimit | None = None
     # Why each strategy that could not be scored could not, by its hash.
     obstacles: dict[str, str] = field(default_factory=dict)
+    # The sources that have nothing left of the limit for this cell.
+    _exhausted: set[GridCell] = field(default_factory=set)
     _counter: TaskCounter = field(default_factory=lambda: TaskCounter("transfers", "scoring", 0))
 
     def tasks(self) -> list[Task]:
@@ -90,7 +95,7 @@ class TransferScorer:
             if len(refused) > settled:
                 return False
             self._counter.advance()
-            if isinstance(result, ContextOverflow):
+            if isinstance(result, Exception):
                 self.obstacles[transfer.key[0]] = str(result)
             else:
                 calls.sync()
@@ -99,28 +104,56 @@ class TransferScorer:
 
     async def _score(
         self, transfers: Sequence[Transfer], calls: CallLog, refused: RefusedItems
-    ) -> AsyncIterator[tuple[Transfer, Scoring | ContextOverflow]]:
-        """Yield each transfer with its scoring, or with the overflow that prevented it."""
+    ) -> AsyncIterator[tuple[Transfer, Scoring | Exception]]:
+        """Yield each transfer with its scoring, or with the error that prevented it."""
         # These are sorted by id, so their balanced positions are those of the cell's own runs.
         test = [self.items[self.cell][item.id] for item in self.plan.test_items(self.cell)]
-        batches: dict[tuple[GridCell, Positions], list[Transfer]] = {}
+        batches: dict[tuple[GridCell, Positions, bool], list[Transfer]] = {}
         for transfer in transfers:
-            batches.setdefault((transfer.source, transfer.positions), []).append(transfer)
-        for (source, positions), batch in batches.items():
+            key = transfer.source, transfer.positions, self._counts(transfer)
+            batches.setdefault(key, []).append(transfer)
+        for (source, positions, counts), batch in batches.items():
             # A pipeline's worked examples come from the pool that it was evolved on.
             evaluator, cases = Evaluator(self.pictures, self.items[source], refused), present(test, positions)
-            clients = [self.models.client("answerer", calls) for _ in batch]
-            trials = [
-                Trial(block_of(transfer.candidate), cases, client.ask, scorer=score_in_full)
-                for transfer, client in zip(batch, clients, strict=True)
-            ]
-            for transfer, client, result in zip(
-                batch, clients, await evaluator.evaluate(trials), strict=True
-            ):
+            try:
+                models = self._within_limit(source, calls) if counts else self.models
+                clients = [models.client("answerer", calls) for _ in batch]
+                trials = [
+                    Trial(block_of(transfer.candidate), cases, client.ask, scorer=score_in_full)
+                    for transfer, client in zip(batch, clients, strict=True)
+                ]
+                results = await evaluator.evaluate(trials)
+            except AllowanceSpent:
+                self._exhausted.add(source)
+                for transfer in batch:
+                    yield (
+                        transfer,
+                        AllowanceSpent("It costs more here than its search has left of the limit."),
+                    )
+                continue
+            for transfer, client, result in zip(batch, clients, results, strict=True):
                 if isinstance(result, ContextOverflow):
                     yield transfer, result
                 else:
                     yield transfer, Scoring(transfer.key[0], "test", positions, result, client.usage, now())
+
+    def _counts(self, transfer: Transfer) -> bool:
+        """Whether a transfer counts towards a limit. It does not if the cell's own runs made its calls."""
+        own = self.plan.studies[self.cell].runs if self.cell in self.plan.studies else []
+        hash_, positions = transfer.key
+        return bool(self.limit) and not any((hash_, "test", positions) in run.scorings for run in own)
+
+    def _within_limit(self, source: GridCell, calls: CallLog) -> Models:
+        """Return models that raise AllowanceSpent when a source has nothing left for this cell."""
+        assert self.limit
+        if source in self._exhausted:
+            raise AllowanceSpent
+        done, limit = self.plan.transfer_folder(self.cell).scorings(), self.limit.limit
+        own = [t for t in self.plan.possible_transfers(self.cell) if t.source == source and t.key in done]
+        spent = sum(limit.of(done[transfer.key].usage) for transfer in own if self._counts(transfer))
+        meter = Meter(self.models, calls, limit)
+        meter.allow(self.limit.allowances.get(source, 0) - spent)
+        return meter.models
 
     async def _can_run(self, transfer: Transfer) -> bool:
         """Whether a strategy can be scored here. A feature that the models lack is noted as an obstacle."""

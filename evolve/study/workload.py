@@ -25,11 +25,13 @@ from evolve.study.run_config import run_config
 # Shares seen in simulated searches: of milestones that find a new best, of finalists that are new
 # to the holdout, and of budgets whose winner is new to the test.
 _NEW_BEST, _NEW_FINALIST, _NEW_WINNER = 0.6, 0.8, 0.5
+# The baselines share most of their calls with each other and with the start of a pipeline.
+_NEW_IN_BASELINE = 0.3
 # The holdout, and the test part under each of the two positions.
 _START_SCORINGS = 3
 # For pipelines: about how many new readings a winner has, and the share of a later seed's calls that the
 # first seed has not made. Every seed tries the same structures first.
-_WINNER_READINGS, _NEW_IN_LATER_SEED = 3, 0.4
+_WINNER_READINGS, _NEW_IN_LATER_SEED = 3, 0.2
 
 
 def stored_runs(prepared: Prepared, names: Iterable[tuple[str, int]] | None = None) -> list[RunContext]:
@@ -58,7 +60,7 @@ def transfer_calls(
 ) -> float:
     """Return about how many calls it takes to score some runs' starts and selections on other items."""
     cases, calls = present(test, "published"), 0.0
-    for strategy, seeds in Counter(run.config.strategy for run in runs).items():
+    for strategy, seeds in Counter(run.config.strategy for run in runs if not run.config.baseline).items():
         config = next(run.config for run in runs if run.config.strategy == strategy)
         per_item = fmean(config.start.calls_per_item(len(item.options), len(item.images)) for item in test)
         per_winner = per_item
@@ -92,15 +94,18 @@ def _left(run: RunContext, cases: SplitCases, pays_for_start: bool) -> float:
         own_share = 1.0 if pays_for_start else _NEW_IN_LATER_SEED
     per_wave = fmean(measured) if len(measured) > 2 else wave_items * per_candidate
     # The start on the mini, and each winner on the test part, are also scored without images.
-    blind = has_images(mini)
+    blind = has_images(mini) and not config.baseline
     # The test part is scored under both positions.
     test *= 2 + blind
     scored = [hash_ for hash_, _, _ in history.scorings if hash_ == history.waves[0].candidates[0].hash]
     start_is_scored = len(scored) >= _START_SCORINGS
     start = (0 if history.waves else len(mini) * (1 + blind)) + (0 if start_is_scored else holdout + test)
-    budgets = sum(budget > 0 and budget not in history.selections for budget in config.budgets)
+    budgets = sum(
+        config.budget.wave(budget) > 0 and budget not in history.selections for budget in config.budgets
+    )
     per_budget = search.finalists * _NEW_FINALIST * holdout + _NEW_WINNER * test
     searching = max(0, config.waves - history.wave) * per_wave + budgets * per_budget * per_winner
+    per_item *= _NEW_IN_BASELINE if config.baseline else 1
     left = start * pays_for_start * per_item + own_share * searching
     return max(0.0, left - sum(len(client.keys) for client in run.pending))
 
@@ -108,6 +113,6 @@ def _left(run: RunContext, cases: SplitCases, pays_for_start: bool) -> float:
 def _new_reading_calls(mini: Sequence[Case]) -> float:
     """Return about how many calls a proposed reading makes for an item. Known readings make none.
 
-    Of five readings, about one makes a call for each option, one a call for each frame, and three one call.
+    Most make one. Others make one for each option, view, frame or chain of thought.
     """
-    return fmean(len(case.order) + max(1, len(case.item.images)) + 3 for case in mini) / 5
+    return fmean(1 + (len(case.order) + len(case.item.images)) / 3.5 for case in mini)

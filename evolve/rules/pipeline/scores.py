@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from evolve.models.prices import Tokens, counted_tokens, tokens_alone
 from evolve.models.types import Ask
 from evolve.rules.base import Question, View
 from evolve.rules.pipeline.kinds.base import Reader, normalised
@@ -19,9 +20,11 @@ class ReadingScore:
     views: tuple[View, ...]
     # The tokens of each distinct call, by the call's hash. Readings that share a call pay for it once.
     tokens: dict[int, int]
+    # All of them by their price, as if no other reading had been run.
+    alone: Tokens
 
 
-NOT_READ = ReadingScore(None, False, (), {})
+NOT_READ = ReadingScore(None, False, (), {}, Tokens())
 
 
 async def read(reading: Reading, question: Question, ask: Ask) -> ReadingScore:
@@ -32,5 +35,7 @@ async def read(reading: Reading, question: Question, ask: Ask) -> ReadingScore:
     reader = Reader(kind, reading, question, ask)
     raw, views = await kind.score(reader)
     logprobs = tuple([round(value, 5) for value in normalised(raw)]) if raw else None
-    measured = any(view.logprobs for view in views) if views else bool(reader.tokens)
-    return ReadingScore(logprobs, measured and bool(logprobs), tuple(views), reader.tokens)
+    measured = any(view.logprobs for view in views) if views else bool(reader.asked)
+    tokens = {key: sum(counted_tokens(*asked)) for key, asked in reader.asked.items()}
+    alone = tokens_alone(reader.asked.values())
+    return ReadingScore(logprobs, measured and bool(logprobs), tuple(views), tokens, alone)

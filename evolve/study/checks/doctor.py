@@ -24,7 +24,9 @@ from evolve.models.templates import IMAGES_MOVED, image_order
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
 from evolve.rules.pipeline.kinds import KINDS
+from evolve.rules.pipeline.reading import Reading
 from evolve.serving.checks import GIB, Check, gib
+from evolve.study.checks.features import lacking_settings
 from evolve.study.checks.hardware import on_login_node
 from evolve.study.checks.largest import LargeCall, largest_calls, send_largest
 from evolve.study.checks.machine import by_answerer, for_answerer, has_pipeline, machine_checks
@@ -163,7 +165,7 @@ def _with_further_models(study: StudyFile) -> Mapping[str, Block]:
     for name, block in study.starts.items():
         for role in study.settings.models:
             if isinstance(block, Pipeline) and role in (study.search.space.models or [role]):
-                readings = [block.readings[0].changed(model=role, score="letters", think=None)]
+                readings = [block.readings[0].changed(model=role, score=Reading().score, think=None)]
                 starts[f"{name}, with `model: {role}`"] = block.with_structure(readings, "mean")
     return starts
 
@@ -178,6 +180,7 @@ async def _check_server(
     }
     settings = model.model_copy(update=limits)
     checks, name = [], f"server: {role}"
+    thinking = study.search.space.think_tokens * has_pipeline(study)
     with _logged_warnings() as warnings:
         try:
             async with asyncio.timeout(_SERVER_SECONDS), open_models({role: settings}) as models:
@@ -189,7 +192,7 @@ async def _check_server(
                 if role != PROPOSER and calls is None:
                     checks.append(Check.skipped(name, "the data has not been read."))
                 elif calls:
-                    checks.append(await _check_largest(name, models, role, calls, warnings))
+                    checks.append(await _check_largest(name, models, role, calls, thinking, warnings))
         except EvolveError as error:
             checks.append(Check.failed(name, str(error)))
         except TimeoutError:
@@ -227,21 +230,29 @@ def _check_features(
     ]:
         return Check.warning(
             name,
-            f"The server cannot give readings with `{'` or `'.join(lacking)}`, so the search will leave them "
-            "out. To include them, use vLLM or a model in process.",
+            f"The server cannot give readings with {lacking_settings(lacking)}, so the search will leave "
+            "them out. To include them, use vLLM or a model in process.",
         )
     return _passed(name, "The server can give every kind of reading that the search may try.", warnings)
 
 
 async def _check_largest(
-    name: str, models: Models, role: str, calls: Sequence[LargeCall], warnings: list[logging.LogRecord]
+    name: str,
+    models: Models,
+    role: str,
+    calls: Sequence[LargeCall],
+    thinking: int,
+    warnings: list[logging.LogRecord],
 ) -> Check:
+    """Send the largest calls. `thinking` is the most tokens that the search may think for."""
     replies = [await send_largest(models, role, large) for large in calls]
     large, reply = max(zip(calls, replies, strict=True), key=lambda pair: pair[1].prompt_tokens)
     facts = f"Item {large.item!r}, with {len(large.call.pictures)} images, was answered"
     if reply.prompt_tokens and not large.call.continuations:
         context = models[role].describe().get("context")
         facts += f"; its prompt has {reply.prompt_tokens:,} tokens" + (f" of {context}" if context else "")
+        if context and 0 <= (room := int(context) - reply.prompt_tokens) < thinking:
+            facts += f". That leaves {room:,} for thinking, and a reading that needs more is withdrawn"
     return _passed(name, f"{facts}.", warnings)
 
 

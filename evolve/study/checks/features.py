@@ -11,6 +11,7 @@ from evolve.records.folder import Folder
 from evolve.records.lease import study_lock
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
+from evolve.rules.pipeline.kinds import KINDS
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,13 @@ def _warn_of_lacking(stored: Mapping[str, Sequence[str]]) -> None:
     for role, features in stored.items():
         if lacking := [key for key, needed in REQUIRED_FEATURE.items() if needed not in features]:
             log.warning(
-                "The backend of `%s` cannot give readings with `%s`, so the search leaves them out.",
+                "The backend of `%s` cannot give readings with %s, so the search leaves them out.",
                 role,
-                "` or `".join(lacking),
+                lacking_settings(lacking),
             )
+
+
+def lacking_settings(keys: Sequence[str]) -> str:
+    """Return a list of settings for a message. Some kinds of reading think on any backend."""
+    others = ", ".join(f"`score: {score}`" for score, kind in KINDS.items() if kind.thinks)
+    return f"`{'` or `'.join(keys)}`" + f" (except in {others})" * ("think" in keys)

@@ -15,6 +15,7 @@ from evolve.evaluation.cases import Case
 from evolve.evaluation.evaluator import question_of
 from evolve.evaluation.examples import Pictures
 from evolve.models.open import Models
+from evolve.models.prices import CHARACTERS_PER_TOKEN
 from evolve.models.types import Call, Reply
 from evolve.rules.base import Block, Example, Question
 from evolve.rules.pipeline import Pipeline
@@ -24,7 +25,6 @@ from evolve.serving.placement import setting_path
 
 # Of the items with the most images, this many are prepared to find the one with the most pixels.
 _MEASURED = 32
-_CHARACTERS_PER_TOKEN = 4
 # The calls about one item that are compared.
 _MOST_CALLS = 1000
 
@@ -69,7 +69,7 @@ async def largest_calls(
             question = question_of(block, case, await pictures(case.item))
             if isinstance(block, Pipeline):
                 question = replace(question, examples=await _examples(block, cases, pictures))
-            for call in await _calls(block, question):
+            for call in await planned_calls(block, question):
                 calls.setdefault(call.model or "answerer", []).append(LargeCall(call, case.item.id, name))
         for role, made in calls.items():
             for large in (max(made, key=_size), max(made, key=lambda large: _size(large)[::-1])):
@@ -110,7 +110,7 @@ async def require_largest_fit(
                 continue
 
 
-async def _calls(block: Block, question: Question) -> list[Call]:
+async def planned_calls(block: Block, question: Question) -> list[Call]:
     """Return the calls that a strategy makes if every reply is "A". No model is asked."""
     calls: list[Call] = []
 
@@ -157,7 +157,7 @@ def _size(large: LargeCall) -> tuple[int, int]:
     call = large.call
     texts = [part for message in call.messages for part in message.parts if isinstance(part, str)]
     characters = sum(map(len, texts)) + max(map(len, call.continuations), default=0)
-    return len(call.pictures), characters // _CHARACTERS_PER_TOKEN + call.max_tokens
+    return len(call.pictures), characters // CHARACTERS_PER_TOKEN + call.max_tokens
 
 
 def _pixels(picture: Picture) -> int:

@@ -6,6 +6,7 @@ from evolve.errors import InputError
 from evolve.evaluation.diagnostics import warn_of_tie_break
 from evolve.proposers.mutator import unchangeable_keys
 from evolve.rules.pipeline import Pipeline
+from evolve.search.budget import Budget
 from evolve.stats.power import detectable, effective_groups
 from evolve.study.prepare import Prepared
 from evolve.study.settings import StudyFile
@@ -31,7 +32,7 @@ def preflight(prepared: Prepared) -> float:
     log.info(
         "%s. With %.0f effective groups, %s can detect %s.", sizes, effective_groups(groups), subject, reach
     )
-    if (waves := study.search.waves(max(study.settings.budgets))) < 2:
+    if (waves := Budget(study.search, study.settings.budgets).waves) < 2:
         log.warning(
             "The budget is too small to test whether evolution helps: %s. Give it at least %d generations.",
             "one wave, so no proposal builds on another" if waves else "nothing is proposed",
@@ -59,7 +60,8 @@ def _warn_of_unchangeable_keys(study: StudyFile) -> None:
     """Warn, once for each rule, of keys that may evolve but that the mutator will never change."""
     if study.settings.proposer:
         return
-    rules = {block.rule: type(block) for block in study.starts.values() if not isinstance(block, Pipeline)}
+    searched = [block for name, block in study.starts.items() if name not in study.baselines]
+    rules = {block.rule: type(block) for block in searched if not isinstance(block, Pipeline)}
     for name, rule in rules.items():
         if keys := unchangeable_keys(rule):
             log.warning(

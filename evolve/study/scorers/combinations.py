@@ -1,5 +1,6 @@
 """Selecting a pipeline: its finalists, its last fit on the pool and the holdout, and its readings' values."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from evolve.study.selection import Chosen, Scorings
 _CHEAPER = (3, 2, 1)
 
 
-async def choose_combination(scorings: Scorings, wave: int) -> Chosen:
+async def choose_combination(scorings: Scorings, wave: int, left_out: Collection[int]) -> Chosen:
     """Return the combination of a wave, fitted again with the holdout, unless the start is as good."""
     run, study, history = scorings.run, scorings.study, scorings.run.history
     start, whole = history.candidates[0], history.waves[wave].combined
@@ -26,8 +27,10 @@ async def choose_combination(scorings: Scorings, wave: int) -> Chosen:
     depth, generations = len(whole.outcomes), wave * run.config.search.islands
     pool = RunReadings(run, study, [*study.cases.spread_pool[:depth], *study.cases.part("holdout")])
     every, ask = origins(history.candidates[: 1 + generations]), study.models.client("answerer", run.log).ask
-    own = {reading: every[reading] for reading in readings_of(whole)}
+    own = {reading: every[reading] for n, reading in enumerate(readings_of(whole)) if n not in left_out}
     await pool.restore(own, [depth] * len(own), start, ask)
+    if left_out:
+        whole = pool.candidate(sample := pool.sample(depth), cross_validated(sample, pool.allowed(depth)))
 
     def numbered(candidate: Candidate) -> Candidate:
         # Generation 0 means the start, so another use of its readings counts as the last generation.
@@ -52,7 +55,7 @@ async def choose_combination(scorings: Scorings, wave: int) -> Chosen:
         # Only its own calls are counted, so that the event is the same whichever budget comes to it first.
         client = run.answerer(study.models)
         await pool.costs_on(study.cases.part("holdout"), readings_of(refit), client.ask)
-        run.commit(Ablation(refit.hash or "", _values(sample, model, depth, pool.unit), client.usage), client)
+        run.commit(Ablation(refit.hash or "", _values(pool, sample, model, depth), client.usage), client)
     trained = sample if model.has_traits else sample.without_traits()
     right = sample.is_right(out_of_fold(trained, lambda part: stepwise(part, allowed))).tolist()
     if refit.hash == start.hash or _lead(pool, right, (*start.outcomes, *holdout[start.hash or ""])) <= 0:
@@ -84,7 +87,7 @@ def _lead(pool: RunReadings, right: list[bool], start: Outcomes) -> int:
     return sum(now - before[case.item.id] for case, now in pairs if case.item.id in before)
 
 
-def _values(sample: Sample, model: Logit, depth: int, unit: float) -> tuple[ReadingValue, ...]:
+def _values(readings: RunReadings, sample: Sample, model: Logit, depth: int) -> tuple[ReadingValue, ...]:
     """Return each reading's tokens, and the holdout accuracy of it alone and of the others without it."""
     pool, holdout = sample.on(slice(depth)), sample.on(slice(depth, None))
 
@@ -95,6 +98,6 @@ def _values(sample: Sample, model: Logit, depth: int, unit: float) -> tuple[Read
     for reading in model.readings:
         rest = [term for term in model.terms if term.reading != reading]
         without = accuracy(rest, fit(pool, rest)) if rest else None
-        tokens = round(float(holdout.costs[reading].mean() * unit), 1)
+        tokens = round(readings.table.tokens(readings.readings[reading], depth), 1)
         values.append(ReadingValue(tokens, accuracy([Term(reading)], np.ones(1)), without))
     return tuple(values)

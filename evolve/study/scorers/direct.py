@@ -1,6 +1,6 @@
 """Searching by running each proposed strategy on the mini. Every rule but `pipeline` is searched this way."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -82,7 +82,7 @@ class DirectScorer:
         return None if isinstance(outcomes, ContextOverflow) else Milestone(best.generation, outcomes)
 
 
-async def choose_candidate(scorings: Scorings, wave: int) -> Chosen:
+async def choose_candidate(scorings: Scorings, wave: int, left_out: Collection[int]) -> Chosen:
     """Score the fittest candidates on the holdout, which decides among them and the start."""
     settings = scorings.run.config.search
     start, *others = scorings.run.history.candidates[: 1 + wave * settings.islands]

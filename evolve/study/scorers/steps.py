@@ -32,7 +32,8 @@ async def first_wave(
     start = Candidate(
         0, None, None, "scored", block.hash(), block.plain(), fitness=fitness, outcomes=outcomes
     )
-    return Wave(0, (start,), blind=await score_blind(study.evaluator, trial) if has_images(cases) else ())
+    checked = has_images(cases) and not run.config.baseline
+    return Wave(0, (start,), blind=await score_blind(study.evaluator, trial) if checked else ())
 
 
 @dataclass

@@ -27,8 +27,6 @@ WHAT_IS_SHOWN = "What is shown? Reply in a few words."
 # A reply in text has no probabilities. To be combined with others, its choice counts as this likely.
 TEXT_CONFIDENCE = 0.8
 _DESCRIPTION_TOKENS = 12
-# For the cost of a call to a server that reports no usage. Costs are only ever compared with each other.
-_CHARACTERS_PER_TOKEN, _TOKENS_PER_PICTURE = 4, 256
 
 
 def _right_text(example: Example, index: int) -> tuple[str, str]:
@@ -63,18 +61,19 @@ class Kind:
 
 @dataclass
 class Reader:
-    """Makes one reading's calls about one question, and counts their tokens."""
+    """Makes one reading's calls about one question, and keeps them for counting their tokens."""
 
     kind: Kind
     reading: ReadingKeys
     question: Question
     _ask: Ask
-    tokens: dict[int, int] = field(default_factory=dict)
+    # By the call's hash.
+    asked: dict[int, tuple[Call, Reply]] = field(default_factory=dict)
 
     async def ask(self, call: Call) -> Reply:
         call = replace(call, model=self.reading.model) if self.reading.model else call
         reply = await self._ask(call)
-        self.tokens[hash(call)] = _tokens(call, reply)
+        self.asked[hash(call)] = call, reply
         return reply
 
     async def over_frames(self, score: Callable[[Parts], Coroutine[Any, Any, Scored]]) -> Scored:
@@ -164,15 +163,6 @@ class Reader:
 def with_thoughts(reading: ReadingKeys, scored: int, thoughts: int = 1) -> int:
     """Return a reading's calls, from those that score and those that think in one of its chains."""
     return reading.think.samples * (scored + thoughts) if reading.think else scored
-
-
-def _tokens(call: Call, reply: Reply) -> int:
-    """Return a call's tokens, or an estimate if the server gave no count, so that `max_cost` binds."""
-    if reply.prompt_tokens:
-        return reply.prompt_tokens + reply.completion_tokens
-    texts = [part for message in call.messages for part in message.parts if isinstance(part, str)]
-    characters = sum(map(len, [*texts, call.thought, call.prefix, *call.continuations, reply.text]))
-    return characters // _CHARACTERS_PER_TOKEN + _TOKENS_PER_PICTURE * len(call.pictures)
 
 
 def log_odds(reply: Reply) -> float | None:

@@ -1,0 +1,256 @@
+import json
+import re
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from evolve.errors import InputError, RunError
+from evolve.models.simulated.items import write_items
+from evolve.models.simulated.model import Simulator
+from evolve.models.types import Reply
+from evolve.records.events import Limit
+from evolve.records.plan import open_plan
+from evolve.study.estimate import estimate_study
+from evolve.study.replay import replay_study
+from evolve.study.results import plan_rows, rows_of
+from evolve.study.run import search_study
+
+# Thinking helps, so the leaders cost many times what the start does.
+MODEL = {"model": "simulated", "landscape": {"ability": 0.6, "gains": {"think": 1.2, "option_text": 0.6}}}
+PRICED = MODEL | {"price": {"new": 2, "generated": 10}}
+KEYS = {"answerer": MODEL, "strategies": ["pipeline"], "budgets": [30]}
+
+
+@pytest.fixture
+def study_size():
+    return 72, 16
+
+
+@pytest.fixture
+def received(monkeypatch):
+    """What the simulator was really asked for, whether or not a run logged it."""
+    total, answer = Counter(), Simulator.answer
+
+    def counting(self, call):
+        reply = answer(self, call)
+        tokens = reply.prompt_tokens + reply.completion_tokens
+        money = (2 * reply.prompt_tokens + 10 * reply.completion_tokens) / 1e6
+        seconds = reply.prompt_tokens / 1000 + reply.completion_tokens / 50
+        total.update(tokens=tokens, money=money, hours=seconds / 3600)
+        return replace(reply, seconds=seconds)
+
+    monkeypatch.setattr(Simulator, "answer", counting)
+    return total
+
+
+def last_selections(study):
+    return [run.at(max(study.record.budgets), study.record.limit) for run in study.runs]
+
+
+@pytest.mark.parametrize(
+    ("seed", "unit", "amount"),
+    [
+        (0, "tokens", 40_000),
+        (1, "tokens", 150_000),
+        (2, "tokens", 450_000),
+        (3, "money", 1.2),
+        (4, "hours", 0.4),
+    ],
+)
+def test_a_study_ends_with_a_result_inside_its_limit(search, received, tmp_path, seed, unit, amount):
+    study = search(**KEYS | {"answerer": PRICED, "seeds": [seed], "budgets": [90], "limit": {unit: amount}})
+    [last], [row] = last_selections(study), rows_of(study)
+    assert 0.15 * amount < received[unit] <= amount
+    assert study.record.settings["limit"] == {unit: amount} and last.limited == Limit(unit, amount)
+    assert row.budget == 3 * last.wave < 90 and (row.budget > 0 or amount <= 150_000)
+    before = received.copy()
+    search_study(tmp_path / "study.yaml", tmp_path / "out")
+    assert replay_study(tmp_path / "out").search_repeated and received == before
+
+
+@pytest.mark.parametrize(
+    "strategies", [None, ["order_rerank", {"use": {"rule": "pipeline", "readings": ["verify"]}}]]
+)
+def test_too_small_a_limit_is_refused_before_any_call_with_the_least_that_does(
+    search, received, tmp_path, strategies
+):
+    keys = KEYS | {"strategies": strategies, "seeds": [0, 1]}
+    with pytest.raises(InputError, match="1,000 tokens cannot cover") as refusal:
+        search(**keys, limit={"tokens": 1000})
+    assert not received and not (tmp_path / "out").exists()
+    least = int(re.search(r"at least ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
+    study = search(**keys, limit={"tokens": least})
+    assert all(last_selections(study)) and least / 5 < received["tokens"] <= least
+
+
+def test_a_model_that_takes_more_tokens_than_expected_stops_the_study_inside_the_limit(
+    search, received, monkeypatch
+):
+    monkeypatch.setattr("evolve.models.simulated.model._IMAGE_TOKENS", 1500)
+    with pytest.raises(InputError, match="by the first replies") as refusal:
+        search(**KEYS, limit={"tokens": 60_000})
+    assert received["tokens"] <= 60_000
+    least = int(re.search(r"at least ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
+    assert rows_of(search(**KEYS, limit={"tokens": least})) and received["tokens"] <= least
+
+
+def test_a_generous_limit_changes_nothing_and_a_raised_one_extends_the_study(search, received):
+    keys = KEYS | {"strategies": ["pipeline", "order_vote"], "budgets": [6, 12]}
+    free = search("free", **keys)
+    received.clear()
+    stopped = search(**keys, limit={"tokens": 300_000})
+    assert any(last.limited for last in last_selections(stopped)) and received["tokens"] <= 300_000
+    raised = search(**keys, limit={"tokens": 10**9})
+    assert [row for row in rows_of(raised) if row.budget in (6, 12)] == rows_of(free)
+    assert [run.waves for run in raised.runs] == [run.waves for run in free.runs]
+
+
+def test_interruptions_and_concurrency_change_neither_the_results_nor_the_limit(
+    search, received, monkeypatch
+):
+    keys = KEYS | {"seeds": [0, 1], "limit": {"tokens": 700_000}}
+    steady = search("steady", **keys)
+    received.clear()
+    monkeypatch.setattr("evolve.evaluation.evaluator._OPEN_ITEMS", 5)
+    for stops in range(100):
+        try:
+            resumed = search(**keys, max_calls=400)
+            break
+        except RunError:
+            assert stops < 99
+    assert stops > 2 and rows_of(resumed) == rows_of(steady) and received["tokens"] <= 700_000
+    assert all(last.limited and last.wave for last in last_selections(resumed))
+
+
+def test_a_wave_or_a_selection_that_costs_more_than_was_kept_is_abandoned(search, received, monkeypatch):
+    monkeypatch.setattr("evolve.search.budget._SELECTION_MARGIN", 0.05)
+    study = search(**KEYS, limit={"tokens": 200_000})
+    [run] = study.runs
+    assert run.wave > 0 and [row.budget for row in rows_of(study)] == [0]
+    assert run.selections[0].usage.calls and not run.combinations
+    assert 180_000 < received["tokens"] <= 200_000
+
+
+def test_a_run_that_cannot_afford_its_first_combination_selects_with_its_cheaper_readings(
+    search, received, tmp_path
+):
+    # `verify` helps most, and makes a call for each option.
+    model = {
+        "model": "simulated",
+        "landscape": {"ability": 0.2, "gains": {"verify": 1.5, "option_text": 1.5}},
+    }
+    space = {"scores": ["letters", "option_text", "verify"], "think_tokens": 0}
+    model["landscape"]["own_noise"] = {"verify": 1, "option_text": 1}
+    keys = {"answerer": model, "search": {"islands": 3, "mini": 16, "space": space}}
+    study = search(**KEYS | keys, split={"sizes": [24, 16, 32]}, limit={"tokens": 70_000})
+    [run], [last] = study.runs, last_selections(study)
+    whole, winner = run.waves[last.wave].combined, run.selected(last)
+    assert last.left_out and winner.generation and winner.cost < whole.cost
+    assert received["tokens"] <= 70_000 and replay_study(tmp_path / "out").search_repeated
+
+
+def test_runs_cannot_be_added_to_a_limit_that_is_spent(search):
+    search(**KEYS, limit={"tokens": 150_000})
+    with pytest.raises(InputError, match="already spent more than their shares of 150,000 tokens"):
+        search(**KEYS, seeds=[0, 1, 2, 3], limit={"tokens": 150_000})
+
+
+def test_a_grid_keeps_one_limit_for_its_cells_and_transfers(received, tmp_path):
+    for seed, name in enumerate(("ct", "mri", "outside")):
+        write_items(tmp_path / name, 48, images=1, group_size=2, seed=seed)
+    keys = {
+        "folder": tmp_path,
+        "data": ["ct/items.jsonl", "mri/items.jsonl", {"path": "outside/items.jsonl", "test_only": True}],
+        "answerer": [MODEL | {"name": "first"}],
+        "seeds": [0],
+        "search": {"islands": 3, "mini": 12},
+        "limit": {"tokens": 700_000},
+    }
+    search_study(keys, tmp_path / "out")
+    plan = open_plan(tmp_path / "out")
+    searched = [row for row in plan_rows(plan) if row.strategy == "pipeline"]
+    assert len(searched) == 2 and all(0 < row.budget < 50 for row in searched)
+    assert received["tokens"] <= 700_000
+    for target in plan.targets:
+        folder = plan.transfer_folder(target)
+        assert not folder.obstacles() and not plan.transfers_left(target)
+        assert {t.candidate.block["rule"] for t in plan.transfers(target)} == {"pipeline"}
+    assert replay_study(tmp_path / "out").search_repeated
+
+
+def test_a_transfer_to_a_dearer_model_that_does_not_fit_has_no_score(received, tmp_path, monkeypatch):
+    write_items(tmp_path, 72, images=1)
+    answer = Simulator.answer
+
+    def dear_thoughts(self, call):
+        reply = answer(self, call)
+        extra = 20_000 * (self.landscape.seed == 1 and call.think)
+        received["tokens"] += extra
+        return replace(reply, completion_tokens=reply.completion_tokens + extra)
+
+    monkeypatch.setattr(Simulator, "answer", dear_thoughts)
+    answerers = [
+        MODEL | {"name": "first"},
+        {"model": "simulated", "landscape": {"seed": 1}, "name": "second"},
+    ]
+    keys = KEYS | {"folder": tmp_path, "data": "items.jsonl", "answerer": answerers, "seeds": [0]}
+    search_study(
+        keys | {"search": {"islands": 3, "mini": 16}, "limit": {"tokens": 1_200_000}}, tmp_path / "out"
+    )
+    plan = open_plan(tmp_path / "out")
+    [reason] = plan.transfer_folder(plan.targets[1]).obstacles().values()
+    assert "has left of the limit" in reason and received["tokens"] <= 1_200_000
+
+
+def test_the_proposer_counts_towards_the_limit(search, serve, received):
+    def propose(call):
+        received["tokens"] += 5000 * ("strategy" in str(call.messages))
+        return Reply(f"rule: fixed\ninstructions: Give the letter, {call.seed}.\n```", None, 4900, 100)
+
+    search_keys = {"islands": 3, "mini": 16, "diff_share": 0}
+    keys = {"strategies": ["fixed"], "proposer": serve(propose).settings, "search": search_keys}
+    study = search(**KEYS | keys, limit={"tokens": 100_000})
+    assert last_selections(study)[0].limited and 40_000 < received["tokens"] <= 100_000
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"limit": {"money": 5}}, "`answerer` has no prices in money"),
+        ({"answerer": PRICED, "proposer": {"model": "p"}, "limit": {"money": 5}}, "`proposer` has no prices"),
+        ({"answerer": PRICED, "models": {"large": MODEL}}, "`large` has no prices in money"),
+        ({"limit": {"tokens": 10**6, "hours": 1}}, "give one of tokens, money and hours"),
+        ({"limit": {"tokens": 0}}, "limit.tokens"),
+        ({"answerer": MODEL | {"price": {"new": 1}}}, "generated' is missing"),
+    ],
+)
+def test_a_limit_or_prices_that_cannot_be_used_are_refused(search, keys, message):
+    with pytest.raises(InputError, match=message):
+        search(**keys)
+
+
+def test_a_server_that_counts_no_tokens_cannot_have_a_limit_in_tokens(search, monkeypatch):
+    answer = Simulator.answer
+    monkeypatch.setattr(Simulator, "answer", lambda self, call: replace(answer(self, call), prompt_tokens=0))
+    with pytest.raises(InputError, match="does not count tokens"):
+        search(limit={"tokens": 10**6})
+
+
+def test_the_dry_run_gives_tokens_money_and_hours(study_file, received, tmp_path):
+    file = study_file(answerer=PRICED, strategies=["fixed"], budgets=[30], limit={"tokens": 30_000})
+    estimate = estimate_study(file, tmp_path / "out")
+    share = estimate.calls / estimate.sample_calls
+    assert estimate.tokens == pytest.approx(share * received["tokens"], abs=1) and estimate.limited
+    assert estimate.money == pytest.approx(share * received["money"])
+    assert estimate.hours == pytest.approx(estimate.seconds / 3600)
+    assert estimate_study(study_file(), tmp_path / "out").money is None
+
+
+def test_the_command_exits_with_0_at_the_limit_and_the_study_is_done(study_file, evolve_cli, tmp_path):
+    file = study_file(**KEYS | {"strategies": None}, seeds=[0, 1], limit={"tokens": 700_000})
+    status, result, _ = evolve_cli("run", file, "--out", tmp_path / "out")
+    rows = json.loads((tmp_path / "out/results.json").read_text())["runs"]
+    assert status == 0 and rows == result["runs"]
+    assert all(0 < row["budget"] < 30 for row in rows if row["strategy"] == "pipeline")
+    assert "pipeline" in result["table"] and evolve_cli("status", tmp_path / "out")[1]["done"]
