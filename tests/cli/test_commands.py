@@ -55,7 +55,7 @@ def test_one_run_is_counted_in_the_singular(study_file, tmp_path):
     study, out = study_file(budgets=[1]), tmp_path / "out"
     assert "1 run to do" in run(study, out, dry_run=True)[1]
     search_study(study, out)
-    assert "Identical: 1 run, 1 wave, 1 result." in replay(out)[1]
+    assert "is identical: 1 run, 1 wave, 1 result." in replay(out)[1]
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,10 @@ def test_a_dry_run_keeps_to_the_cap(study_file, serve, evolve_cli, tmp_path):
     [
         ({"seeds": []}, "seeds: the list is empty; give at least one, or delete the line$"),
         ({"seeds": [2**64]}, "seeds: 18446744073709551616 is too large"),
-        ({"strategies": [{"rule": "fixed"}]}, "unknown key 'rule'; the keys are use, name, mini, metadata$"),
+        (
+            {"strategies": [{"rule": "fixed"}]},
+            "unknown key 'rule'; the keys are use, name, mini, metadata, baseline$",
+        ),
     ],
 )
 def test_a_bad_list_gives_one_cause(search, keys, message):

@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 
@@ -11,10 +13,13 @@ from evolve.models.simulated.model import Simulator
 from evolve.models.types import Reply
 from evolve.records.events import Limit
 from evolve.records.plan import open_plan
+from evolve.slurm.jobs import run_task
+from evolve.slurm.launch import launch_study
 from evolve.study.estimate import estimate_study
 from evolve.study.replay import replay_study
 from evolve.study.results import plan_rows, rows_of
 from evolve.study.run import search_study
+from evolve.study.status import study_status
 
 # Thinking helps, so the leaders cost many times what the start does.
 MODEL = {"model": "simulated", "landscape": {"ability": 0.6, "gains": {"think": 1.2, "option_text": 0.6}}}
@@ -121,6 +126,33 @@ def test_interruptions_and_concurrency_change_neither_the_results_nor_the_limit(
             assert stops < 99
     assert stops > 2 and rows_of(resumed) == rows_of(steady) and received["tokens"] <= 700_000
     assert all(last.limited and last.wave for last in last_selections(resumed))
+
+
+def test_kills_lose_no_more_than_the_limit_keeps_for_them(
+    search, study_file, serve, received, until, tmp_path
+):
+    server = serve(landscape=MODEL["landscape"])
+    keys = KEYS | {"answerer": server.settings | {"concurrency": 4}, "limit": {"tokens": 150_000}}
+    steady, whole = search("steady", **keys), received.pop("tokens")
+    command = [sys.executable, "-m", "evolve", "run", study_file(**keys), "--out", tmp_path / "out"]
+    for share in 0.4, 0.8:
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            until(lambda: received["tokens"] > share * whole, 120)  # noqa: B023
+            process.kill()
+    assert rows_of(search(**keys)) == rows_of(steady) and whole < received["tokens"] <= 150_000
+
+
+def test_folds_and_slurm_tasks_keep_one_limit(study_file, received, program, tmp_path):
+    program("sbatch", "echo 7")
+    program("squeue", "true")
+    keys = {"strategies": None, "folds": 2, "slurm": {"runs_per_task": 1}, "limit": {"tokens": 400_000}}
+    tasks = launch_study(study_file(**KEYS | keys), tmp_path / "out").tasks
+    for index in tasks:
+        run_task(tmp_path / "out", index, len(tasks))
+    assert len(tasks) == 2 and study_status(tmp_path / "out").done and received["tokens"] <= 400_000
+    assert all(
+        row.budget < 30 for row in plan_rows(open_plan(tmp_path / "out")) if row.strategy == "pipeline"
+    )
 
 
 def test_a_wave_or_a_selection_that_costs_more_than_was_kept_is_abandoned(search, received, monkeypatch):

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Draft:
+class _HeldBack:
     """An event sink that holds a selection's events back until it is complete."""
 
     history: Run
@@ -168,7 +168,7 @@ class LimitedRun:
     async def _draft(self, generations: int, wave: int, left_out: tuple[int, ...]) -> list[Event]:
         """Return the events of a selection. It has the same cost whether or not it was interrupted before."""
         history, settled = self._history, settled_hashes(self._history)
-        draft = _Draft(
+        draft = _HeldBack(
             replace(
                 history,
                 scorings={key: s for key, s in history.scorings.items() if s.hash in settled},
