@@ -119,7 +119,7 @@ def wording_study(effect_sd, search, seeds, number, metadata):
 
 async def pipeline_study(number):
     """The same for pipelines, which fit weights, on 120 items of a model that knows nothing."""
-    whole = pipeline_worlds.world({"answerer": pipeline_worlds.at_chance(number)}, (120, 0, 0))
+    whole = pipeline_worlds.world(pipeline_worlds.at_chance(number), (120, 0, 0))
     by_id = {item.id: item for item in whole.parts["pool"]}
     selected, start, groups, left = [], [], [], []
     for index, split in enumerate(fold_splits(list(by_id.values()), SplitSettings(seed=number), 3)):

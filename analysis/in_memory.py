@@ -1,6 +1,5 @@
 """Runs the product's search loop and selector in memory, with no study file, folder or report."""
 
-import gc
 from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
@@ -20,14 +19,12 @@ from evolve.rules.registry import load_strategy
 from evolve.stats.spread import t_quantile
 from evolve.study.cases import SplitCases
 from evolve.study.context import RunContext, StudyContext
-from evolve.study.loop import search
-from evolve.study.pipeline_selection import PipelineSelector
 from evolve.study.run_config import RunConfig
+from evolve.study.searching import chooser_for, search_run
+from evolve.study.selection import Scorings, Selector
 from evolve.study.stored_items import block_of
 
 START = load_strategy("pipeline")
-# A search makes millions of small objects and few cycles.
-gc.set_threshold(100_000)
 
 
 class Unrendered(CachedModel):
@@ -37,14 +34,18 @@ class Unrendered(CachedModel):
         return self.backend.answer(call)
 
 
-class QuickSelector(PipelineSelector):
-    """The product's selector, without the scorings that no conclusion rests on."""
+class NoTest(Scorings):
+    """The product's scorings, without those on the test part."""
 
-    parts = ("holdout",)
+    async def score_test(self, candidate):
+        pass
 
-    async def score_fully(self, candidate):
-        for part in self.parts:
-            await self.score([candidate], part, [self.settings.positions])
+
+class OneTest(Scorings):
+    """The product's scorings, with only the one on the test part that the report's verdict rests on."""
+
+    async def score_test(self, candidate):
+        await self.require(candidate, "test", [self.positions])
 
 
 @dataclass
@@ -57,8 +58,6 @@ class World:
     backends: dict
     positions: str = "balanced"
     features: tuple = ()
-    # The price of each further model's tokens, where it is not 1.
-    prices: dict | None = None
     pictures: object = None
 
     @cached_property
@@ -82,21 +81,17 @@ class World:
             dict.fromkeys(self.backends, self.features),
         )
 
-    def new_run(self, settings, budget, seed):
-        prices = {None: 1.0} | dict.fromkeys(list(self.backends)[1:], 1.0) | (self.prices or {})
-        config = RunConfig("pipeline", seed, START, settings, (budget,), ImagePrep(), prices)
-        history = Run("pipeline", seed)
-        return RunContext(config, history, history, CallLog())
-
     async def evolve(self, settings, budget, seed, *, test=False):
         """Return a finished run's events, and the strategy that it selected."""
-        run = self.new_run(settings, budget, seed)
-        await search(run, self.study, run.config.waves)
-        selector = QuickSelector(run, self.study)
-        selector.parts += ("test",) * test
+        config = RunConfig("pipeline", seed, START, settings, (budget,), ImagePrep(), {None: 1.0})
+        history = Run("pipeline", seed)
+        run = RunContext(config, history, history, CallLog())
+        await search_run(run, self.study, lambda: history.wave >= config.waves)
+        selector = Selector(run, self.study, chooser_for(run))
+        selector.scorings = (OneTest if test else NoTest)(run, self.study)
         selector.notify()
         await selector.work()
-        return run.history, block_of(run.history.candidates[run.history.selections[budget].generation])
+        return history, block_of(history.selected(history.selections[budget]))
 
     async def outcomes(self, block, part="test", model="answerer"):
         """Return a strategy's outcomes on one part. No run is charged for the calls."""
@@ -113,10 +108,3 @@ def interval(values):
     values = np.asarray(values, float)
     margin = t_quantile(len(values) - 1, 0.05) * values.std(ddof=1) / sqrt(len(values))
     return f"{values.mean():+.2f} [{values.mean() - margin:+.2f}, {values.mean() + margin:+.2f}]"
-
-
-def describe(block):
-    """Return a pipeline's structure on one line."""
-    plain = block.plain()
-    readings = [" ".join(f"{key}={value}" for key, value in r.items())[:70] for r in plain["readings"]]
-    return f"{' | '.join(readings)}; {plain['combine']}; stop_at {plain['stop_at']}"

@@ -7,7 +7,7 @@ python analysis/pipeline_honesty.py null|planted|small [--studies N] [--first SE
 """
 
 import argparse
-import asyncio
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,10 +15,11 @@ from in_memory import START, interval
 from pipeline_worlds import LEVERS, at_chance, planted, start_is_best, true_gain, world
 from scipy.stats import binomtest
 
-from evolve.report.combined.overview import compare_inputs
-from evolve.report.inputs import ReportInputs
+from evolve.concurrency import run_blocking
+from evolve.report.contrasts import contrasts_within
 from evolve.report.results import Results
 from evolve.search.settings import SearchSettings
+from evolve.stats.contrast import Family
 from evolve.study.stored_items import block_of
 
 BUDGET = 25
@@ -38,45 +39,53 @@ def claims_a_gain(place, run):
         name="",
         settings={"answerer": {}},
         budgets=[BUDGET],
+        limit=None,
+        baselines={},
         positions="balanced",
         strategies={run.strategy: START.plain()},
     )
-    results = Results(SimpleNamespace(record=record, runs=[run], items=place.records))
-    return any(contrast.verdict == "gain" for contrast in compare_inputs(ReportInputs([results])).contrasts)
+    study = SimpleNamespace(record=record, runs=[run], items=place.records)
+    contrasts = list(contrasts_within(Results(study)))
+    return any(Family(contrasts).corrected(contrast).verdict == "gain" for contrast in contrasts)
 
 
-async def null_study(landscape):
-    place = world({"answerer": landscape}, SIZES)
+async def null_study(landscape, fresh=False):
+    """Return whether a study left its start, whether it claims a gain, and with `fresh` its true gain."""
+    place = world(landscape, SIZES)
     run, winner = await place.evolve(SearchSettings(mini=SIZES[0]), BUDGET, landscape.seed, test=True)
-    return run.selections[BUDGET].generation > 0, claims_a_gain(place, run), await true_gain(place, winner)
+    gain = await true_gain(place, winner) if fresh else np.nan
+    return run.selections[BUDGET].generation > 0, claims_a_gain(place, run), gain
 
 
-async def planted_study(seed, points, mini):
-    """Return whether the search scored the planted way on the whole mini, and whether the winner uses it."""
+async def planted_study(seed, points, pool):
+    """Return whether the planted way was in any wave's combination, and whether the winner uses it."""
     way, landscape = planted(seed, points)
-    place = world({"answerer": landscape}, (mini, SIZES[1], 0))
-    run, winner = await place.evolve(SearchSettings(mini=mini), BUDGET, seed)
-    scored = [block_of(candidate) for candidate in run.candidates if candidate.status == "scored"]
-    found = any(LEVERS[way](reading) for block in scored for reading in block.readings)
+    place = world(landscape, (pool, SIZES[1], 0))
+    run, winner = await place.evolve(SearchSettings(mini=pool), BUDGET, seed)
+    combined = [block_of(wave.combined) for wave in run.waves[1:]]
+    found = any(LEVERS[way](reading) for block in combined for reading in block.readings)
     return found, any(map(LEVERS[way], winner.readings)), await true_gain(place, winner)
 
 
-def null(seeds):
+def null(seeds, fresh):
     for landscape in start_is_best, at_chance:
-        left, claimed, gains = np.array([asyncio.run(null_study(landscape(seed))) for seed in seeds]).T
+        left, claimed, gains = np.array(
+            [run_blocking(null_study(landscape(seed), fresh)) for seed in seeds]
+        ).T
         print(f"{landscape.__name__}\n  claims a gain: {rate(claimed)}\n  leaves the start: {rate(left)}")
-        print(f"  true gain of the winner: {interval(gains)}", flush=True)
+        if fresh:
+            print(f"  true gain of the winner: {interval(gains)}", flush=True)
 
 
 def control(seeds):
     """Show that the same check does report a gain where there is one."""
-    claimed = [asyncio.run(null_study(planted(seed, 20)[1]))[1] for seed in seeds]
+    claimed = [run_blocking(null_study(planted(seed, 20)[1]))[1] for seed in seeds]
     print(f"control, with 20 points planted\n  claims a gain: {rate(claimed)}")
 
 
-def gain_kept(seeds, points, mini):
-    found, kept, gains = np.array([asyncio.run(planted_study(seed, points, mini)) for seed in seeds]).T
-    print(f"{points} points planted, a mini of {mini}\n  found: {rate(found)}")
+def gain_kept(seeds, points, pool):
+    found, kept, gains = np.array([run_blocking(planted_study(seed, points, pool)) for seed in seeds]).T
+    print(f"{points} points planted, a pool of {pool}\n  found: {rate(found)}")
     print(f"  kept where found: {rate(kept[found > 0])}\n  true gain of the winner: {interval(gains)}")
     ways = np.array([list(LEVERS)[seed % len(LEVERS)] for seed in seeds])
     print("  found, by way:", {way: f"{found[ways == way].mean():.0%}" for way in LEVERS}, flush=True)
@@ -86,18 +95,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("check", choices=["null", "planted", "small"])
     parser.add_argument("--studies", type=int, default=100)
-    parser.add_argument("--first", type=int, default=0, help="the search was tuned on seeds from 1000")
-    parser.add_argument("--minis", type=int, nargs="+", default=[16, 32, 64], help="for `small`")
+    parser.add_argument("--first", type=int, default=0, help="the seed of the first study")
+    parser.add_argument("--pools", type=int, nargs="+", default=[16, 32, 64], help="for `small`")
+    parser.add_argument("--fresh", action="store_true", help="for `null`: also measure the true gain")
     args = parser.parse_args()
     seeds = range(args.first, args.first + args.studies)
     if args.check == "null":
-        null(seeds)
+        null(seeds, args.fresh)
         control(seeds[:4])
     elif args.check == "planted":
         gain_kept(seeds, 20, SIZES[0])
     else:
-        for mini in args.minis:
-            gain_kept(seeds, 25, mini)
+        for pool in args.pools:
+            gain_kept(seeds, 25, pool)
+    print(f"{time.process_time():.0f} s of CPU")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,10 @@
 """The simulated worlds in which the pipeline search is measured. They were fixed before any tuning.
 
-Items have four options and two frames, and come in groups of four. Each seed draws its own items and noise,
-and which ways of asking help or harm.
+Items have four options and two frames, and come in groups of four. Each seed draws its own items and noise.
 """
 
 from dataclasses import replace
 from math import sqrt
-from random import Random
 from typing import get_args
 
 import numpy as np
@@ -20,7 +18,6 @@ from evolve.models.simulated.items import make_items
 from evolve.models.simulated.landscape import Landscape, Way
 from evolve.models.simulated.model import Simulator
 from evolve.models.types import Feature
-from evolve.proposers.mutator import phrase_bank
 
 OPTIONS, FRAMES, GROUP_SIZE = 4, 2, 4
 WAYS = get_args(Way)
@@ -28,14 +25,14 @@ WAYS = get_args(Way)
 PLAIN_WAYS = [way for way in WAYS if way not in ("example", "low_resolution")]
 # The ways on which a large gain may be planted, and whether a reading asks in that way.
 LEVERS = {
-    "option_text": lambda reading: reading.score == "option_text",
-    "verify": lambda reading: reading.score == "verify",
-    "single_frame": lambda reading: reading.frames == "each",
+    "option_text": lambda reading: reading.score in ("option_text", "content"),
+    "verify": lambda reading: reading.score in ("verify", "presence"),
+    "single_frame": lambda reading: reading.frames == "each" or reading.score in ("content", "presence"),
     "think": lambda reading: reading.think is not None,
 }
 # The start is right on about 45% of the items.
 # Every way has noise of its own. Otherwise subtracting one reading from another would reveal the answer.
-BASE = Landscape(ability=0.8, own_noise=dict.fromkeys(WAYS, 0.3), blind_overlap=0.3, thought_tokens=100)
+BASE = Landscape(ability=0.8, own_noise=dict.fromkeys(WAYS, 0.3), blind_overlap=0.3, thought_tokens=16)
 # Items on which the true accuracy of a selected strategy is measured.
 FRESH = 300
 
@@ -44,8 +41,6 @@ class Pictures:
     """Stands in for the image store. The simulator needs only to tell an item's pictures apart."""
 
     prep = ImagePrep()
-    # A newer store makes the simulator keep a second one for older folders, which would read files.
-    version = 1
 
     def picture(self, name):
         return Picture(name, name.encode())
@@ -54,23 +49,23 @@ class Pictures:
         return tuple(map(self.picture, item.images))
 
 
-def world(landscapes, sizes, prices=None):
-    """Return a world with a landscape for each role, and the sizes of its pool, holdout and test part."""
-    items = make_items(sum(sizes) + FRESH, group_size=GROUP_SIZE, seed=landscapes["answerer"].seed)
-    items = [replace(item, images=tuple(f"{item.id}/{n}" for n in range(FRAMES))) for item in items]
+def world(landscape, sizes, make=make_items, frames=FRAMES):
+    """Return a world from the sizes of its pool, holdout and test part, with the items that `make` gives."""
+    items = make(sum(sizes) + FRESH, group_size=GROUP_SIZE, seed=landscape.seed)
+    items = [replace(item, images=tuple(f"{item.id}/{n}" for n in range(frames))) for item in items]
     ends = np.cumsum([0, *sizes, FRESH])
     parts = {
         name: items[ends[n] : ends[n + 1]] for n, name in enumerate(("pool", "holdout", "test", "fresh"))
     }
-    backends = {role: Simulator(items, landscape, Pictures()) for role, landscape in landscapes.items()}
-    return World(parts, backends, features=get_args(Feature), prices=prices, pictures=Pictures())
+    backends = {"answerer": Simulator(items, landscape, Pictures())}
+    return World(parts, backends, features=get_args(Feature), pictures=Pictures())
 
 
-async def true_gain(world, block):
-    """Return a strategy's lead over the start in points, on items that no search has seen."""
-    if block.unfitted() == START:
+async def true_gain(world, block, other=START):
+    """Return a strategy's lead over another in points, on items that no search has seen."""
+    if other in (block, block.unfitted()):
         return 0.0
-    own, start = await world.outcomes(block, "fresh"), await world.outcomes(START, "fresh")
+    own, start = await world.outcomes(block, "fresh"), await world.outcomes(other, "fresh")
     return 100 * np.mean([a.correct - b.correct for a, b in zip(own, start, strict=True)])
 
 
@@ -108,33 +103,6 @@ def start_is_best(seed):
         own_noise=dict.fromkeys(PLAIN_WAYS, own),
         gains=dict.fromkeys(PLAIN_WAYS, (sqrt(1 - own) - 1) * ability),
         blind_overlap=0,
-        thought_tokens=100,
+        thought_tokens=16,
         seed=seed,
     )
-
-
-def contested(name, seed):
-    """Return the landscape of each role in one of the worlds in which searches are compared."""
-    rng = Random(f"{name}/{seed}")
-    sentences = phrase_bank()["sentences"]
-    phrases = rng.sample(sentences["system"] + sentences["instructions"], 14)
-    # An ability of 0.035 is worth about a point.
-    effects = {phrase: rng.gauss(0, 0.15 if name == "wording" else 0.04) for phrase in phrases}
-    gains = {way: rng.gauss(-0.1, 0.25) for way in PLAIN_WAYS}
-    truth = {"effects": effects, "gains": gains, "position_bias": (0.5, 0.1), "seed": seed}
-    if name == "one lever":
-        gains[rng.choice(list(LEVERS))] = 0.7
-    elif name == "wording":
-        truth |= {
-            "gains": dict.fromkeys(PLAIN_WAYS, -0.15),
-            "own_noise": dict.fromkeys(PLAIN_WAYS, 0.3),
-            "position_bias": (),
-            "view_noise": 0.1,
-        }
-    landscapes = {"answerer": BASE.model_copy(update=truth)}
-    if name == "two models":
-        landscapes["other"] = BASE.model_copy(update=truth | {"ability": 0.7, "seed": seed + 10**6})
-    return landscapes
-
-
-CONTESTED = "one lever", "small levers", "two models", "wording"

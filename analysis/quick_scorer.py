@@ -24,8 +24,8 @@ from evolve.records.journal import Run
 from evolve.search.selection import choose, finalists
 from evolve.stats.spread import t_quantile
 from evolve.study.context import RunContext, StudyContext
-from evolve.study.loop import search
 from evolve.study.run_config import RunConfig
+from evolve.study.searching import search_run
 from evolve.study.stored_items import block_of
 
 # The orders in which `order_vote` shows six options.
@@ -199,7 +199,7 @@ def study_context(evaluator, settings, backend=None):
 def run_search(study, start, settings, seed, budget):
     run = Run(start.rule, seed)
     config = RunConfig(start.rule, seed, start, settings, (budget,), ImagePrep(), {None: 1})
-    asyncio.run(search(RunContext(config, run, run, CallLog()), study, config.waves))
+    asyncio.run(search_run(RunContext(config, run, run, CallLog()), study, lambda: run.wave >= config.waves))
     return run
 
 

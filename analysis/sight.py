@@ -13,6 +13,7 @@ from in_memory import START
 from pipeline_worlds import BASE, GROUP_SIZE, OPTIONS, ability_for, world
 
 from evolve.diagnostics import sight_warnings
+from evolve.evaluation.evaluator import Trial
 from evolve.models.calllog import CallLog
 from evolve.study.blind import score_blind
 
@@ -24,9 +25,9 @@ MODELS = (0.25, 0.25), (0.5, 0.5), (0.45, 0.25), (0.7, 0.4), (0.7, 0.25), (0.85,
 
 async def both_ways(seeing, blind, seed):
     abilities = {"ability": ability_for(seeing), "blind_ability": ability_for(blind), "seed": seed}
-    place = world({"answerer": BASE.model_copy(update=abilities)}, (0, 0, ITEMS))
+    place = world(BASE.model_copy(update=abilities), (0, 0, ITEMS))
     ask = place.study.models.client("answerer", CallLog()).ask
-    without = await score_blind(place.study, START, place.study.cases.part("test"), ask)
+    without = await score_blind(place.study.evaluator, Trial(START, place.study.cases.part("test"), ask))
     groups = {}
     for pair in zip(await place.outcomes(START), without, strict=True):
         groups.setdefault(place.records[pair[0].id].group, []).append(pair)

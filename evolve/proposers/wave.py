@@ -30,12 +30,16 @@ async def propose_wave(
     Each accepted strategy is added to its context's `tried`.
     """
     proposals = [Proposal(None, ()) for _ in contexts]
+
+    # The inner coroutine is made late, so that a job cancelled before it began leaves none.
+    async def write(island: int) -> Patch | ContextOverflow:
+        return await or_overflow(
+            proposer.propose(replace(contexts[island], failures=proposals[island].attempts))
+        )
+
     for _ in range(attempts):
         waiting = [island for island, proposal in enumerate(proposals) if proposal.block is None]
-        patches = await gather(
-            or_overflow(proposer.propose(replace(contexts[i], failures=proposals[i].attempts)))
-            for i in waiting
-        )
+        patches = await gather(map(write, waiting))
         for island, patch in zip(waiting, patches, strict=True):
             block, attempt = await _accept(patch, contexts[island], fit)
             proposals[island] = Proposal(block, (*proposals[island].attempts, attempt))

@@ -21,16 +21,24 @@ LANDSCAPE = {"ability": 0.8, "gains": {"option_text": 1.8}, "blind_overlap": 0, 
 
 
 class Studies:
-    """Runs small pipeline studies over one set of 48 items, in groups of two that share two images."""
+    """Runs small pipeline studies, by default over 48 items in groups of two that share two images."""
 
     def __init__(self, home, stack):
         self.home, self._stack = home, stack
-        self.data = write_items(home / "data", 48, images=2, group_size=2)
         self.answerer = self.simulated()
+        self.use_items(20, 14, 14)
+
+    def use_items(self, pool, holdout, test, *, images=2, group_size=2, changes=lambda number: {}):
+        """Replaces the data. `changes` gives other values for the keys of an item."""
+        self.data = write_items(
+            self.home / "data", pool + holdout + test, images=images, group_size=group_size
+        )
+        rows = [json.loads(line) | changes(n) for n, line in enumerate(self.data.read_text().splitlines())]
+        self.data.write_text("".join(json.dumps(row) + "\n" for row in rows))
         # Written out, because making a split would take as long as a study's search.
-        ids = [f"s0-{number}" for number in range(48)]
-        parts = {"pool": ids[:20], "holdout": ids[20:34], "test": ids[34:]}
-        (home / "split.json").write_text(json.dumps({"splits": parts}))
+        ids = [row["id"] for row in rows]
+        parts = {"pool": ids[:pool], "holdout": ids[pool:-test], "test": ids[-test:]}
+        (self.home / "split.json").write_text(json.dumps({"splits": parts}))
 
     @staticmethod
     def simulated(**truth):
@@ -82,6 +90,19 @@ def sent(monkeypatch):
 
     monkeypatch.setattr(Simulator, "complete", recorded)
     return calls
+
+
+@pytest.fixture
+def answering(monkeypatch):
+    """Has a function answer in place of the simulator in this process. It gets the call and its last text."""
+
+    def use(answer):
+        async def complete(self, call):
+            return answer(call, call.messages[-1].parts[-1])
+
+        monkeypatch.setattr(Simulator, "complete", complete)
+
+    return use
 
 
 @pytest.fixture

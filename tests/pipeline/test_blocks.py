@@ -13,7 +13,10 @@ from tests.pipeline.helpers import pipeline
 @pytest.mark.parametrize(
     ("reading", "message"),
     [
-        ({"score": "logits"}, "score: Input should be 'letters', 'option_text' or 'verify'"),
+        ({"score": "logits"}, "score: Input should be 'letters', 'option_text', .* or 'verify'"),
+        ({"score": "reasoned"}, "think: `score: reasoned` needs it"),
+        ({"score": "presence", "frames": "each"}, "frames: it has no effect with `score: presence`"),
+        ({"frames": "described", "numbered": True}, "numbered: it has no effect with `frames: described`"),
         ({"frame": "each"}, "unknown key 'frame'; did you mean 'frames'"),
         ({"views": 9}, "views: Input should be less than or equal to 8"),
         ({"score": "verify", "views": 2}, "views: it has no effect with `score: verify`"),
@@ -69,11 +72,23 @@ def test_stale_fitted_state_is_refused(edit, weights, message):
 
 
 @pytest.mark.parametrize(
+    ("keys", "weights", "reading"), [({}, [[1, 1]], 3), ({"stop_at": 0.9}, [[1], [1, 1]], 1)]
+)
+def test_a_weight_for_a_trait_needs_its_reading_and_no_early_stop(keys, weights, reading):
+    block = pipeline("letters", "verify", combine="fitted", **keys)
+    extra = {"reading": reading, "when": "names a frame", "weight": 1}
+    fitted = {"structure": block.hash(), "weights": weights, "by_question": [extra]}
+    with pytest.raises(InputError, match=r"fitted\.by_question: they do not match the readings"):
+        parse_block(block.plain() | {"fitted": fitted}, "test")
+
+
+@pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"start": {"readings": [{}, {"model": "big"}]}}, "reading 2: model: there is no model called 'big'"),
         ({"start": {"readings": [{"max_side": 800}]}}, "reading 1: max_side: 800 is above the 768 pixels"),
         ({"start": {"readings": [{}, {"prefix": "Answer:"}]}}, "reading 2: it repeats reading 1"),
+        ({"search": {"space": {"scores": ["logits"]}}}, "search.space.scores: .*'logits'"),
         ({"search": {"space": {"models": ["big"]}}}, "search.space.models: 'big' is neither"),
     ],
 )

@@ -5,8 +5,6 @@ from math import prod
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from evolve.data.images.prepare import ImagePrep, ImageStore
 from evolve.data.reader import read_items
@@ -14,18 +12,21 @@ from evolve.evaluation.cases import present
 from evolve.evaluation.evaluator import Evaluator, Trial
 from evolve.evaluation.readings import ReadingTable
 from evolve.models.types import Reply
-from evolve.rules.pipeline.combine import ScoreMatrix, combined, fit_weights, out_of_fold
+from evolve.rules.pipeline.combine import ScoreMatrix, combined
 from evolve.rules.pipeline.fitted import Fitted
-from tests.pipeline.helpers import decide, logs, pipeline, probabilities
+from evolve.stats.logit import Term, fit
+from evolve.stats.stepwise import Logit
+from tests.pipeline.helpers import decide, logs, pipeline, probabilities, question
 
 ROWS = [(0.9, 0.05, 0.05), (0.3, 0.4, 0.3), (0.1, 0.5, 0.4)]
 
 
-def scripted(rows, weights=None, **keys):
+def scripted(rows, weights=None, by_question=(), **keys):
     """Returns a pipeline with a reading for each row, and a model that gives each reading its row."""
     block = pipeline(*({"prefix": str(number)} for number in range(len(rows))), **keys)
     if weights:
-        block = block.model_copy(update={"fitted": Fitted(structure=block.hash(), weights=weights)})
+        fitted = Fitted(structure=block.hash(), weights=weights, by_question=by_question)
+        block = block.model_copy(update={"fitted": fitted})
 
     def answer(call):
         # The follow-up to an unclear reply has a prefix of its own.
@@ -71,102 +72,103 @@ def test_a_cascade_stops_once_the_weights_of_a_prefix_are_confident(stop_at, use
     assert probabilities(block, answer) == weighted_product(rows[:used], weights[used - 1])
 
 
-def noisy_readings(count=120):
-    """A reading with a bias, the bias alone, and noise. Every third item has only three options."""
-    rng = np.random.default_rng(0)
-    counts = [3 if item % 3 == 0 else 4 for item in range(count)]
-    gold, rows = np.array([rng.integers(options) for options in counts]), []
-    for options, answer in zip(counts, gold, strict=True):
-        bias, noise, useless = rng.normal(size=(3, options))
-        seeing = 1.5 * (np.arange(options) == answer) + bias + 0.7 * noise
-        rows.append([tuple(log_softmax(logits)) for logits in (seeing, bias, useless)])
-    return rows, counts, gold, [f"g{item // 4}" for item in range(count)]
-
-
-def test_the_weights_maximise_the_penalised_likelihood():
-    rows, counts, gold, groups = noisy_readings()
-    centred = [np.array(row) - np.mean(row, 1, keepdims=True) for row in rows]
-    scale = np.sqrt(np.mean(np.hstack(centred) ** 2, 1))
-
-    def loss(weights):
-        likelihood = sum(log_softmax(weights @ row)[g] for row, g in zip(centred, gold, strict=True))
-        return np.sum((weights * scale - 1 / 3) ** 2) - likelihood
-
-    weights = fit_weights(ScoreMatrix.of(rows, counts), gold, groups)
-    assert weights == pytest.approx(minimize(loss, np.zeros(3)).x, abs=2e-3)
-    assert weights[0] > 1 and weights[1] < -1 and abs(weights[2]) < 0.4
-
-
-def test_with_too_few_groups_the_answers_move_no_weight():
-    rows, counts, gold, groups = noisy_readings(16)
-    matrix = ScoreMatrix.of(rows, counts)
-    assert fit_weights(matrix, gold, groups) == fit_weights(matrix, (gold + 1) % 3, groups)
-
-
-def test_out_of_fold_no_item_is_scored_with_weights_from_its_own_group():
-    rows, counts, gold, groups = noisy_readings(48)
-    matrix = ScoreMatrix.of(rows, counts)
-    before = out_of_fold(matrix, gold, groups)
-    for group in sorted(set(groups)):
-        own = np.array(groups) == group
-        after = out_of_fold(matrix, np.where(own, (gold + 1) % 3, gold), groups)
-        assert (after[own] == before[own]).all()
-        assert (after[~own] != before[~own]).any()
+@pytest.mark.parametrize(
+    ("text", "weights"),
+    [("Which?", (1, 0, 0)), ("Which is not?", (-0.5, 0, 0)), ("Which is not in image 1?", (-0.5, 0, 2))],
+)
+def test_the_weights_of_a_questions_traits_add_up_and_a_reading_without_weight_is_not_run(text, weights):
+    extras = [
+        {"reading": 1, "when": 'has the word "not"', "weight": -1.5},
+        {"reading": 3, "when": "names a frame", "weight": 2},
+    ]
+    block, answer = scripted(ROWS, ((1, 0, 0),), extras, combine="fitted")
+    assert probabilities(block, answer, question(text=text)) == weighted_product(ROWS, weights)
+    calls = decide(block, answer, question(text=text))[1]
+    assert [int(call.prefix) for call in calls] == np.flatnonzero(weights).tolist()
 
 
 @pytest.mark.parametrize("method", ["mean", "majority", "fitted"])
 def test_an_option_that_an_item_lacks_gets_no_probability(method):
-    rows, counts, *_ = noisy_readings(3)
-    shares = np.exp(combined(ScoreMatrix.of(rows, counts), method))
-    assert (shares[0, 3], shares.sum(1).tolist()) == (0, pytest.approx([1, 1, 1]))
+    rows = [[logs(0.6, 0.4), logs(0.1, 0.9)], [logs(*row) for row in ROWS[:2]]]
+    shares = np.exp(combined(ScoreMatrix.of(rows, [2, 3]), method))
+    assert (shares[0, 2], shares.sum(1).tolist()) == (0, pytest.approx([1, 1]))
 
 
-def table_and_outcomes(studies, block, prices=None):
-    """Returns a filled table, and the outcomes of `decide` with the weights that the table fits."""
-    items, simulator = read_items(studies.data)[:20], studies.simulator()
-    cases = present(items, "balanced")
-
-    async def work():
-        evaluator = Evaluator(ImageStore(ImagePrep()).pictures, {item.id: item for item in items})
-        table = ReadingTable(block, cases, evaluator, prices or {None: 1})
-        await table.fill(block.worded_readings, table.ids, simulator.complete)
-        fitted = table.fitted(block, ImagePrep())
-        if block.needs_fit:
-            alone = (await evaluator.fit(block, cases, simulator.complete)).fitted
-            assert (alone.weights, alone.examples) == (fitted.fitted.weights, fitted.fitted.examples)
-        return table, await evaluator.evaluate_one(Trial(fitted, cases, simulator.complete))
-
-    return asyncio.run(work())
+def evaluator_and_cases(studies, count=20):
+    items = read_items(studies.data)[:count]
+    return Evaluator(ImageStore(ImagePrep()).pictures, {item.id: item for item in items}), present(
+        items, "balanced"
+    )
 
 
-@pytest.mark.parametrize("stop_at", [None, 0.7])
-@pytest.mark.parametrize("combine", ["mean", "majority", "fitted"])
-def test_the_search_scores_a_pipeline_as_it_decides(studies, monkeypatch, combine, stop_at):
-    def in_sample(matrix, gold, groups):
-        return combined(matrix, "fitted", fit_weights(matrix, gold, groups))
-
-    # The folds are the one intended difference between the two.
-    monkeypatch.setattr("evolve.evaluation.readings.out_of_fold", in_sample)
-    readings = [{}, {"views": 2}, {"score": "option_text", "examples": 1}, {"score": "verify", "think": True}]
-    block = pipeline(*readings, combine=combine, stop_at=stop_at)
-    table, outcomes = table_and_outcomes(studies, block)
-    assert table.outcomes(table.combine(block)) == outcomes
-    margins, right = table.margins(table.combine(block))
-    assert margins.tolist() == pytest.approx([outcome.margin for outcome in outcomes], abs=2e-4)
-    assert right.tolist() == [outcome.correct for outcome in outcomes]
-    assert max(o.calls for o in outcomes) == 8 and (min(o.calls for o in outcomes) < 8) == bool(stop_at)
+def fitted_by_hand(studies, block, count=20):
+    evaluator, cases = evaluator_and_cases(studies, count)
+    simulator = studies.simulator(ability=0, gains={"option_text": 3}, own_noise={"option_text": 1})
+    return asyncio.run(evaluator.fit(block, cases, simulator.complete)).fitted
 
 
-@pytest.mark.parametrize("stop_at", [None, 0.7])
-def test_cost_is_the_priced_tokens_of_the_distinct_calls_that_an_item_needs(studies, sent, stop_at):
-    block = pipeline({}, {"views": 2}, {"think": True, "model": "large"}, stop_at=stop_at)
-    table, _ = table_and_outcomes(studies, block, {None: 1, "large": 5})
-    # `decide` made the last of the calls, and only those that it needed.
-    decided = sent[20 * 5 :]
-    replies = map(studies.simulator().answer, decided)
-    tokens = [
-        (5 if call.model else 1) * (reply.prompt_tokens + reply.completion_tokens)
-        for call, reply in zip(decided, replies, strict=True)
-    ]
-    assert (len(decided) < 20 * 4) == bool(stop_at)
-    assert table.combine(block).cost == pytest.approx(sum(tokens) / 20)
+def test_a_written_pipeline_gets_a_weight_for_each_reading_and_each_place_to_stop(studies):
+    [[letters, text]] = fitted_by_hand(studies, pipeline("letters", "option_text", combine="fitted")).weights
+    assert text > 3 * abs(letters)
+    cascade = fitted_by_hand(studies, pipeline("letters", "option_text", combine="fitted", stop_at=0.9))
+    assert (len(cascade.weights[0]), cascade.weights[1]) == (1, (letters, text))
+
+
+def test_with_too_few_groups_the_weights_are_equal(studies):
+    assert fitted_by_hand(studies, pipeline("letters", "option_text", combine="fitted"), 8).weights == (
+        (0.5, 0.5),
+    )
+
+
+def test_choosing_examples_makes_no_call(studies, sent):
+    assert (len(fitted_by_hand(studies, pipeline({"examples": 2})).examples), sent) == (3, [])
+
+
+def filled_table(studies, block, prices):
+    evaluator, cases = evaluator_and_cases(studies)
+    table, ask = ReadingTable(block, cases, cases, evaluator, prices), studies.simulator().complete
+
+    async def fill():
+        for depth in (8, 20):
+            await table.fill(dict.fromkeys(block.worded_readings, depth), ask)
+
+    asyncio.run(fill())
+    return table
+
+
+def test_the_search_scores_a_combination_as_its_strategy_decides(studies):
+    def changes(number):
+        return (
+            {"question": f"Is case {number} odd?", "options": ["Yes", "No"], "answer": "A"}
+            if number % 4 > 1
+            else {}
+        )
+
+    studies.use_items(20, 2, 2, changes=changes)
+    block = pipeline({"score": "verify", "think": True}, {"views": 2}, "content", {"examples": 1}, {})
+    table, readings = filled_table(studies, block, {None: 1}), block.worded_readings
+    sample, polar = table.sample(readings, 20, 1), 1 + table.labelled.names.index("has yes and no as options")
+    terms = Term(1), Term(4), Term(0, polar), Term(2), Term(1, polar), Term(3)
+    model = Logit(terms, fit(sample, terms))
+    expected = table.outcomes(readings, model.runs(sample), sample.logprobs(terms, model.weights))
+    trial = Trial(table.pipeline(readings, model, 20, ImagePrep()), table.cases, studies.simulator().complete)
+    outcomes = asyncio.run(evaluator_and_cases(studies)[0].evaluate_one(trial))
+    # The plain reading is one of the two rotations. One call has the example, and three verify or ask frames.
+    assert {outcome.calls for outcome in outcomes} == {6}
+    for ours, theirs in zip(outcomes, expected, strict=True):
+        assert (ours.prediction, ours.calls) == (theirs.prediction, theirs.calls)
+        assert ours.logprobs == pytest.approx(theirs.logprobs, abs=5e-3)
+
+
+def test_a_readings_cost_is_the_priced_tokens_of_its_calls(studies, sent):
+    block = pipeline({"views": 2}, {"think": True, "model": "large"})
+    table, answer = filled_table(studies, block, {None: 1, "large": 5}), studies.simulator().answer
+    own, large = (
+        sum(
+            answer(call).prompt_tokens + answer(call).completion_tokens
+            for call in sent
+            if call.model == model
+        )
+        for model in (None, "large")
+    )
+    assert table.costs(block.worded_readings, 20).sum(1).tolist() == [own, 5 * large]

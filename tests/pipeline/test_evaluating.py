@@ -13,7 +13,7 @@ from evolve.errors import InputError
 from evolve.report.exports import strategy_files
 from evolve.report.results import Results
 from evolve.study.results import rows_of
-from tests.pipeline.helpers import pipeline
+from tests.pipeline.helpers import pipeline, predictions
 
 CASCADE = {
     "readings": [{"examples": 1, "think": {"tokens": 8, "samples": 2}}, {"model": "large", "numbered": True}],
@@ -25,10 +25,6 @@ CASCADE = {
 def written(studies, block):
     (path := studies.home / "strategy.yaml").write_text(block if isinstance(block, str) else dump_yaml(block))
     return path
-
-
-def predictions(path):
-    return {row["id"]: row["prediction"] for row in map(json.loads, path.read_text().splitlines())}
 
 
 def with_embedded_images(block, studies):
@@ -67,7 +63,7 @@ def test_eval_and_audit_reproduce_the_test_score_of_the_start_and_the_winner(
     answerer = studies.simulated(gains={"option_text": 4})
     study = studies.run(answerer=answerer, start=CASCADE, protocol=protocol, budgets=[3], **keys)
     [row], [run], split = rows_of(study), study.runs, study.folder.split_file
-    assert row.generation > 0
+    assert row.generation > 0 and row.selected != run.candidates[0].hash
     start = {"rule": "pipeline", **CASCADE}, run.candidates[0].hash
     for block, hash_ in (start, (strategy_files(Results(study), (), None)["winner.yaml"], row.selected)):
         path, out = written(studies, block), studies.home / "eval"

@@ -9,13 +9,15 @@ from evolve.errors import InputError
 from evolve.proposers.patches import apply_patch, block_text
 from evolve.proposers.pipeline.guide import reading_guide
 from evolve.proposers.pipeline.limits import Limits
+from evolve.proposers.pipeline.moves import crossed
+from evolve.records.events import accuracy
 from evolve.rules.fixed import Fixed
 from evolve.rules.registry import RULES, load_strategy
 from evolve.search.space import Space
 from evolve.study.checks.preflight import preflight
 from evolve.study.prepare import prepare
 from evolve.study.settings import load_study
-from tests.pipeline.helpers import pipeline
+from tests.pipeline.helpers import QUESTION, pipeline, readings_tried
 
 FIRST, SECOND = {"score": "letters", "views": 2}, {"score": "verify", "think": {"tokens": 50}}
 PARENT = pipeline(FIRST, SECOND)
@@ -29,7 +31,7 @@ def edit(old, new):
 
 def limits(features=EVERY_FEATURE, groups=10, **space):
     roles = {"answerer": features, "large": ()}
-    return Limits(Space(**space), pipeline("letters"), roles, 24, 768, options=4, pictures=2, groups=groups)
+    return Limits(Space(**space), pipeline("letters"), roles, 24, 768, [QUESTION], groups, think_tokens=64)
 
 
 @pytest.mark.parametrize(
@@ -92,12 +94,13 @@ def test_a_proposer_cannot_write_its_own_weights():
         ({"transforms": ["zoom"]}, {"numbered": True}, "numbered: it is not available"),
         ({}, {"max_side": 768}, "max_side: give less than 768"),
         ({"think_tokens": 0}, {"think": True}, "think: it is not available"),
-        ({}, {"think": {"samples": 4}}, "think: the limits are 256 tokens and 3 samples"),
+        ({}, {"think": {"samples": 6}}, "think: the limits are 2048 tokens and 5 samples"),
         ({"examples": 1}, {"examples": 2}, "examples: the limit is 1"),
         ({"groups": 3}, {"examples": 3}, "examples: the limit is 2"),
         ({"models": ["answerer"]}, {"model": "large"}, "model: use one of answerer"),
         ({}, {"model": "huge"}, "model: use one of answerer, large"),
         ({}, {"model": "large", "think": True}, "think is not available with this model"),
+        ({}, "number", "score: use one of letters, option_text, presence, content, reasoned, verify"),
         ({}, {"prefix": "Answer:"}, "it repeats reading 1"),
     ],
 )
@@ -113,18 +116,49 @@ def test_the_space_does_not_apply_to_the_readings_of_the_start():
         narrow.check(pipeline({"views": 2}, "verify"))
 
 
-def test_the_guide_offers_only_what_the_space_and_the_backends_allow():
+def test_the_guide_offers_only_what_the_space_the_backends_and_the_questions_allow():
     def offered(guide):
-        return dict(line[2:].partition("):")[0].split(" (") for line in guide.splitlines() if line[0] == "-")
+        lines = guide.partition("The values of")[0].splitlines()[1:]
+        return dict(line[2:].partition("):")[0].split(" (") for line in lines)
 
     everything = offered(reading_guide(limits()))
-    assert (everything["score"], everything["model"]) == (
-        "letters or option_text or verify",
-        "answerer or large",
-    )
-    narrow = offered(reading_guide(limits(("words",), groups=3, frames=["all"], transforms=["zoom"])))
-    assert (narrow["score"], narrow["examples"]) == ("letters or verify", "0 to 2")
+    assert everything["score"] == "letters or option_text or presence or content or reasoned or verify"
+    assert everything["model"] == "answerer or large"
+    assert everything["think"].endswith("2048 tokens, of which this model needs about 64")
+    guide = reading_guide(limits(("words",), groups=3, frames=["all"], transforms=["zoom"], think_tokens=0))
+    narrow = offered(guide)
+    assert (narrow["score"], narrow["examples"]) == ("letters or presence or verify", "0 to 2")
     assert everything.keys() - narrow.keys() == {"length", "pool", "max_side", "numbered", "think"}
+    assert "- presence asks each frame alone" in guide and "- content" not in guide
+
+
+def test_a_cross_joins_two_changes_and_keeps_the_instructions_of_its_score():
+    each = {"frames": "each", "system": "Look."}
+    readings = {}, "option_text", each, each | {"score": "option_text"}, {"instructions": "Choose."}
+    origin, text, each, both, reworded = pipeline(*readings).worded_readings
+    assert crossed(text, each, origin, limits()) == crossed(each, text, origin, limits()) == [both]
+    assert crossed(reworded, text, origin, limits()) == [text]
+
+
+def test_a_cross_does_not_take_the_thinking_from_a_kind_that_needs_it():
+    origin, plain, reasoned = pipeline(
+        {"think": True}, {}, {"score": "reasoned", "think": True}
+    ).worded_readings
+    assert crossed(plain, reasoned, origin, limits()) == [reasoned]
+    assert crossed(reasoned, plain, origin, limits()) == []
+
+
+def test_the_mutator_tries_each_kind_first_and_no_frames_that_make_no_difference(studies):
+    tried = readings_tried(studies.run(budgets=[12], search={"max_cost": 2}))
+    assert [reading["score"] for reading in tried[:5]] == [
+        "option_text",
+        "presence",
+        "content",
+        "reasoned",
+        "verify",
+    ]
+    frames = {reading.get("frames") for reading in tried}
+    assert "each" in frames and "named" not in frames
 
 
 def test_a_language_model_is_told_its_errors_and_what_each_reading_is_worth(studies, scripted):
@@ -132,76 +166,58 @@ def test_a_language_model_is_told_its_errors_and_what_each_reading_is_worth(stud
         edit("- score: letters", "- score: letters\n- score: verify"),
         edit("- score: letters", "- score: letters\n- score: option_text\n  prefix: It is:"),
         [{"score": "option_text", "prefix": "It is:"}],
+        [{"views": 2}],
+        [{"views": 3}],
     )
-    search = ONE_AT_A_TIME | {"space": {"scores": ["letters", "option_text"]}}
-    [run] = studies.run(
-        answerer=studies.simulated(gains={}), proposer=proposer.settings, search=search, budgets=[2]
-    ).runs
-    start, both, text = run.candidates
+    search = ONE_AT_A_TIME | {"space": {"scores": ["letters", "option_text"]}, "pressure": 0}
+    [run] = studies.run(proposer=proposer.settings, search=search, budgets=[3]).runs
+    start, both, rotated, _ = run.candidates
     error = "reading 2: score: use one of letters, option_text."
     assert [(attempt.kind, attempt.error) for attempt in both.attempts] == [("diff", error), ("diff", None)]
-    assert (text.status, text.attempts[0].kind) == ("scored", "full")
+    assert rotated.attempts[0].error == "each of its readings has been scored already; write a new one."
     assert f"Your last reply could not be used: {error}" in proposer.prompts[1]
     assert "- score (letters or option_text)" in proposer.prompts[0]
     assert not any("fitted:" in prompt or "weights:" in prompt for prompt in proposer.prompts)
-
-    wrong, text_wrong = ({o.id for o in candidate.outcomes if not o.correct} for candidate in (start, text))
     assert (
-        f'1. {{"score": "letters"}}: {1 - len(wrong) / 16:.0%} right alone, cost 1.0' in proposer.prompts[2]
+        f'{{"score": "letters"}}: {accuracy(start.outcomes):.0%} of 16 right alone, cost 1.0'
+        in proposer.prompts[0]
     )
-    overlap = f"; it shares its errors {len(wrong & text_wrong) / len(text_wrong):.0%} with 1."
-    assert f"{1 - len(text_wrong) / 16:.0%} right alone, cost {text.cost:.1f}{overlap}" in proposer.prompts[2]
-    assert replay_study(studies.home / "out").waves == 2
-
-
-def test_after_two_failures_the_instructions_that_are_in_use_are_reworded(studies, scripted):
-    proposer = scripted("No.", "Still no.", 'Name the finding."')
-    keys = {"start": {"readings": ["option_text"]}, "search": ONE_AT_A_TIME, "budgets": [1]}
-    [run] = studies.run(proposer=proposer.settings, **keys).runs
-    assert run.candidates[1].block["text_instructions"] == "Name the finding."
-    assert "ask for a short answer in words" in proposer.prompts[2]
-
-
-def test_candidates_of_known_readings_make_no_call_and_are_never_pruned(studies, scripted):
-    blind = {"frames": "none"}
-    proposer = scripted([blind], ["letters"], [blind, "letters"], ["letters", blind])
-    start = {"readings": ["option_text", "letters", blind]}
-    [run] = studies.run(proposer=proposer.settings, start=start, search={"islands": 4}, budgets=[4]).runs
-    assert [(c.status, len(c.outcomes)) for c in run.waves[1].candidates] == [("scored", 16)] * 4
-    assert run.waves[1].answerer.calls == 0
-    assert min(c.fitness for c in run.candidates) < run.candidates[0].fitness - 0.2
-
-
-def test_cost_follows_each_models_price_and_a_candidate_above_the_cap_is_invalid(studies, scripted):
-    proposer = scripted([{"model": "large"}], [{}, {"model": "large"}], [{"model": "large", "views": 2}])
-    keys = {
-        "answerer": studies.answerer | {"price": 2},
-        "models": {"large": studies.simulated(seed=1) | {"price": 6}},
-    }
-    [run] = studies.run(
-        proposer=proposer.settings, search=ONE_AT_A_TIME | {"max_cost": 4}, budgets=[3], **keys
-    ).runs
-    assert [candidate.cost for candidate in run.candidates] == [1, 3, 4, None]
-    assert run.candidates[3].error == "it costs 6.0 times the start's tokens, and `max_cost` is 4"
+    assert f"of 20 right alone, cost {both.cost:.1f}; it is in the best combination." in proposer.prompts[2]
     assert replay_study(studies.home / "out").waves == 3
 
 
-def test_a_reading_that_overflows_makes_only_its_own_candidates_invalid(studies, scripted):
-    zoomed = {"zoom": "quadrants"}
-    proposer = scripted([zoomed], ["letters", zoomed], [{"views": 2}])
-    keys = {"answerer": studies.serve(max_context=400).settings, "proposer": proposer.settings}
-    [run] = studies.run(search={"race": []}, budgets=[3], **keys).runs
-    errors = sorted(candidate.error or "" for candidate in run.candidates[1:])
-    assert [error[:6] for error in errors] == ["", "Item '", "Item '"]
-    assert "maximum context length" in errors[1]
-    assert replay_study(studies.home / "out").waves == 1
+@pytest.mark.parametrize(
+    ("start", "wanted"),
+    [
+        (["option_text"], "a short answer in words"),
+        (["number", "presence"], "Yes or No on whether one image shows"),
+        ([{"score": "reasoned", "think": {"tokens": 16}}], "a last line with the letter"),
+    ],
+)
+def test_after_two_failures_the_instructions_that_are_in_use_are_reworded(studies, scripted, start, wanted):
+    proposer = scripted("No.", "Still no.", 'Name the finding."')
+    [run] = studies.run(
+        proposer=proposer.settings, start={"readings": start}, search=ONE_AT_A_TIME, budgets=[1]
+    ).runs
+    parent, child = (candidate.block["readings"] for candidate in run.candidates)
+    assert child == [parent[-1] | {"instructions": "Name the finding."}]
+    assert f"ask for {wanted}" in proposer.prompts[2]
 
 
-def test_a_start_that_overflows_ends_the_study_and_names_the_item(studies):
-    with pytest.raises(InputError, match=r"Item 's0-\d+'.*maximum context length"):
-        studies.run(
-            answerer=studies.serve(max_context=400).settings, start={"readings": [{"zoom": "quadrants"}]}
-        )
+def test_cost_follows_each_models_price_and_a_reading_above_the_cap_is_set_aside(studies, scripted):
+    proposer = scripted([{"model": "large", "views": 2}], [{"model": "large"}])
+    keys = {
+        "answerer": studies.answerer | {"price": 2},
+        "models": {"large": studies.simulated(ability=4, seed=1) | {"price": 6}},
+    }
+    search = ONE_AT_A_TIME | {"max_cost": 3.5}
+    [run] = studies.run(proposer=proposer.settings, search=search, budgets=[2], **keys).runs
+    assert [(c.status, c.cost) for c in run.candidates[1:]] == [
+        ("stopped", pytest.approx(6, abs=0.02)),
+        ("scored", pytest.approx(3, abs=0.02)),
+    ]
+    assert [wave.combined.cost for wave in run.waves[1:]] == pytest.approx([1, 3], abs=0.02)
+    assert replay_study(studies.home / "out").waves == 2
 
 
 class WithLists(Fixed):

@@ -14,10 +14,16 @@ from evolve.rules.pipeline.scores import read
 from evolve.rules.registry import load_strategy
 from tests.pipeline.helpers import (
     FRAMES,
+    LETTER,
+    LISTED,
     ONE,
     QUESTION,
+    SHOWN,
+    SYSTEM,
+    THINK,
     THREE,
     TWO,
+    chat,
     decide,
     indifferent,
     last_text,
@@ -25,13 +31,9 @@ from tests.pipeline.helpers import (
     pipeline,
     probabilities,
     question,
+    shares,
 )
 
-SYSTEM = Message("system", ("You answer multiple-choice questions about images.",))
-SHOWN = ("Image 1:", ONE, "Image 2:", TWO)
-LISTED = "Question: Which colour?\nA. red\nB. green\nC. deep blue"
-LETTER = "Reply with the letter of the best option."
-THINK = "Describe what each image shows, and reason step by step."
 VERIFY = "Is the proposed answer correct? Reply Yes or No."
 EXAMPLES = (
     Example(
@@ -41,16 +43,8 @@ EXAMPLES = (
 )
 
 
-def chat(text, frames=SHOWN):
-    return SYSTEM, Message("user", (*frames, text))
-
-
 def calls_of(reading, asked=QUESTION, **keys):
     return decide(pipeline(reading, **keys), asked=asked)[1]
-
-
-def shares(*weights):
-    return pytest.approx([weight / sum(weights) for weight in weights], abs=1e-4)
 
 
 @pytest.mark.parametrize("asked", [QUESTION, question(pictures=()), question(metadata={"modality": "CT"})])

@@ -1,107 +1,262 @@
-"""How pipelines are ranked, raced, recombined and selected."""
+"""What a search over readings finds, from any start, on any server, and when calls fail."""
 
+import re
 from dataclasses import replace
-from math import nan
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
-from evolve.proposers.pipeline.combinations import best_combination, within_cap
-from evolve.proposers.pipeline.history import ReadingHistory, Value
-from evolve.proposers.pipeline.moves import crossed
-from evolve.records.events import Candidate, Outcome
-from evolve.rules.pipeline.combine import ScoreMatrix, combined, fit_weights, out_of_fold
-from evolve.rules.pipeline.reading import Reading
-from evolve.search.fitness import Fitness
-from evolve.search.pipelines import ReadingRace, item_scores, pipeline_penalty
-from evolve.search.settings import SearchSettings
-from tests.pipeline.helpers import pipeline, readings_tried
+from evolve import evaluate, predict, replay_study
+from evolve.errors import ContextOverflow, InputError, Refusal
+from evolve.models.types import Reply
+from evolve.report.exports import strategy_files
+from evolve.report.results import Results
+from evolve.study.images import required_cases
+from evolve.study.prepare import prepare
+from evolve.study.results import rows_of
+from evolve.study.settings import load_study
+from tests.pipeline.helpers import logs, predictions, readings_tried, winner
 
-IDS = tuple(map(str, range(32)))
-
-
-def history_of(seen, value=None):
-    """`seen` lists each candidate's pipeline and the ids that it was scored on. The first is the best."""
-    candidates = [
-        Candidate(n, 0, 0, "scored", fitness=-n, outcomes=tuple(Outcome(id_, "A", True) for id_ in ids))
-        for n, (_, ids) in enumerate(seen)
-    ]
-    candidates = [c if len(c.outcomes) == len(IDS) else replace(c, status="stopped") for c in candidates]
-    blocks = dict(enumerate(block for block, _ in seen))
-    return ReadingHistory(candidates, blocks, SimpleNamespace(ids=IDS), value)
+NO_THINKING = {"think_tokens": 0, "transforms": [], "examples": 0}
+TWO_KINDS = {"space": NO_THINKING | {"scores": ["letters", "option_text"], "wording": False}}
+ONE_ISLAND = {"islands": 1, "space": NO_THINKING}
 
 
-@pytest.mark.parametrize("scale", ["margin", "accuracy"])
-def test_fitness_from_arrays_equals_fitness_from_outcomes(scale):
-    rng = np.random.default_rng(0)
-    margins, right = rng.choice([nan, -2, -0.5, 0, 0.5, 1, 3], 60), rng.random(60) < 0.6
-    outcomes = [
-        Outcome("", "A", correct, margin=None if np.isnan(margin) else margin)
-        for margin, correct in zip(margins.tolist(), right.tolist(), strict=True)
-    ]
-    assert item_scores(scale, margins, right).tolist() == pytest.approx(Fitness(scale).item_scores(outcomes))
+def number(text):
+    return int(re.search(r"case 0-(\d+)", text)[1])
 
 
-def test_folds_fitted_together_equal_folds_fitted_one_by_one(monkeypatch):
-    # Five groups make five folds, so each is fitted on the other four.
-    monkeypatch.setattr("evolve.rules.pipeline.combine.MIN_FIT_GROUPS", 4)
-    rng, count = np.random.default_rng(0), 5
-    matrix = ScoreMatrix.of(np.log(rng.dirichlet(np.ones(4), (40, 3))).tolist(), [4] * 40)
-    gold, groups = matrix.logprobs[:, 0].argmax(1), np.arange(40) % count
-    together = out_of_fold(matrix, gold, groups.astype(str).tolist())
-    for group in range(count):
-        train, test = np.flatnonzero(groups != group), np.flatnonzero(groups == group)
-        weights = fit_weights(matrix.rows(train), gold[train], groups[train].astype(str).tolist())
-        assert weights[0] > 1
-        assert together[test] == pytest.approx(combined(matrix.rows(test), "fitted", weights))
+def pool_order(studies):
+    """Returns the numbers of the first 32 pool items, in the order in which readings get them."""
+    [run] = studies.run("order", budgets=[0], search={"mini": 32}).runs
+    return [int(outcome.id[3:]) for outcome in run.candidates[0].outcomes]
 
 
-def test_a_further_reading_must_earn_more_on_a_smaller_mini():
-    penalties = [pipeline_penalty(2, 1, mini, SearchSettings()) for mini in (25, 250, 25000)]
-    assert penalties == pytest.approx([0.01, 0.001, 0.0005])
+@pytest.fixture
+def negated(studies, answering):
+    """Negates a quarter of the questions, and sets the abilities of letters and option text on each kind."""
+
+    def changes(n):
+        return {"question": f"Which finding is {'not ' * (n % 16 < 4)}in case 0-{n}?"}
+
+    def use(plain, with_not):
+        studies.use_items(96, 48, 48, images=0, group_size=1, changes=changes)
+        simulators = [
+            studies.simulator(
+                ability=letters, gains={"option_text": text - letters}, own_noise={"option_text": 1}
+            )
+            for letters, text in (plain, with_not)
+        ]
+        answering(lambda call, text: simulators[" not " in text].answer(call))
+
+    return use
 
 
-@pytest.mark.parametrize(("costly_lead", "survivor"), [(0.15, 2), (0.4, 1)])
-def test_a_costly_reading_needs_a_larger_lead_to_pass_a_cheap_one(costly_lead, survivor):
-    race = ReadingRace(SearchSettings(), 1, [1, 2], IDS)
-    race.tell({1: np.full(8, costly_lead), 2: np.full(8, 0.1)}, {1: 9, 2: 1})
-    assert race.running == [survivor]
+def test_a_specialist_is_asked_only_its_own_questions_and_its_file_answers_as_in_the_study(studies, negated):
+    negated(plain=(3, 0), with_not=(0, 6))
+    study = studies.run(search=TWO_KINDS | {"cost": 0.02}, budgets=[27])
+    [row], block = rows_of(study), winner(study)
+    assert [reading["score"] for reading in block["readings"]] == ["letters", "option_text"]
+    assert block["fitted"]["weights"][0][1] == 0
+    tested = study.runs[0].scorings[row.selected, "test", "published"].outcomes
+    assert [o.calls for o in tested] == [1 + (" not " in study.items[o.id].question) for o in tested]
+    assert row.test > 0.95 > row.start_test + 0.05
+
+    (path := studies.home / "winner.yaml").write_text(strategy_files(Results(study), (), None)["winner.yaml"])
+    evaluate(path, studies.data, studies.home / "eval", "simulated", split=study.folder.split_file)
+    predict(path, studies.data, studies.home / "predict", "simulated")
+    for command in ("eval", "predict"):
+        found = predictions(studies.home / command / "predictions.jsonl")
+        assert [found[outcome.id] for outcome in tested] == [outcome.prediction for outcome in tested]
+    assert replay_study(studies.home / "out").waves == 9
 
 
-def test_a_cross_joins_two_changes_and_keeps_the_instructions_of_its_score():
-    origin = Reading(instructions="Pick.")
-    text, each = (
-        Reading(score="option_text", instructions="Say."),
-        origin.changed(frames="each", system="Look."),
+def test_a_reading_that_is_always_wrong_on_one_kind_gets_a_negative_weight_there(studies, negated):
+    negated(plain=(0.5, 4), with_not=(0, -4))
+    study = studies.run(search=TWO_KINDS | {"cost": 0.02}, budgets=[27])
+    fitted = winner(study)["fitted"]
+    [extra] = fitted["by_question"]
+    assert (extra["reading"], extra["when"]) == (1, 'has the word "not"')
+    assert fitted["weights"][0][0] > 0 > fitted["weights"][0][0] + extra["weight"]
+    assert rows_of(study)[0].test > 0.9
+
+
+def test_where_kinds_do_not_differ_the_winner_treats_every_question_alike(studies, negated):
+    negated(plain=(1, 1.5), with_not=(1, 1.5))
+    block = winner(studies.run(search=TWO_KINDS, budgets=[27]))
+    assert len(block["readings"]) > 1 and "by_question" not in block["fitted"]
+
+
+def test_a_reading_that_is_set_aside_comes_back_and_one_that_repeats_stays_where_it_is(
+    studies, scripted, answering
+):
+    studies.use_items(96, 16, 4, images=0, group_size=1)
+    first, plain = pool_order(studies)[:16], studies.simulator(ability=2)
+    late = studies.simulator(ability=6, seed=1)
+
+    def answer(call, text):
+        if call.prefix == "Late:" and number(text) not in first:
+            return late.answer(call)
+        return plain.answer(replace(call, prefix="Answer:"))
+
+    answering(answer)
+    proposer = scripted([{"prefix": "Late:"}], *([{"prefix": str(n)}] for n in range(7)))
+    study = studies.run(proposer=proposer.settings, search=ONE_ISLAND, budgets=[8])
+    [run] = study.runs
+    assert {candidate.status for candidate in run.candidates[1:]} == {"stopped"}
+    assert run.waves[8].depths[:6] == (72, 72, 32, 32, 32, 32)
+    assert sorted(reading.get("prefix", "") for reading in winner(study)["readings"]) == ["", "Late:"]
+
+
+@pytest.mark.parametrize(("gain", "chosen"), [(5, True), (-1.5, False)])
+def test_a_server_that_gives_only_text_reasons_if_that_helps(studies, caplog, gain, chosen):
+    studies.use_items(20, 14, 14, images=0)
+    simulator = studies.simulator(ability=1.5, gains={"think": gain})
+    server = studies.serve(simulator.answer, logprobs=False, prefill=False)
+    study = studies.run(answerer=server.settings, search={"max_cost": 3})
+    assert "`score: verify` or `think`, so" in caplog.text
+    assert {reading["score"] for reading in readings_tried(study)} == {"letters", "reasoned"}
+    assert ("reasoned" in [reading["score"] for reading in winner(study)["readings"]]) == chosen
+    assert (rows_of(study)[0].test == 1) == chosen
+    outcomes = [outcome for scoring in study.runs[0].scorings.values() for outcome in scoring.outcomes]
+    assert {(outcome.margin, outcome.prediction is None) for outcome in outcomes} == {(None, False)}
+    assert replay_study(studies.home / "out").waves == 2
+
+
+@pytest.mark.parametrize(("length", "most", "limit"), [(16, 2048, 64), (150, 2048, 512), (150, 300, 300)])
+def test_the_limit_on_a_chain_comes_from_a_few_real_ones(studies, sent, length, most, limit):
+    studies.use_items(12, 2, 2, images=0)
+    search = {"islands": 1, "space": {"scores": ["reasoned"], "think_tokens": most}}
+    study = studies.run(answerer=studies.simulated(thought_tokens=length), search=search, budgets=[1])
+    assert readings_tried(study) == [{"score": "reasoned", "think": {"tokens": limit}}]
+    assert [call.max_tokens for call in sent if call.think][:5] == [most] * 4 + [limit]
+
+
+def test_no_chain_is_measured_where_no_reading_may_think(studies, sent):
+    studies.run(search={"space": {"scores": ["presence", "content"]}}, budgets=[3])
+    assert sent and not any(call.think for call in sent)
+
+
+def test_unanswered_items_do_not_count_for_a_combination_against_the_start(studies, scripted, answering):
+    # Gold is the first option, which is what a fit without any scores would give.
+    studies.use_items(20, 14, 2, images=0, changes=lambda n: {"answer": "A"})
+
+    def answer(call, text):
+        known = "case" in text and number(text) % 2
+        return (
+            Reply("", logs(0.7, 0.1, 0.1, 0.1) if call.prefix == "Answer:" else logs(0.6, 0.2, 0.1, 0.1))
+            if known
+            else Reply("No idea.")
+        )
+
+    answering(answer)
+    keys = {"proposer": scripted([{"prefix": "So:"}]).settings, "protocol": "paper", "budgets": [1]}
+    [run] = studies.run(search=ONE_ISLAND, **keys).runs
+    assert len(run.waves[1].combined.block["readings"]) == 2
+    assert run.selections[1].hash == run.candidates[0].hash
+
+
+@pytest.mark.parametrize(
+    "start", [["number", "presence"], ["content"], ["letters", "option_text"], [{"examples": 1}]]
+)
+def test_any_start_ends_with_a_winner_that_answers_everything(studies, start):
+    study = studies.run(start={"readings": start}, search={"max_cost": 4, "space": NO_THINKING})
+    [row], [run] = rows_of(study), study.runs
+    assert all(outcome.prediction for outcome in run.scorings[row.selected, "test", "balanced"].outcomes)
+    assert row.test > 0.6 and (row.generation == 0) == (row.selected == run.candidates[0].hash)
+    assert replay_study(studies.home / "out").waves == 2
+
+
+def test_a_start_that_applies_to_no_question_is_refused(studies, sent):
+    with pytest.raises(InputError, match=r"the start makes no call .* like `score: letters`"):
+        studies.run(start={"readings": ["number", "agreement"]})
+    assert not sent
+
+
+def test_one_of_the_starts_readings_alone_is_not_taken_for_the_start(studies, scripted):
+    keys = {"start": {"readings": [{"frames": "none"}, "option_text"], "combine": "majority"}, "budgets": [1]}
+    proposer = scripted([{"frames": "none", "views": 2}]).settings
+    study = studies.run(proposer=proposer, search=ONE_ISLAND | {"cost": 0.2}, **keys)
+    assert (winner(study)["readings"], rows_of(study)[0].generation) == ([{"score": "option_text"}], 1)
+
+
+@pytest.mark.parametrize(("pool", "group_size"), [(1, 1), (3, 3), (12, 12)])
+def test_a_pool_of_one_group_is_searched_without_examples(studies, pool, group_size):
+    studies.use_items(pool, group_size, group_size, group_size=group_size)
+    study = studies.run(search={"max_cost": 3}, budgets=[12])
+    assert set(study.runs[0].waves[-1].depths) <= {8, pool}
+    assert not any("examples" in reading for reading in readings_tried(study))
+    assert replay_study(studies.home / "out").waves == 4
+
+
+def test_when_the_space_is_exhausted_the_waves_go_on_to_more_items(studies):
+    studies.use_items(60, 8, 4, images=0, group_size=1)
+    space = NO_THINKING | {"scores": ["verify"], "wording": False}
+    [run] = studies.run(search={"space": space}, budgets=[12]).runs
+    assert [candidate.status == "invalid" for candidate in run.candidates[1:]] == [False] + [True] * 11
+    assert [len(wave.combined.outcomes) for wave in run.waves[1:]] == [16, 24, 32, 40]
+
+
+@pytest.fixture
+def failing(studies, scripted, answering):
+    """Runs a search whose first proposal is far better than the start, and fails on one item."""
+    studies.use_items(32, 12, 4, images=0, group_size=1)
+    weak, strong = studies.simulator(ability=1), studies.simulator(ability=5, seed=1)
+
+    def run(item, error, *, out="out", always=False, **keys):
+        def answer(call, text):
+            if number(text) == item and (always or call.prefix == "Good:"):
+                raise error
+            return (strong if call.prefix == "Good:" else weak).answer(call)
+
+        answering(answer)
+        texts = ([{"prefix": prefix}] for prefix in ("Good:", "So:", "Then:"))
+        proposer = scripted(*texts).settings
+        return studies.run(out, proposer=proposer, search=ONE_ISLAND, budgets=[3], **keys)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("place", "status", "depths"),
+    [(2, "invalid", [0, 0, 0]), (12, "invalid", [0, 0, 0]), (20, "scored", [16, 0, 0])],
+)
+def test_a_reading_that_overflows_in_the_pool_is_withdrawn(studies, failing, place, status, depths):
+    item = pool_order(studies)[place]
+    study = failing(item, ContextOverflow("too long"))
+    [run] = study.runs
+    assert (run.candidates[1].status, [wave.depths[1] for wave in run.waves[1:]]) == (status, depths)
+    assert run.candidates[1].error == (f"Item 's0-{item}': too long" if status == "invalid" else None)
+    assert "Good:" not in [reading.get("prefix") for reading in winner(study)["readings"]]
+    assert replay_study(studies.home / "out").waves == 3
+
+
+def test_a_finalist_that_overflows_on_the_holdout_drops_out(studies, failing):
+    study = failing(40, ContextOverflow("too long"))
+    assert study.runs[0].waves[3].combined.block["readings"][0]["prefix"] == "Good:"
+    assert "Good:" not in [reading.get("prefix") for reading in winner(study)["readings"]]
+    assert replay_study(studies.home / "out").waves == 3
+
+
+@pytest.mark.parametrize("place", [2, 20])
+def test_an_item_that_is_too_long_for_the_start_ends_the_study_and_is_named(studies, failing, place):
+    item = pool_order(studies)[place]
+    with pytest.raises(InputError, match=f"Item 's0-{item}'.*too long"):
+        failing(item, ContextOverflow("too long"), always=True)
+
+
+@pytest.mark.parametrize(("rule", "pool"), [("pipeline", 20), ("fixed", 4)])
+def test_the_checks_before_a_search_cover_the_pool_items_that_it_may_reach(studies, rule, pool):
+    prepared = prepare(load_study(studies.write(strategies=[rule], search={"mini": 4})), studies.home / "out")
+    assert len({case.item.id for case in required_cases(prepared)}) == pool + 14 + 14
+
+
+@pytest.mark.parametrize("part", ["pool", "holdout"])
+def test_an_item_that_one_reading_has_refused_is_as_if_every_reading_had(studies, failing, part):
+    item = pool_order(studies)[20] if part == "pool" else 40
+    by_one, by_all = (
+        failing(item, Refusal("blocked"), out=out, always=always, max_refused=1)
+        for out, always in (("out", False), ("all", True))
     )
-    both = text.changed(frames="each", system="Look.")
-    assert crossed(text, each, origin) == crossed(each, text, origin) == both
-    assert crossed(origin.changed(instructions="Choose."), text, origin) == text
-
-
-def test_a_reading_pruned_on_few_items_gets_another_look():
-    start, other = pipeline("letters"), pipeline("verify")
-    [reading] = other.worded_readings
-    once = [(start, IDS), (other, IDS[:8])]
-    assert history_of(once).barely_tried(reading)
-    assert not history_of([*once, (other, IDS[8:16])]).barely_tried(reading)
-    assert not history_of(once[:1]).barely_tried(reading)
-
-
-def test_recombining_finds_a_cascade_that_no_single_step_from_the_best_leads_to():
-    def value(block):
-        scores = tuple(reading.score for reading in block.readings)
-        fitness = {("letters",): 0.6, ("verify", "option_text"): 0.7}.get(scores, 0.5)
-        return Value(fitness, 1 + (len(scores) - 1) * (block.stop_at or 1))
-
-    history = history_of([(pipeline(score), IDS) for score in ("letters", "verify", "option_text")], value)
-    cascade = pipeline("verify", "option_text", combine="fitted", stop_at=0.7)
-    assert best_combination(history, 1.72, {history.best}) == cascade
-    assert within_cap(cascade, history, 1.2) is None
-
-
-def test_the_mutator_does_not_try_named_frames_where_no_question_names_one(studies):
-    space = {"scores": ["letters"], "frames": ["all", "named", "none"], "think_tokens": 0}
-    frames = {reading.get("frames") for reading in readings_tried(studies.run(search={"space": space}))}
-    assert "none" in frames and "named" not in frames
+    assert by_one.runs == by_all.runs and list(by_one.folder.refused()) == [f"s0-{item}"]
+    assert winner(by_one)["readings"][0]["prefix"] == "Good:"
+    assert replay_study(studies.home / "out").waves == 3

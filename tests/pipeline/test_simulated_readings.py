@@ -74,6 +74,51 @@ def test_a_way_of_asking_adds_its_own_gain_and_no_other(items, reading, way, tim
     assert margins(items, reading, gains=others) == pytest.approx(plain, abs=1e-3)
 
 
+@pytest.fixture
+def apart(items):
+    """Items that share their options, and have images of their own."""
+    return [replace(item, options=("cat", "dog"), question="Which?") for item in (items[0], items[201])]
+
+
+def test_a_frame_that_is_asked_alone_says_what_it_would_with_the_question(apart):
+    truth = {"gains": {"single_frame": 0.5, "verify": 1}}
+    alone, asked = (
+        margins(apart, "presence", **truth),
+        margins(apart, {"score": "verify", "frames": "each"}, **truth),
+    )
+    assert alone == pytest.approx(asked, abs=1e-3) and alone[0] != alone[1]
+
+
+def test_the_content_of_a_frame_has_the_gains_of_option_text_on_single_frames(items):
+    lifted = pytest.approx([margin + 1.5 for margin in margins(items, "content")], abs=1e-3)
+    assert margins(items, "content", gains={"single_frame": 0.5, "option_text": 1, "verify": 9}) == lifted
+
+
+@pytest.mark.parametrize(
+    ("reading", "options", "truth"),
+    [
+        ("presence", ("Image 1", "Image 2"), {}),
+        ("presence", ("Yes", "No"), {}),
+        ("agreement", ("Yes", "No"), {}),
+        ({"frames": "described"}, ("cat", "dog"), {}),
+        ("presence", ("cat", "dog"), {"sees": False}),
+        ("content", ("cat", "dog"), {"sees": False}),
+    ],
+)
+def test_what_the_simulator_cannot_see_does_not_depend_on_the_gold_answer(items, reading, options, truth):
+    one, other = (scores([replace(items[0], options=options, answer=a)], reading, **truth) for a in "AB")
+    assert one[0].logprobs == other[0].logprobs is not None
+
+
+@pytest.mark.parametrize(("tokens", "calls", "right"), [(150, 1, {1}), (149, 2, {0, 1})])
+def test_a_chain_ends_with_its_answer_unless_it_is_cut_off(items, tokens, calls, right):
+    simulator = Simulator(items, Landscape(ability=-20, gains={"think": 40}), IMAGES)
+    block = pipeline({"score": "reasoned", "think": {"tokens": tokens}})
+    decided = [(item, *decide(block, simulator.answer, question_of(item))) for item in items[:12]]
+    assert {len(made) for _, _, made in decided} == {calls}
+    assert {decision.choice == item.gold for item, decision, _ in decided} == right
+
+
 def test_a_shortcut_stays_without_the_images_and_a_gain_does_not(items):
     blind = {"score": "option_text", "frames": "none"}
     plain = margins(items, blind)

@@ -1,7 +1,9 @@
 """Whole pipeline studies: what they find, and that resuming, extending and replaying change nothing."""
 
+import asyncio
 import json
 import shutil
+from random import Random
 
 import pytest
 
@@ -9,9 +11,10 @@ from evolve import estimate_study, replay_study
 from evolve.errors import InputError, RunError
 from evolve.models.simulated import wire
 from evolve.models.simulated.model import Simulator
+from evolve.models.types import Reply
 from evolve.records.folder import open_study
 from evolve.study.results import rows_of
-from tests.pipeline.helpers import readings_tried
+from tests.pipeline.helpers import readings_tried, winner
 from tests.stored.release import call_keys
 
 RUN = "runs/pipeline/seed-0"
@@ -34,29 +37,40 @@ def rich(studies, out="out", **changes):
     return studies.run(out, **keys | changes)
 
 
-def test_a_planted_gain_is_found_and_each_reading_of_the_winner_is_valued(studies):
+def test_a_planted_gain_is_found_and_its_winner_is_fitted_again_with_the_holdout(studies):
     study = studies.run()
     [row], [run] = rows_of(study), study.runs
-    readings = run.candidates[row.generation].block["readings"]
-    assert "option_text" in [reading["score"] for reading in readings]
+    assert winner(study)["readings"][0]["score"] in ("option_text", "content")
     assert row.test > row.start_test + 0.2
-    assert set(run.blind) == set(run.ablations) == {run.candidates[0].hash, row.selected}
-    assert len(run.ablations[row.selected].readings) == len(readings)
-    [value] = run.ablations[run.candidates[0].hash].readings
-    holdout = run.scorings[run.candidates[0].hash, "holdout", "balanced"]
-    assert (value.alone, value.without) == (holdout.accuracy, None)
-    assert value.tokens == pytest.approx(holdout.usage.tokens / 14, abs=0.05)
+    assert set(run.blind) == {run.candidates[0].hash, row.selected}
+    whole, *cheaper = run.finalists(selection := run.selections[6])
+    assert whole == run.waves[2].combined and run.on_holdout(selection) == whole.hash != row.selected
+    assert [len(finalist.block["readings"]) for finalist in cheaper][-1] == 1
+    assert {hash_ for hash_, part, _ in run.scorings if part == "holdout"} == {
+        candidate.hash for candidate in (run.candidates[0], whole, *cheaper)
+    }
 
 
-def test_a_reading_is_valued_by_the_accuracy_of_the_others_without_it(studies):
-    both = studies.run(start={"readings": ["letters", "option_text"]}, budgets=[0]).runs[0]
-    letters, text = (
-        rows_of(studies.run(score, start={"readings": [score]}, budgets=[0]))[0].holdout
-        for score in ("letters", "option_text")
-    )
-    [ablation] = both.ablations.values()
-    assert [(value.alone, value.without) for value in ablation.readings] == [(letters, text), (text, letters)]
-    assert letters != text
+def test_a_reading_is_valued_by_the_accuracy_of_the_others_without_it(studies, scripted):
+    answerer = studies.simulated(ability=1.3, gains={"option_text": 0.6}, own_noise={"option_text": 1})
+    keys = {
+        "proposer": scripted(["option_text"]).settings,
+        "search": {"islands": 1, "race": []},
+        "budgets": [1],
+    }
+    study = studies.run(answerer=answerer, **keys)
+    alone = [
+        studies.run(r["score"], answerer=answerer, start={"readings": [r]}, budgets=[0]).runs[0]
+        for r in winner(study)["readings"]
+    ]
+    first, second = (run.scorings[run.candidates[0].hash, "holdout", "balanced"] for run in alone)
+    [ablation] = study.runs[0].ablations.values()
+    assert [(value.alone, value.without, value.tokens) for value in ablation.readings] == [
+        (own.accuracy, other.accuracy, pytest.approx(own.usage.tokens / 14, abs=0.06))
+        for own, other in ((first, second), (second, first))
+    ]
+    assert first.accuracy != second.accuracy
+    assert ablation.usage == first.usage + second.usage
 
 
 @pytest.mark.parametrize(("sees", "warned"), [(True, 0), (False, 1)])
@@ -99,13 +113,12 @@ def test_a_capped_or_killed_study_resumes_to_the_unbroken_result(studies, sent, 
 
 
 def test_a_study_resumes_from_any_line_of_its_journal_without_a_new_call(studies, sent):
-    keys = {"search": {"space": PLAIN, "max_cost": 3}}
+    studies.use_items(20, 6, 2, images=0)
+    keys = {"search": {"max_cost": 3}}
     whole, journal = studies.run(**keys), studies.home / "out" / RUN / "journal.jsonl"
     lines, paid = journal.read_bytes().splitlines(keepends=True), set(sent)
-    kinds = [json.loads(line).get("fact") for line in lines]
-    # After each wave, and before the last scoring, ablation and selection.
-    cuts = {n + 1 for n, kind in enumerate(kinds) if kind == "wave"} | {len(lines) - n for n in (1, 2, 3)}
-    for cut in sorted(cuts):
+    assert {"wave", "combination", "scoring", "ablation"} <= {json.loads(line).get("fact") for line in lines}
+    for cut in range(1, len(lines)):
         journal.write_bytes(b"".join(lines[:cut]))
         assert studies.run(**keys).runs == whole.runs, cut
     assert set(sent) == paid
@@ -120,6 +133,43 @@ def test_an_extended_study_equals_a_longer_one_whatever_other_runs_have_logged(s
     assert [run for run in extended.runs if run.seed == 1] == alone.runs
 
 
+def test_a_smaller_budget_that_is_added_later_gives_what_it_would_have(studies, scripted, answering):
+    # The third reading helps on the pool alone, so both budgets end at the second, from other finalists.
+    studies.use_items(20, 60, 4, images=0, group_size=1)
+    strong, weak, lucky = (studies.simulator(ability=a, seed=a, gains={}) for a in (3, 0, 4))
+
+    def answer(call, text):
+        in_pool = int(text.split("case 0-")[1].partition("?")[0]) < 20
+        if call.prefix == "Lucky:" and not in_pool:
+            return Reply("", (-1.5,) * 4, 9, 1)
+        return {"Strong:": strong, "Lucky:": lucky}.get(call.prefix, weak).answer(call)
+
+    answering(answer)
+
+    def run(out, *steps):
+        proposer = scripted([{"prefix": "Strong:"}], [{"prefix": "Lucky:"}]).settings
+        search = {"islands": 1, "race": [], "cost": 0.025, "space": {"think_tokens": 0}}
+        return [studies.run(out, proposer=proposer, search=search, budgets=step).runs for step in steps][-1]
+
+    [later] = run("out", [2], [1, 2])
+    assert [later] == run("together", [1, 2])
+    assert later.waves[1].combined.hash != later.waves[2].combined.hash
+    assert replay_study(studies.home / "out").waves == 2
+
+
+def test_the_order_in_which_replies_arrive_changes_nothing(studies, monkeypatch):
+    keys, complete, rng = {"budgets": [3, 9], "search": {"max_cost": 4}}, Simulator.complete, Random(0)
+    prompt = studies.run("prompt", **keys)
+
+    async def late(self, call):
+        for _ in range(rng.choice([0, 0, 1, 30])):
+            await asyncio.sleep(0)
+        return await complete(self, call)
+
+    monkeypatch.setattr(Simulator, "complete", late)
+    assert studies.run(**keys).runs == prompt.runs
+
+
 @pytest.mark.parametrize("protocol", ["fast", "paper"])
 def test_a_replay_needs_no_model_and_no_pixels(studies, monkeypatch, protocol):
     rich(studies, protocol=protocol, search={"max_cost": 1.5, "milestone_every": 3})
@@ -130,17 +180,20 @@ def test_a_replay_needs_no_model_and_no_pixels(studies, monkeypatch, protocol):
     assert (replay.waves, replay.results, replay.data_checked) == (1, 1, False)
 
 
-def test_nothing_is_learnt_from_the_holdout_or_the_test_part(studies):
+@pytest.mark.parametrize("parts", [("test",), ("holdout", "test")])
+def test_no_wave_learns_from_the_holdout_and_no_selection_from_the_test_part(studies, parts):
     first = rich(studies, "first")
     rows = [json.loads(line) for line in studies.data.read_text().splitlines()]
-    for row in (row for row in rows if first.items[row["id"]].part != "pool"):
+    for row in (row for row in rows if first.items[row["id"]].part in parts):
         row["answer"] = "BCDA"["ABCD".index(row["answer"])]
         row["question"] += " Look again."
     studies.data.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    second = rich(studies, "second")
-    assert second.runs[0].waves == first.runs[0].waves
-    assert second.runs[0].scorings != first.runs[0].scorings
-    assert len(first.runs[0].candidates[0].block["fitted"]["weights"]) == 3
+    [before], [after] = first.runs, rich(studies, "second").runs
+    assert after.waves == before.waves and after.scorings != before.scorings
+    assert ((after.selections, after.ablations) == (before.selections, before.ablations)) == (
+        parts == ("test",)
+    )
+    assert len(before.candidates[0].block["fitted"]["weights"]) == 3
 
 
 def test_every_example_comes_from_the_pool_and_from_another_group(studies, sent):
@@ -186,13 +239,13 @@ def test_a_server_gives_the_same_answers_as_the_simulator_in_process(studies):
 def test_readings_that_a_server_cannot_give_are_left_out_and_recorded(studies, caplog):
     server = studies.serve(prompt_logprobs=False)
     study = studies.run(answerer=server.settings, seeds=[0, 1], budgets=[3], search={"max_cost": 4})
-    assert caplog.text.count("cannot give readings with `score: option_text`, so") == 1
+    assert caplog.text.count("cannot give readings with `score: option_text` or `score: content`") == 1
     assert study.record.settings["features"] == {"answerer": ["thought", "words"]}
     assert "option_text" not in [reading["score"] for reading in readings_tried(study)]
     assert replay_study(studies.home / "out").runs == 2
 
     server.logprobs = False
-    with pytest.raises(InputError, match="could give readings with `score: verify`, and now it cannot"):
+    with pytest.raises(InputError, match="could give readings with `score: presence`, and now it cannot"):
         studies.run(answerer=server.settings, budgets=[6], search={"max_cost": 4})
 
 
@@ -211,24 +264,15 @@ def test_a_start_that_the_server_cannot_give_is_refused_before_any_call(studies)
     assert server.stats.requests == 0
 
 
-def test_a_server_that_gives_only_text_is_searched_by_letters(studies, caplog):
-    server = studies.serve(logprobs=False)
-    study = studies.run(answerer=server.settings, search={"max_cost": 4})
-    assert "`score: option_text` or `score: verify`, so" in caplog.text
-    assert {reading["score"] for reading in readings_tried(study)} == {"letters"}
-    outcomes = [outcome for candidate in study.runs[0].candidates for outcome in candidate.outcomes]
-    assert {(outcome.margin, outcome.prediction is None) for outcome in outcomes} == {(None, False)}
-    assert replay_study(studies.home / "out").waves == 2
-
-
 def test_the_cost_cap_binds_on_a_server_that_reports_no_usage(studies, scripted, monkeypatch):
     completion = wire.completion
     monkeypatch.setattr(wire, "completion", lambda *arguments: completion(*arguments) | {"usage": None})
     proposer = scripted([{"views": 2}], [{"views": 4}])
     keys = {"search": {"islands": 1, "max_cost": 3, "race": []}, "budgets": [2]}
-    [run] = studies.run(answerer=studies.serve().settings, proposer=proposer.settings, **keys).runs
-    assert [(c.status, c.cost) for c in run.candidates] == [("scored", 1), ("scored", 2), ("invalid", None)]
-    assert {value.tokens for event in run.ablations.values() for value in event.readings} == {None}
+    server = studies.serve(studies.simulator(ability=2, view_noise=2).answer)
+    [run] = studies.run(answerer=server.settings, proposer=proposer.settings, **keys).runs
+    assert [candidate.cost for candidate in run.candidates] == pytest.approx([1, 2, 4], abs=0.02)
+    assert (run.candidates[2].status, run.waves[2].combined.cost < 3.01) == ("stopped", True)
 
 
 def test_a_changed_further_model_is_noticed_on_resuming(studies):
@@ -252,11 +296,14 @@ def test_the_mutator_keeps_to_a_narrowed_space(studies):
     assert len({json.dumps(reading) for reading in readings}) > 3
 
 
-def test_the_mutator_keeps_to_the_cost_cap(studies):
-    models = {"large": studies.simulated(ability=5) | {"price": 10}}
-    [run] = studies.run(models=models, search={"max_cost": 2.5}, budgets=[9]).runs
-    costs = [candidate.cost for candidate in run.candidates[1:] if candidate.status == "scored"]
-    assert costs and max(costs) <= 2.5
+@pytest.mark.parametrize(("search", "used"), [({}, True), ({"max_cost": 2.5}, False), ({"cost": 0.1}, False)])
+def test_a_far_better_model_is_left_out_if_the_cap_or_the_price_says_so(studies, search, used):
+    studies.use_items(20, 14, 4, images=0)
+    models = {"large": studies.simulated(ability=5, seed=1) | {"price": 10}}
+    study = studies.run(models=models, search=search | {"space": PLAIN | {"scores": ["letters"]}})
+    assert any("model" in reading for reading in readings_tried(study))
+    assert any("model" in reading for reading in winner(study)["readings"]) == used
+    assert (max(wave.combined.cost for wave in study.runs[0].waves[1:]) > 2.5) == used
 
 
 def test_the_mutator_enters_a_space_that_is_several_moves_from_the_start(studies):

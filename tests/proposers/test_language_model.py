@@ -9,7 +9,7 @@ from evolve.proposers.base import ProposalContext, Tried
 from evolve.proposers.language_model import LanguageModel
 from evolve.proposers.patches import apply_patch, block_text
 from evolve.proposers.wave import propose_wave
-from evolve.records.events import Attempt
+from evolve.records.events import Attempt, Candidate
 from evolve.rules.registry import load_strategy
 from evolve.search.islands import Request
 
@@ -72,6 +72,15 @@ def test_after_two_failures_only_the_instructions_are_asked_for(text):
     context = ProposalContext(Request(0, 1, 0, 1, None, (), "diff", 1.0), PARENT, "", Tried(), failures)
     child = apply_patch(PARENT, asyncio.run(LanguageModel(ask).propose(context)).text)
     assert child == PARENT.model_copy(update={"instructions": "Look: then pick."})
+
+
+def test_an_inspiration_without_outcomes_is_shown_without_an_accuracy():
+    async def ask(call):
+        return Reply(call.messages[-1].parts[0])
+
+    other = Candidate(1, 0, 0, "scored", block=PARENT.plain() | {"views": 5})
+    context = ProposalContext(Request(0, 1, 0, 2, None, (other,), "full", 1.0), PARENT, "", Tried())
+    assert "Another strategy helped with:\nviews: 5" in asyncio.run(LanguageModel(ask).propose(context)).text
 
 
 def test_a_reply_that_loops_gets_no_more_tokens():

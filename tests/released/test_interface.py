@@ -4,15 +4,28 @@ import json
 
 import pytest
 
+from evolve.study.settings import load_study
 from tests.released import interface
 
 RELEASED = json.loads(interface.RELEASED.read_text())
+SPACE = {
+    "scores": ("letters", "option_text", "verify"),
+    "frames": ("all", "each", "named", "reversed", "montage", "none"),
+}
 # The deliberate breaks, as the facts that no longer hold. Each has an upgrade step in CHANGELOG.md.
 BREAKS = {
     "python": {
         "Block.needs_letter_prior": ["property"],
         "Block.with_letter_prior": ["requires ['self', 'prior']", "0: self", "1: prior"],
         "Reply": ["7: version=2"],
+    },
+    "settings": {
+        "study.search.space": [
+            # These still hold, but the schema does not show it, so they have a test of their own.
+            *(f"{key} takes {value}" for key, values in SPACE.items() for value in values),
+            "think_tokens=256",
+            "think_samples=3",
+        ],
     },
 }
 
@@ -26,6 +39,11 @@ def assert_kept(part, now):
 @pytest.mark.parametrize("part", ["python", "settings", "commands"])
 def test_functions_keys_and_flags_keep_their_names_defaults_and_choices(part):
     assert_kept(part, getattr(interface, part)())
+
+
+def test_the_space_of_a_search_takes_every_released_kind_and_choice_of_frames(study_file):
+    space = load_study(study_file(search={"space": SPACE})).settings.search.space
+    assert {"scores": space.scores, "frames": space.frames} == SPACE
 
 
 def test_new_folders_and_json_outputs_have_every_key(tmp_path, monkeypatch):

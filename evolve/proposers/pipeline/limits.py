@@ -138,7 +138,7 @@ class Limits:
             keys["frames"] = self.frames[0]
         extras = {key: Reading.model_fields[key].default for key in ("max_side", "zoom", "numbered", "think")}
         score = reading.score if reading.score in scores or not scores else scores[0]
-        plain = keys | extras | ({} if score == reading.score else self.as_kind(reading, score))
+        plain = keys | ({} if score == reading.score else self.as_kind(reading, score)) | extras
         if KINDS[score].thinks:
             plain["think"] = Thinking(tokens=max(MIN_THINK_TOKENS, self.think_tokens))
         allowed = reading.changed(**plain)

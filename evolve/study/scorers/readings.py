@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Literal, cast
 
+from evolve.errors import InputError
 from evolve.models.types import Ask
 from evolve.records.events import Candidate, Milestone, Wave
 from evolve.rules.pipeline import Pipeline
@@ -41,6 +42,11 @@ class ReadingScorer:
         block, cases = cast(Pipeline, fitted).with_images(run.config.images), pool.table.cases
         cases = cases[: self._settings.mini]
         wave = await first_wave(block, cases if has_images(cases) else cases[:_START_ITEMS], run, study, ask)
+        if not any(outcome.calls for outcome in wave.candidates[0].outcomes):
+            raise InputError(
+                f"{run.config.strategy}: the start makes no call on the pool's first items, so no cost can "
+                "be measured against it. Add a reading that applies to every question, like `score: letters`."
+            )
         # The start is the first parent, and any reading that adds something outranks it.
         start = replace(wave.candidates[0], fitness=0.0, cost=1.0)
         await pool.restore(origins([start]), [len(start.outcomes)] * len(readings_of(start)), start, ask)
