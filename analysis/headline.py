@@ -16,7 +16,7 @@ from pipeline_honesty import rate
 from quick_scorer import QuickEvaluator, true_accuracy
 
 from evolve.search.settings import SearchSettings
-from evolve.stats.pooled import Term, pooled
+from evolve.stats.pooled import PooledTerm, pooled
 
 # Without the test on the holdout, a search leaves its start even where nothing is truly better.
 SETTINGS = SearchSettings(mini=MINI, feedback="score", alpha=None)
@@ -38,12 +38,12 @@ def trial(effect_sd, designs, number):
         cases = fold_cases(None, split)[fold]
         block, test = selection(evaluator, cases, SETTINGS, 3 * number + seed, None), cases.part("test")
         selected, start = ([o.correct for o in evaluator.outcomes(b, test)] for b in (block, FIXED))
-        term = Term(np.array([selected], float) - start, [case.item.group for case in test], [seed])
+        term = PooledTerm(np.array([selected], float) - start, [case.item.group for case in test], [seed])
         studies[split, fold, seed] = term, true_accuracy(land, block) - true_accuracy(land, FIXED)
     found = {}
     for design in designs:
         terms, gains = zip(*(studies[study] for study in DESIGNS[design]), strict=True)
-        apart = [Term(t.differences, [(n, g) for g in t.groups], t.seeds) for n, t in enumerate(terms)]
+        apart = [PooledTerm(t.differences, [(n, g) for g in t.groups], t.seeds) for n, t in enumerate(terms)]
         found[design] = [np.mean(gains) / 100, *pooled(terms).ci, *pooled(apart).ci]
     return found
 

@@ -4,7 +4,9 @@ A study is run once, its journal is deleted, and it is run again from its call l
 the data and the log, the search, the selection and the test part, but not the report. Questions vary in their
 words and forms. The script uses nothing that an earlier release lacks, so PYTHONPATH may name its checkout.
 
-python analysis/search_speed.py [ITEMS ...] [--budget 100] [--images N] [--folder DIR]
+python analysis/search_speed.py [ITEMS ...] [--budget 100] [--images N] [--once]
+
+With --once, it times the first run instead, less the simulator's own time. That includes writing the log.
 """
 
 import argparse
@@ -13,10 +15,12 @@ import logging
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from questions import varied_items
 
 from evolve.models.simulated.items import write_items
+from evolve.models.simulated.model import Simulator
 from evolve.study.run import search_study
 from evolve.study.settings import load_study
 
@@ -40,14 +44,29 @@ def write_study(folder, count, images, budget):
     )
 
 
-def measure(folder, count, images, budget):
-    study, run = write_study(folder, count, images, budget), folder / "out/runs/pipeline/seed-0"
-    search_study(study, folder / "out")
-    (run / "journal.jsonl").unlink()
-    logged, began = (run / "calls.jsonl").read_bytes(), time.process_time()
-    search_study(study, folder / "out")
-    seconds = time.process_time() - began
-    assert (run / "calls.jsonl").read_bytes() == logged, "the second run made new calls"
+def timed(study, out):
+    """Return the CPU seconds of a run, without those in which the simulator answered."""
+    answer, began = Simulator.answer, time.process_time()
+
+    def uncounted(self, call):
+        nonlocal began
+        asked = time.process_time()
+        reply = answer(self, call)
+        began += time.process_time() - asked
+        return reply
+
+    with patch.object(Simulator, "answer", uncounted):
+        search_study(study, out)
+    return time.process_time() - began
+
+
+def measure(folder, count, args):
+    study, run = write_study(folder, count, args.images, args.budget), folder / "out/runs/pipeline/seed-0"
+    seconds, logged = timed(study, folder / "out"), (run / "calls.jsonl").read_bytes()
+    if not args.once:
+        (run / "journal.jsonl").unlink()
+        seconds = timed(study, folder / "out")
+        assert (run / "calls.jsonl").read_bytes() == logged, "the second run made new calls"
     print(f"{count:,} items: {seconds:.1f} s of CPU for {logged.count(10) - 1:,} logged calls", flush=True)
 
 
@@ -56,14 +75,12 @@ def main():
     parser.add_argument("items", type=int, nargs="*", default=[2000, 20000])
     parser.add_argument("--budget", type=int, default=100)
     parser.add_argument("--images", type=int, default=0, help="for each item")
-    parser.add_argument("--folder", type=Path, help="keeps the studies, so that the first run is made once")
+    parser.add_argument("--once", action="store_true")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
-    with TemporaryDirectory() as temporary:
-        for count in args.items:
-            measure(
-                (args.folder or Path(temporary)) / f"{count}-{args.images}", count, args.images, args.budget
-            )
+    for count in args.items:
+        with TemporaryDirectory() as folder:
+            measure(Path(folder), count, args)
 
 
 if __name__ == "__main__":

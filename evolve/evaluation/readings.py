@@ -21,14 +21,14 @@ from evolve.rules.pipeline.combine import ScoreMatrix
 from evolve.rules.pipeline.fitted import choose_examples, with_examples
 from evolve.rules.pipeline.reading import Reading
 from evolve.rules.pipeline.scores import NOT_READ, ReadingScore, read
-from evolve.rules.pipeline.weights import Labelled, Weights
+from evolve.rules.pipeline.weights import FittedWeights, LabelledItems
 from evolve.stats.logit import Sample
 from evolve.stats.stepwise import Logit
 from evolve.stats.totals import Floats
 
 
 @dataclass
-class _Row:
+class _ReadingRow:
     """One reading's scores on the first items, with its features and its priced tokens on each."""
 
     features: Floats
@@ -53,7 +53,7 @@ class ReadingTable:
     ) -> None:
         self.start, self.cases = start, cases
         self._mini, self._evaluator, self._prices = mini, evaluator, prices
-        self._rows: dict[Reading, _Row] = {}
+        self._rows: dict[Reading, _ReadingRow] = {}
         self._examples: list[Example] = []
 
     @cached_property
@@ -62,15 +62,15 @@ class ReadingTable:
         return [blank_question(self.start, case) for case in self.cases]
 
     @cached_property
-    def labelled(self) -> Labelled:
+    def labelled(self) -> LabelledItems:
         pairs = zip(self.questions, self.cases, strict=True)
-        return Labelled.of([Example(question, c.gold, c.item.group, c.item.id) for question, c in pairs])
+        return LabelledItems.of([Example(question, c.gold, c.item.group, c.item.id) for question, c in pairs])
 
     async def fill(self, depths: Mapping[Reading, int], ask: Ask) -> dict[Reading, str]:
         """Score each reading up to its depth, and return the error of each that overflowed the context."""
         shape = self.labelled.options.shape
         for reading in depths.keys() - self._rows.keys():
-            self._rows[reading] = _Row(np.zeros(shape), np.zeros(shape[1]))
+            self._rows[reading] = _ReadingRow(np.zeros(shape), np.zeros(shape[1]))
         spans = {r: range(len(self._rows[r].scores), depth) for r, depth in depths.items()}
         if not self._examples and any(reading.examples for reading in depths):
             self._examples = await choose_examples(CaseTrainingSet(self._evaluator, self._mini, self.start))
@@ -131,8 +131,10 @@ class ReadingTable:
         """Return the strategy that a model stands for, which was fitted on the first items."""
         chosen = [readings[number] for number in model.readings]
         if len(model.terms) == 1 and model.weights[0] >= 0:
-            return self.start.with_structure(chosen, "mean").with_fitted(Weights(), self._examples, images)
-        weights = Weights.of(model, model.readings, self.features(readings, depth), self.labelled.names)
+            return self.start.with_structure(chosen, "mean").with_fitted(
+                FittedWeights(), self._examples, images
+            )
+        weights = FittedWeights.of(model, model.readings, self.features(readings, depth), self.labelled.names)
         block = self.start.with_structure(chosen, "fitted").model_copy(update={"combine": "fitted"})
         return block.with_fitted(weights, self._examples, images)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evolve.search.settings import SearchSettings
-from evolve.stats.logit import Evidence, Sample, evidence, fit
+from evolve.stats.logit import Sample, ScoreTest, evidence, fit
 from evolve.stats.stepwise import GROUP_ITEMS, TRAIT_GAIN, Allowed, Logit
 from evolve.stats.totals import Floats
 
@@ -34,7 +34,7 @@ _REPEATED_ITEMS = 32
 
 
 @dataclass(frozen=True)
-class Schedule:
+class DepthSchedule:
     """How many items one run's waves may add."""
 
     settings: SearchSettings
@@ -95,7 +95,7 @@ def worths(sample: Sample, model: Logit, depths: Sequence[int]) -> dict[int, flo
     return found
 
 
-def _gains(test: Evidence) -> Floats:
+def _gains(test: ScoreTest) -> Floats:
     """Return what each reading might add on every item, or else on the trait where it helps most."""
     weight = np.maximum(test.weight[:, 0] + OPTIMISM / np.sqrt(test.precision[:, 0]), 0)
     on_all = weight**2 * (test.curvature[:, 0] + _LEAST_CURVATURE) / 2

@@ -130,7 +130,7 @@ def fit(sample: Sample, terms: Sequence[Term], start: Sequence[float] = ()) -> F
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ScoreTest:
     """What the items say about adding terms to a fitted model, by reading and trait."""
 
     # The slope of the log-likelihood in the new weight, and its curvature once the other weights adjust.
@@ -152,7 +152,7 @@ class Evidence:
         return self.slope * self.weight / 2
 
 
-def evidence(sample: Sample, terms: Sequence[Term], weights: Floats, readings: Sequence[int]) -> Evidence:
+def evidence(sample: Sample, terms: Sequence[Term], weights: Floats, readings: Sequence[int]) -> ScoreTest:
     """Return the score test of each further term of these readings.
 
     The weights may have been fitted on more items than the sample's. The gain includes the prior's, so a
@@ -169,7 +169,7 @@ def evidence(sample: Sample, terms: Sequence[Term], weights: Floats, readings: S
         adjusted = np.linalg.solve(hessian, shared)
         slope -= (sample.of_gold(old) @ sample.weights - ridge * weights) @ adjusted
         curvature -= (shared * adjusted).sum(1)
-    return Evidence(slope, np.maximum(curvature, 0))
+    return ScoreTest(slope, np.maximum(curvature, 0))
 
 
 def _log_softmax(scores: Floats, options: NDArray[np.bool_]) -> Floats:

@@ -13,7 +13,7 @@ from evolve.stats.totals import Floats, by_group
 
 
 @dataclass(frozen=True)
-class Term:
+class PooledTerm:
     """One paired difference and its weight. A group or a seed is shared with the terms that name it too."""
 
     # Of shape (seeds, items).
@@ -23,7 +23,7 @@ class Term:
     weight: float = 1.0
 
 
-def pooled(terms: Sequence[Term], alpha: float = 0.05) -> Effect:
+def pooled(terms: Sequence[PooledTerm], alpha: float = 0.05) -> Effect:
     """Return the weighted mean of the terms, with an interval that allows for new groups and new seeds.
 
     Each group is left out of all the terms at once, and their changes are added before they are squared, so

@@ -14,7 +14,7 @@ from evolve.records.events import Positions
 from evolve.records.journal import Run
 from evolve.rules.pipeline import Pipeline
 from evolve.rules.pipeline.traits import count_forms
-from evolve.search.allocation import Schedule
+from evolve.search.allocation import DepthSchedule
 from evolve.search.race import expected_items
 from evolve.study.blind import has_images
 from evolve.study.cases import SplitCases
@@ -83,13 +83,12 @@ def _left(run: RunContext, cases: SplitCases, pays_for_start: bool) -> float:
     own_share = 1.0
     if isinstance(config.start, Pipeline):
         groups = len({item.group for item in cases.pool_items.values()})
-        schedule = Schedule(
+        schedule = DepthSchedule(
             search, pool, groups, count_forms([blank_question(config.start, case) for case in mini])
         )
-        wave_items, per_candidate = (
-            search.islands * schedule.first + schedule.allowance,
-            _new_reading_calls(mini),
-        )
+        # On a small pool, a wave's readings run out of items before its allowance is spent.
+        wave_items = min(search.islands * schedule.first + schedule.allowance, search.islands * pool)
+        per_candidate = _new_reading_calls(mini)
         per_winner = min(_WINNER_READINGS * per_candidate, search.max_cost * per_item)
         own_share = 1.0 if pays_for_start else _NEW_IN_LATER_SEED
     per_wave = fmean(measured) if len(measured) > 2 else wave_items * per_candidate

@@ -11,6 +11,7 @@ from evolve.data.reader import read_items
 from evolve.evaluation.cases import present
 from evolve.evaluation.evaluator import Evaluator, Trial
 from evolve.evaluation.readings import ReadingTable
+from evolve.models.prices import TokenPrices
 from evolve.models.types import Reply
 from evolve.rules.pipeline.combine import ScoreMatrix, combined
 from evolve.rules.pipeline.fitted import Fitted
@@ -162,7 +163,8 @@ def test_the_search_scores_a_combination_as_its_strategy_decides(studies):
 
 def test_a_readings_cost_is_the_priced_tokens_of_its_calls(studies, sent):
     block = pipeline({"views": 2}, {"think": True, "model": "large"})
-    table, answer = filled_table(studies, block, {None: 1, "large": 5}), studies.simulator().answer
+    prices = {None: TokenPrices(new=1, generated=1), "large": TokenPrices(new=5, generated=5)}
+    table, answer = filled_table(studies, block, prices), studies.simulator().answer
     own, large = (
         sum(
             answer(call).prompt_tokens + answer(call).completion_tokens
@@ -171,4 +173,4 @@ def test_a_readings_cost_is_the_priced_tokens_of_its_calls(studies, sent):
         )
         for model in (None, "large")
     )
-    assert table.costs(block.worded_readings, 20).sum(1).tolist() == [own, 5 * large]
+    assert table.costs(block.worded_readings, 20).sum(1).tolist() == pytest.approx([own, 5 * large])

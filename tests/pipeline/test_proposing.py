@@ -207,8 +207,8 @@ def test_after_two_failures_the_instructions_that_are_in_use_are_reworded(studie
 def test_cost_follows_each_models_price_and_a_reading_above_the_cap_is_set_aside(studies, scripted):
     proposer = scripted([{"model": "large", "views": 2}], [{"model": "large"}])
     keys = {
-        "answerer": studies.answerer | {"price": 2},
-        "models": {"large": studies.simulated(ability=4, seed=1) | {"price": 6}},
+        "answerer": studies.answerer | {"price": {"new": 2, "generated": 2}},
+        "models": {"large": studies.simulated(ability=4, seed=1) | {"price": {"new": 6, "generated": 6}}},
     }
     search = ONE_AT_A_TIME | {"max_cost": 3.5}
     [run] = studies.run(proposer=proposer.settings, search=search, budgets=[2], **keys).runs

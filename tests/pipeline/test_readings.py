@@ -275,5 +275,5 @@ def test_tokens_are_estimated_only_where_the_server_gives_no_count():
 
         return sum(asyncio.run(read(pipeline({}).worded_readings[0], QUESTION, ask)).tokens.values())
 
-    characters = len(f"{SYSTEM.parts[0]}Image 1:Image 2:{LISTED}\n{LETTER}Answer: B")
+    characters = len(f"{SYSTEM.parts[0]}Image 1:Image 2:{LISTED}\n{LETTER}Answer:")
     assert (tokens(Reply(" B", None, 40, 2)), tokens(Reply(" B"))) == (42, characters // 4 + 2 * 256)

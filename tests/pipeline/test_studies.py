@@ -270,7 +270,8 @@ def test_the_cost_cap_binds_on_a_server_that_reports_no_usage(studies, scripted,
     proposer = scripted([{"views": 2}], [{"views": 4}])
     keys = {"search": {"islands": 1, "max_cost": 3, "race": []}, "budgets": [2]}
     server = studies.serve(studies.simulator(ability=2, view_noise=2).answer)
-    [run] = studies.run(answerer=server.settings, proposer=proposer.settings, **keys).runs
+    answerer = server.settings | {"price": {"new": 1, "generated": 1}}
+    [run] = studies.run(answerer=answerer, proposer=proposer.settings, **keys).runs
     assert [candidate.cost for candidate in run.candidates] == pytest.approx([1, 2, 4], abs=0.02)
     assert (run.candidates[2].status, run.waves[2].combined.cost < 3.01) == ("stopped", True)
 

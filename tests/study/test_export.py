@@ -19,7 +19,7 @@ from evolve.records.folder import open_study
 from evolve.report.exports import strategy_files
 from evolve.report.results import Results
 from evolve.rules.pipeline.fitted import TraitWeight
-from evolve.rules.pipeline.weights import Weights
+from evolve.rules.pipeline.weights import FittedWeights
 from evolve.rules.registry import complete_block
 from evolve.study.run import search_study
 from evolve.study.status import study_status
@@ -174,7 +174,7 @@ def test_item_says_which_readings_ran_and_why_the_others_did_not(tmp_path):
 
     extra = TraitWeight(reading=4, when='has the word "not"', weight=-2)
     readings = ["letters", "verify", "number", "option_text"]
-    shown = uses(readings, Weights(((1.0, 0.0, 1.0, 0.0),), (extra,)), combine="fitted")
+    shown = uses(readings, FittedWeights(((1.0, 0.0, 1.0, 0.0),), (extra,)), combine="fitted")
     assert [(use.weight, use.skipped, use.calls) for use in shown.readings] == [
         (1, "", (1,)),
         (0, "its weight is 0 for this question", ()),

@@ -20,7 +20,7 @@ from evolve.report.results import Results
 from evolve.report.sides import Side, searched_sides
 from evolve.stats.contrast import NO_CHANGE, Contrast, Family
 from evolve.stats.estimate import Estimate
-from evolve.stats.pooled import Term, pooled
+from evolve.stats.pooled import PooledTerm, pooled
 from evolve.stats.scores import ScoreTable
 
 _BOTH: tuple[Positions, ...] = "published", "balanced"
@@ -99,9 +99,11 @@ def pool_gains(every: Sequence[Results]) -> PooledGain | None:
     )
 
 
-def _term(side: Side, scores: Callable[[Side], ScoreTable], groups: Sequence[int]) -> Term:
+def _term(side: Side, scores: Callable[[Side], ScoreTable], groups: Sequence[int]) -> PooledTerm:
     gains = scores(side).credit - scores(side.start).credit
-    return Term(gains, groups, [result.run.seed for result in side.results], 1 / len(side.study.searched))
+    return PooledTerm(
+        gains, groups, [result.run.seed for result in side.results], 1 / len(side.study.searched)
+    )
 
 
 def _distinct(study: Results) -> list[Hashable]:

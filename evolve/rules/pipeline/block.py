@@ -17,7 +17,7 @@ from evolve.rules.pipeline.fitted import Fitted, StoredExample, choose_examples,
 from evolve.rules.pipeline.reading import Reading
 from evolve.rules.pipeline.scores import NOT_READ, ReadingScore, read
 from evolve.rules.pipeline.traits import traits_of
-from evolve.rules.pipeline.weights import Labelled, Weights, fit_weights
+from evolve.rules.pipeline.weights import FittedWeights, LabelledItems, fit_weights
 from evolve.stats.totals import Floats
 
 MAX_READINGS = 8
@@ -178,15 +178,15 @@ class Pipeline(Block):
 
         examples = await choose_examples(training) if self.most_examples else []
         if self.combine != "fitted":
-            return self.with_fitted(Weights(), examples)
+            return self.with_fitted(FittedWeights(), examples)
         items, scores = zip(*await training.map(row), strict=True)
         features = ScoreMatrix.of(scores, [len(item.question.options) for item in items]).features()
         return self.with_fitted(
-            fit_weights(Labelled.of(items), features.transpose(1, 2, 0), self.stages), examples
+            fit_weights(LabelledItems.of(items), features.transpose(1, 2, 0), self.stages), examples
         )
 
     def with_fitted(
-        self, weights: Weights, examples: Sequence[Example], images: ImagePrep | None = None
+        self, weights: FittedWeights, examples: Sequence[Example], images: ImagePrep | None = None
     ) -> Self:
         """Return the strategy with its weights, and with as many of the examples as it needs."""
         stored = map(StoredExample.of, examples[: self.most_examples + 1] if self.most_examples else ())

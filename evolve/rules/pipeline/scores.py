@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from evolve.models.prices import Tokens, counted_tokens, tokens_alone
 from evolve.models.types import Ask
 from evolve.rules.base import Question, View
-from evolve.rules.pipeline.kinds.base import Reader, normalised
+from evolve.rules.pipeline.kinds.base import QuestionReader, normalised
 from evolve.rules.pipeline.reading import Reading
 
 
@@ -32,7 +32,7 @@ async def read(reading: Reading, question: Question, ask: Ask) -> ReadingScore:
     kind = reading.kind
     if kind.applies and not kind.applies(question):
         return NOT_READ
-    reader = Reader(kind, reading, question, ask)
+    reader = QuestionReader(kind, reading, question, ask)
     raw, views = await kind.score(reader)
     logprobs = tuple([round(value, 5) for value in normalised(raw)]) if raw else None
     measured = any(view.logprobs for view in views) if views else bool(reader.asked)

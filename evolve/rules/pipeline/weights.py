@@ -16,7 +16,7 @@ from evolve.stats.totals import Floats
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledItems:
     """Labelled items, as the arrays of a `Sample`. `names` has the name of each trait after the first."""
 
     options: NDArray[np.bool_]
@@ -60,7 +60,7 @@ class Labelled:
 
 
 @dataclass(frozen=True)
-class Weights:
+class FittedWeights:
     """The weights that `Fitted` stores. They are for the readings' own scores, and not for scaled ones."""
 
     shared: tuple[tuple[float, ...], ...] = ()
@@ -84,15 +84,15 @@ class Weights:
         return cls((tuple(weights.get(Term(reading), 0.0) for reading in order),), tuple(by_question))
 
 
-def fit_weights(items: Labelled, features: Floats, stages: Sequence[int]) -> Weights:
+def fit_weights(items: LabelledItems, features: Floats, stages: Sequence[int]) -> FittedWeights:
     """Return weights for the first readings, as many as each stage has. Only a single stage has traits."""
     if items.groups.max() + 1 < MIN_GROUPS:
-        return Weights(tuple((round(1 / count, 4),) * count for count in stages))
+        return FittedWeights(tuple((round(1 / count, 4),) * count for count in stages))
     sample, found = items.sample(features, np.zeros_like(features[:, 0])), []
     for count in stages:
         readings = range(count)
         model = cross_validated(
             sample if len(stages) == 1 else sample.without_traits(), Allowed(readings, readings)
         )
-        found.append(Weights.of(model, readings, features, items.names))
-    return Weights(tuple(each.shared[0] for each in found), found[-1].by_question)
+        found.append(FittedWeights.of(model, readings, features, items.names))
+    return FittedWeights(tuple(each.shared[0] for each in found), found[-1].by_question)

@@ -9,7 +9,7 @@ from evolve.errors import InputError
 from evolve.models.types import Ask
 from evolve.records.events import Candidate, Milestone, Wave
 from evolve.rules.pipeline import Pipeline
-from evolve.search.allocation import ROUNDS, Schedule, contributions, deepen
+from evolve.search.allocation import ROUNDS, DepthSchedule, contributions, deepen
 from evolve.search.islands import Islands, Request
 from evolve.stats.stepwise import cross_validated, stepwise
 from evolve.study.blind import has_images
@@ -32,9 +32,9 @@ class ReadingScorer:
         self._new = NewReadings(run, study, self._pool, ask)
 
     @cached_property
-    def _schedule(self) -> Schedule:
+    def _schedule(self) -> DepthSchedule:
         items = self._pool.table.labelled
-        return Schedule(self._settings, len(items.gold), int(items.groups.max()) + 1, items.forms)
+        return DepthSchedule(self._settings, len(items.gold), int(items.groups.max()) + 1, items.forms)
 
     async def start(self) -> Wave:
         run, study, pool, ask = self._run, self._study, self._pool, self._ask

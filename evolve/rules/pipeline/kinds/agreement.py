@@ -7,11 +7,11 @@ import numpy as np
 from evolve.concurrency import gather_settled
 from evolve.rules.base import Question
 from evolve.rules.pipeline.frames import named_frames
-from evolve.rules.pipeline.kinds.base import FRAME_KEYS, WHAT_IS_SHOWN, Kind, Reader, Scored
+from evolve.rules.pipeline.kinds.base import FRAME_KEYS, WHAT_IS_SHOWN, Kind, QuestionReader, Scored
 from evolve.rules.pipeline.options import options_of
 
 
-async def _score(reader: Reader) -> Scored:
+async def _score(reader: QuestionReader) -> Scored:
     options, asked = options_of(reader.question), reader.reading.instructions or ""
     named = named_frames(reader.question)
     frames = named if options.form == "yes and no" and len(named) > 1 else list(reader.frames)

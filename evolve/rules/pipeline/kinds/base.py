@@ -39,7 +39,7 @@ class Kind:
 
     # Completes "A reading of this kind ...".
     description: str
-    score: Callable[["Reader"], Awaitable[Scored]]
+    score: Callable[["QuestionReader"], Awaitable[Scored]]
     # About how many calls it makes, from the reading and the numbers of options and pictures.
     calls: Callable[[ReadingKeys, int, int], int]
     # The keys that it takes, besides `model` and the wording.
@@ -60,7 +60,7 @@ class Kind:
 
 
 @dataclass
-class Reader:
+class QuestionReader:
     """Makes one reading's calls about one question, and keeps them for counting their tokens."""
 
     kind: Kind

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from evolve.concurrency import gather_settled
 from evolve.rules.pipeline.frames import named_frames
-from evolve.rules.pipeline.kinds.base import FRAME_KEYS, WHAT_IS_SHOWN, Kind, Reader, Scored, pooled
+from evolve.rules.pipeline.kinds.base import FRAME_KEYS, WHAT_IS_SHOWN, Kind, QuestionReader, Scored, pooled
 from evolve.rules.pipeline.options import options_of
 
 # The share of an option's score without an image that is taken off. With none, short and common texts win,
@@ -12,7 +12,7 @@ from evolve.rules.pipeline.options import options_of
 _BLIND_SHARE = 0.5
 
 
-async def _score(reader: Reader) -> Scored:
+async def _score(reader: QuestionReader) -> Scored:
     question, reading = reader.question, reader.reading
     calls = (reader.alone(frame, reading.instructions or "") for frame in (None, *named_frames(question)))
     blind, *seen = await gather_settled(

@@ -12,15 +12,15 @@ from evolve.rules.pipeline.kinds.base import (
     QUESTION_KEYS,
     TEXT_CONFIDENCE,
     Kind,
+    QuestionReader,
     Raw,
-    Reader,
     Scored,
     with_thoughts,
 )
 from evolve.rules.views import Order, ask_view
 
 
-async def _score(reader: Reader) -> Scored:
+async def _score(reader: QuestionReader) -> Scored:
     async def one(call: Callable[[str], Call], order: Order) -> Scored:
         view = await ask_view(reader.ask, replace(call(""), letters=len(order)), reader.question, order)
         return _by_option(view), [view]

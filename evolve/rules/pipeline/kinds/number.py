@@ -1,10 +1,10 @@
 """`score: number`."""
 
-from evolve.rules.pipeline.kinds.base import Kind, Reader, Scored
+from evolve.rules.pipeline.kinds.base import Kind, QuestionReader, Scored
 from evolve.rules.pipeline.options import options_of
 
 
-async def _score(reader: Reader) -> Scored:
+async def _score(reader: QuestionReader) -> Scored:
     return [float(number) for number in options_of(reader.question).numbers], []
 
 

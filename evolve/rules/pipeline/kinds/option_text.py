@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from evolve.models.types import Call
-from evolve.rules.pipeline.kinds.base import QUESTION_KEYS, Kind, Reader, Scored, with_thoughts
+from evolve.rules.pipeline.kinds.base import QUESTION_KEYS, Kind, QuestionReader, Scored, with_thoughts
 from evolve.rules.views import Order
 
 
-async def _score(reader: Reader) -> Scored:
+async def _score(reader: QuestionReader) -> Scored:
     async def one(call: Callable[[str], Call], order: Order) -> Scored:
         reply = await reader.ask(replace(call(""), continuations=reader.question.options))
         if reply.logprobs and reader.reading.length == "per_token":

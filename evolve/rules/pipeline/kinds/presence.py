@@ -7,14 +7,14 @@ import numpy as np
 
 from evolve.concurrency import gather_settled
 from evolve.rules.pipeline.frames import named_frames
-from evolve.rules.pipeline.kinds.base import FRAME_KEYS, YES_NO, Kind, Raw, Reader, Scored, log_odds
+from evolve.rules.pipeline.kinds.base import FRAME_KEYS, YES_NO, Kind, QuestionReader, Raw, Scored, log_odds
 from evolve.rules.pipeline.options import options_of
 
 # How far below the least likely count an impossible one scores.
 _IMPOSSIBLE = 5.0
 
 
-async def _score(reader: Reader) -> Scored:
+async def _score(reader: QuestionReader) -> Scored:
     question, options = reader.question, options_of(reader.question)
 
     async def odds(subject: str, frames: Sequence[int]) -> Raw:

@@ -7,14 +7,14 @@ from evolve.concurrency import gather_settled
 from evolve.models.types import Call
 from evolve.rules.base import View
 from evolve.rules.pipeline.frames import Parts
-from evolve.rules.pipeline.kinds.base import QUESTION_KEYS, TEXT_CONFIDENCE, Kind, Reader, Scored
+from evolve.rules.pipeline.kinds.base import QUESTION_KEYS, TEXT_CONFIDENCE, Kind, QuestionReader, Scored
 from evolve.rules.views import as_given, ask_view, sampled
 
 # No further chain is drawn once one answer has this many more than any other.
 _LEAD = 2
 
 
-async def _score(reader: Reader) -> Scored:
+async def _score(reader: QuestionReader) -> Scored:
     question, think, order = reader.question, reader.reading.think, as_given(reader.question)
     assert think
 

@@ -10,7 +10,7 @@ from evolve.rules.pipeline.kinds.base import (
     QUESTION_KEYS,
     YES_NO,
     Kind,
-    Reader,
+    QuestionReader,
     Scored,
     log_odds,
     with_thoughts,
@@ -18,7 +18,7 @@ from evolve.rules.pipeline.kinds.base import (
 from evolve.rules.views import Order
 
 
-async def _score(reader: Reader) -> Scored:
+async def _score(reader: QuestionReader) -> Scored:
     async def one(call: Callable[[str], Call], order: Order) -> Scored:
         calls = (replace(call(_proposal(reader.question.options[o])), words=YES_NO) for o in order)
         odds = [
