@@ -223,6 +223,8 @@ class Ablation:
     readings: tuple[ReadingValue, ...]
     usage: Usage
     fact: Literal["ablation"] = "ablation"
+    # The accuracy of all the readings, fitted as they are for `without`. None: that of the holdout scoring.
+    together: float | None = field(default=None, metadata=_OPTIONAL)
 
 
 @dataclass(frozen=True, slots=True)

@@ -103,6 +103,7 @@ def reading_table(study: Results, result: RunResult) -> Table:
     """Return the table of what each reading of a selected pipeline costs and contributes on the holdout."""
     readings, weights = readings_of(result.selected), final_weights(result.selected)
     ablation, whole = result.run.ablations.get(result.selection.hash), result.scores("holdout").accuracy
+    whole = ablation.together if ablation and ablation.together is not None else whole
     values = ablation.readings if ablation else [ReadingValue(None, None, None)] * len(readings)
     rows: list[list[Cell]] = []
     for index, (reading, value) in enumerate(zip(readings, values, strict=True)):

@@ -68,7 +68,7 @@ class SearchSettings(Settings):
     shared among the finalists. Null: the holdout's best wins."""
     feedback: Literal["failures", "score"] = "failures"
     """What the proposer is told of the parent."""
-    max_cost: float = Field(24, ge=1)
+    max_cost: float = Field(100, ge=1)
     """For `pipeline`: the most that a strategy may cost, as a multiple of the start's priced tokens."""
     space: Space = Space()
     """For `pipeline`: the readings that the search may try."""

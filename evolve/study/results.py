@@ -72,7 +72,12 @@ def results_of(plan: StoredPlan) -> dict[str, Any]:
     return summary | {
         "folds": plan.record.folds,
         "runs": runs,
-        "gains": [_gain(cell, side) for cell, study in grid.cells.items() for side in all_sides(study)],
+        "gains": [
+            _gain(cell, side)
+            for cell, study in grid.cells.items()
+            for side in all_sides(study)
+            if not side.is_baseline
+        ],
         "transfers": [_transfer(result) for result in grid.transfers],
     }
 

@@ -20,6 +20,7 @@ BREAKS = {
         "Reply": ["7: version=2"],
     },
     "settings": {
+        "study.search": ["max_cost=24"],
         "study.search.space": [
             # These still hold, but the schema does not show it, so they have a test of their own.
             *(f"{key} takes {value}" for key, values in SPACE.items() for value in values),

@@ -1,7 +1,9 @@
 """Selecting a pipeline: its finalists, its last fit on the pool and the holdout, and its readings' values."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
+from math import hypot
 
 import numpy as np
 
@@ -55,11 +57,12 @@ async def choose_combination(scorings: Scorings, wave: int, left_out: Collection
         # Only its own calls are counted, so that the event is the same whichever budget comes to it first.
         client = run.answerer(study.models)
         await pool.costs_on(study.cases.part("holdout"), readings_of(refit), client.ask)
-        run.commit(Ablation(refit.hash or "", _values(pool, sample, model, depth), client.usage), client)
+        values, together = _values(pool, sample, model, depth)
+        run.commit(Ablation(refit.hash or "", values, client.usage, together=together), client)
     trained = sample if model.has_traits else sample.without_traits()
     right = sample.is_right(out_of_fold(trained, lambda part: stepwise(part, allowed))).tolist()
-    if refit.hash == start.hash or _lead(pool, right, (*start.outcomes, *holdout[start.hash or ""])) <= 0:
-        return Chosen(start, "no combination was right more often than the start, in cross-validation")
+    if refit.hash == start.hash or not _leads(pool, right, (*start.outcomes, *holdout[start.hash or ""])):
+        return Chosen(start, "no combination led the start by a standard error, in cross-validation")
     winner = next((entrant for entrant in entrants if entrant.hash == refit.hash), refit)
     _commit(run, Combination(wave, winner, finalist.hash))
     return Chosen(winner, "the best combination, fitted again on the pool and the holdout")
@@ -80,15 +83,21 @@ def _commit(run: RunContext, combination: Combination) -> None:
         run.sink.add(combination)
 
 
-def _lead(pool: RunReadings, right: list[bool], start: Outcomes) -> int:
-    """Return how many more items are right than under the start, of those that it was scored on."""
-    before = {outcome.id: outcome.correct for outcome in start if not outcome.refused}
-    pairs = zip(pool.table.cases, right, strict=True)
-    return sum(now - before[case.item.id] for case, now in pairs if case.item.id in before)
+def _leads(pool: RunReadings, right: list[bool], start: Outcomes) -> bool:
+    """Whether more items are right than under the start, by more than a standard error over groups.
+
+    A smaller lead is often the luck by which the readings were chosen, and each answer would cost more.
+    """
+    before, leads = {outcome.id: outcome.correct for outcome in start if not outcome.refused}, Counter[str]()
+    for case, now in zip(pool.table.cases, right, strict=True):
+        leads[case.item.group] += now - before.get(case.item.id, now)
+    return leads.total() > hypot(*leads.values())
 
 
-def _values(readings: RunReadings, sample: Sample, model: Logit, depth: int) -> tuple[ReadingValue, ...]:
-    """Return each reading's tokens, and the holdout accuracy of it alone and of the others without it."""
+def _values(
+    readings: RunReadings, sample: Sample, model: Logit, depth: int
+) -> tuple[tuple[ReadingValue, ...], float | None]:
+    """Return what each reading is worth on the holdout, and the accuracy of several together."""
     pool, holdout = sample.on(slice(depth)), sample.on(slice(depth, None))
 
     def accuracy(terms: list[Term], weights: Floats) -> float:
@@ -100,4 +109,5 @@ def _values(readings: RunReadings, sample: Sample, model: Logit, depth: int) -> 
         without = accuracy(rest, fit(pool, rest)) if rest else None
         tokens = round(readings.table.tokens(readings.readings[reading], depth), 1)
         values.append(ReadingValue(tokens, accuracy([Term(reading)], np.ones(1)), without))
-    return tuple(values)
+    terms = list(model.terms)
+    return tuple(values), accuracy(terms, fit(pool, terms)) if len(values) > 1 else None
