@@ -113,7 +113,7 @@ def test_a_server_that_gives_only_text_reasons_if_that_helps(studies, caplog, ga
     simulator = studies.simulator(ability=1.5, gains={"think": gain})
     server = studies.serve(simulator.answer, logprobs=False, prefill=False)
     study = studies.run(answerer=server.settings, search={"max_cost": 3})
-    assert "`score: verify` or `think`, so" in caplog.text
+    assert "`think` (except in `score: reasoned`), so" in caplog.text
     assert {reading["score"] for reading in readings_tried(study)} == {"letters", "reasoned"}
     assert ("reasoned" in [reading["score"] for reading in winner(study)["readings"]]) == chosen
     assert (rows_of(study)[0].test == 1) == chosen
