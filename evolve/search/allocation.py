@@ -16,21 +16,22 @@ from evolve.stats.stepwise import GROUP_ITEMS, TRAIT_GAIN, Allowed, Logit
 from evolve.stats.totals import Floats
 
 # For each form of question: the items that a new reading is scored on, and the fewest that a wave then adds.
-FIRST_ITEMS, LEAST_ALLOWANCE = 8, 80
+FIRST_ITEMS, LEAST_ALLOWANCE = 8, 85
 # Otherwise a wave adds this share of the pool, counted over all readings, in this many rounds.
 ALLOWANCE_SHARE, ROUNDS = 0.27, 3
 # Each wave raises the common depth by this share of its allowance.
-DEPTH_SHARE = 0.1
+DEPTH_SHARE = 0.13
 # What a reading might add is judged with its weight this many standard errors above the estimate.
-OPTIMISM = 1.0
+OPTIMISM = 1.5
 # The most readings in a combination, and the most that are run on every item.
 MOST_READINGS, MOST_SHARED = 8, 5
 # Accuracy grows by about half as much as the log-likelihood. Cost always counts a little, to break ties.
 _ACCURACY_PER_NAT, _LEAST_PRICE = 0.5, 2e-4
 # A reading that has said little may still say more on further items.
 _LEAST_CURVATURE = 0.3
-# A reading that has repeated one of the combination on this many items is worth nothing.
-_REPEATED_ITEMS = 32
+# A reading that has only repeated a deeper one of its model has this share of its worth, and none once
+# it has done so on this many items.
+_REPEAT_SHARE, _REPEATED_ITEMS = 0.02, 32
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,11 @@ def contributions(sample: Sample, model: Logit) -> dict[int, float]:
     return found
 
 
-def worths(sample: Sample, model: Logit, depths: Sequence[int]) -> dict[int, float]:
+def worths(sample: Sample, model: Logit, depths: Sequence[int], models: Sequence[object]) -> dict[int, float]:
     """Return the log-likelihood that each reading outside the model might add to it, for each item.
 
-    A depth of 0 marks a reading that is withdrawn. The sample has the common depth.
+    A depth of 0 marks a reading that is withdrawn. `models` has the model that each reading asks. The
+    sample has the common depth.
     """
     by_depth: dict[int, list[int]] = {}
     for reading, depth in enumerate(depths):
@@ -89,8 +91,9 @@ def worths(sample: Sample, model: Logit, depths: Sequence[int]) -> dict[int, flo
     for depth, readings in by_depth.items():
         seen = sample.on(slice(depth))
         test = evidence(seen, model.terms, model.weights, readings)
-        is_new = (depth < _REPEATED_ITEMS) | ~seen.repeats(readings, model.readings)
-        gains = _gains(test) * is_new / depth
+        deeper = [n for n, own in enumerate(depths) if min(own, len(sample)) > depth or n in model.readings]
+        repeats = [seen.repeats([r], [n for n in deeper if models[n] == models[r]])[0] for r in readings]
+        gains = _gains(test) * np.where(repeats, _REPEAT_SHARE * (depth < _REPEATED_ITEMS), 1) / depth
         found |= {reading: round(gain, 6) for reading, gain in zip(readings, gains.tolist(), strict=True)}
     return found
 
@@ -104,16 +107,21 @@ def _gains(test: ScoreTest) -> Floats:
 
 
 def deepen(
-    sample: Sample, model: Logit, depths: Sequence[int], items: float, max_cost: float
+    sample: Sample,
+    model: Logit,
+    depths: Sequence[int],
+    models: Sequence[object],
+    items: float,
+    max_cost: float,
 ) -> dict[int, int]:
     """Return new depths for the readings whose worth is most in doubt, which add about this many items."""
     priorities = {}
-    for reading, worth in worths(sample, model, depths).items():
+    for reading, worth in worths(sample, model, depths, models).items():
         depth = depths[reading]
         cost = sample.costs[reading, :depth].mean()
         # A reading above the cap can still serve some of the questions.
         if depth < len(sample) and worth > 0 and (cost <= max_cost or len(sample.traits) > 1):
-            priorities[reading] = worth / np.sqrt(depth * max(1.0, cost) ** 0.5)
+            priorities[reading] = worth / max(1.0, cost) ** 0.25
     raised = {}
     for reading in sorted(priorities, key=lambda reading: (-round(priorities[reading], 9), reading)):
         if items <= 0:

@@ -15,7 +15,7 @@ from evolve.stats.totals import Floats
 
 Rows = NDArray[np.intp]
 # The precision of the prior on a weight, for features that are scaled to a mean square of 1.
-SHARED_RIDGE, TRAIT_RIDGE = 8.0, 1.0
+SHARED_RIDGE, TRAIT_RIDGE = 16.0, 1.0
 _NEWTON_STEPS = 30
 # Two readings whose features have this cosine say the same, but for a server's rounding.
 _SAME_COSINE = 0.999

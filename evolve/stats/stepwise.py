@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
+from scipy.special import log_softmax
 from numpy.typing import NDArray
 
 from evolve.stats.logit import Sample, Term, evidence, fit
@@ -12,7 +13,7 @@ from evolve.stats.totals import Floats
 
 # The log-likelihood that a term must add. A weight for every item needs little, because the ridge makes a
 # useless one nearly harmless. One for a trait is the best of many, and must add more than luck usually does.
-SHARED_GAIN, TRAIT_GAIN = 0.3, 2.0
+SHARED_GAIN, TRAIT_GAIN = 0.8, 2.0
 # Weights for traits are kept if they lead in cross-validation by this many standard errors.
 TRAIT_LEAD_SE = 1.0
 # With fewer groups than this, nothing can be cross-validated.
@@ -134,8 +135,11 @@ def cross_validated(sample: Sample, allowed: Allowed) -> Logit:
 
 def _traits_help(sample: Sample, allowed: Allowed) -> bool:
     def gold_probabilities(items: Sample) -> Floats:
+        logprobs = out_of_fold(items, lambda part: stepwise(part, allowed))
+        # Each model gets its best temperature, or the one with the weaker ridge would win by confidence.
+        scaled = [items.of_gold(log_softmax(factor * logprobs, 0)) for factor in np.geomspace(0.5, 4, 19)]
         # Not logarithms, on whose scale one confident mistake outweighs everything else.
-        return np.exp(items.of_gold(out_of_fold(items, lambda part: stepwise(part, allowed))))
+        return np.asarray(np.exp(max(scaled, key=np.sum)))
 
     by_item = gold_probabilities(sample) - gold_probabilities(sample.without_traits())
     leads = np.bincount(sample.groups, by_item)[np.unique(sample.groups)]

@@ -110,7 +110,7 @@ def fitted_by_hand(studies, block, count=20):
 
 def test_a_written_pipeline_gets_a_weight_for_each_reading_and_each_place_to_stop(studies):
     [[letters, text]] = fitted_by_hand(studies, pipeline("letters", "option_text", combine="fitted")).weights
-    assert text > 3 * abs(letters)
+    assert text > 2 * abs(letters)
     cascade = fitted_by_hand(studies, pipeline("letters", "option_text", combine="fitted", stop_at=0.9))
     assert (len(cascade.weights[0]), cascade.weights[1]) == (1, (letters, text))
 

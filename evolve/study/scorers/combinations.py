@@ -61,8 +61,12 @@ async def choose_combination(scorings: Scorings, wave: int, left_out: Collection
         run.commit(Ablation(refit.hash or "", values, client.usage, together=together), client)
     trained = sample if model.has_traits else sample.without_traits()
     right = sample.is_right(out_of_fold(trained, lambda part: stepwise(part, allowed))).tolist()
-    if refit.hash == start.hash or not _leads(pool, right, (*start.outcomes, *holdout[start.hash or ""])):
-        return Chosen(start, "no combination led the start by a standard error, in cross-validation")
+    lead, error = _lead(pool, right, (*start.outcomes, *holdout[start.hash or ""]))
+    # Readings that were added to the start must earn their cost, since luck helped to choose them. But where
+    # another reading has done better than the start's, the start has no claim to the benefit of the doubt.
+    needed = error if readings_of(refit)[0] in readings_of(start) else -error
+    if refit.hash == start.hash or lead <= needed:
+        return Chosen(start, "no combination did well enough against the start, in cross-validation")
     winner = next((entrant for entrant in entrants if entrant.hash == refit.hash), refit)
     _commit(run, Combination(wave, winner, finalist.hash))
     return Chosen(winner, "the best combination, fitted again on the pool and the holdout")
@@ -83,15 +87,12 @@ def _commit(run: RunContext, combination: Combination) -> None:
         run.sink.add(combination)
 
 
-def _leads(pool: RunReadings, right: list[bool], start: Outcomes) -> bool:
-    """Whether more items are right than under the start, by more than a standard error over groups.
-
-    A smaller lead is often the luck by which the readings were chosen, and each answer would cost more.
-    """
+def _lead(pool: RunReadings, right: list[bool], start: Outcomes) -> tuple[int, float]:
+    """Return how many more items are right than under the start, and the standard error over groups."""
     before, leads = {outcome.id: outcome.correct for outcome in start if not outcome.refused}, Counter[str]()
     for case, now in zip(pool.table.cases, right, strict=True):
         leads[case.item.group] += now - before.get(case.item.id, now)
-    return leads.total() > hypot(*leads.values())
+    return leads.total(), hypot(*leads.values())
 
 
 def _values(

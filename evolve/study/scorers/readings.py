@@ -83,7 +83,8 @@ class ReadingScorer:
         for rounds in range(ROUNDS, 0, -1):
             sample = pool.sample(depth) if by_question else pool.sample(depth).without_traits()
             model = stepwise(sample, pool.allowed(depth))
-            raised = deepen(sample, model, pool.depths, left / rounds, self._settings.max_cost)
+            models = [reading.model for reading in pool.origins]
+            raised = deepen(sample, model, pool.depths, models, left / rounds, self._settings.max_cost)
             if not raised:
                 break
             left -= sum(new - pool.depths[number] for number, new in raised.items())
