@@ -1,4 +1,4 @@
-"""Writes the part of VQA-RAD that runs/vqa-rad.yaml studies: python analysis/vqa_rad_subset.py DATA DIR
+"""Writes the part of VQA-RAD that real-models.md studies: python analysis/vqa_rad_subset.py DATA DIR
 
 DATA holds questions.json and the folder of images. Whole images are drawn, in the order of the SHA-256
 of their names, until they have 420 yes/no questions. The subset keeps a study of it within an hour on a CPU.

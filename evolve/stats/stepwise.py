@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
-from scipy.special import log_softmax
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 
 from evolve.stats.logit import Sample, Term, evidence, fit
 from evolve.stats.totals import Floats

@@ -122,7 +122,7 @@ def test_a_server_that_gives_only_text_reasons_if_that_helps(studies, caplog, ga
     assert replay_study(studies.home / "out").waves == 2
 
 
-@pytest.mark.parametrize(("length", "most", "limit"), [(16, 2048, 64), (150, 2048, 512), (150, 300, 300)])
+@pytest.mark.parametrize(("length", "most", "limit"), [(16, 2048, 256), (150, 2048, 512), (150, 300, 300)])
 def test_the_limit_on_a_chain_comes_from_a_few_real_ones(studies, sent, length, most, limit):
     studies.use_items(12, 2, 2, images=0)
     search = {"islands": 1, "space": {"scores": ["reasoned"], "think_tokens": most}}

@@ -27,7 +27,8 @@ from evolve.study.scorers.steps import Proposing, child_of
 from evolve.study.stored_items import block_of
 
 # A chain of thought may be this many times the median of this many real ones, and at least this long.
-_CHAIN_ROOM, _CHAINS, _LEAST_CHAIN = 3, 4, 64
+# A small model may answer at once when the options are listed, and still write at length when they are not.
+_CHAIN_ROOM, _CHAINS, _LEAST_CHAIN = 3, 4, 256
 # For a server that reports no usage. It is low, so that a chain is not cut off.
 _CHARACTERS_PER_TOKEN = 3
 
