@@ -78,20 +78,20 @@ def contributions(sample: Sample, model: Logit) -> dict[int, float]:
 
 
 def worths(sample: Sample, model: Logit, depths: Sequence[int], models: Sequence[object]) -> dict[int, float]:
-    """Return the log-likelihood that each reading outside the model might add to it, for each item.
+    """Return the log-likelihood that each reading short of the common depth might add, for each item.
 
     A depth of 0 marks a reading that is withdrawn. `models` has the model that each reading asks. The
     sample has the common depth.
     """
     by_depth: dict[int, list[int]] = {}
     for reading, depth in enumerate(depths):
-        if depth and reading not in model.readings:
-            by_depth.setdefault(min(depth, len(sample)), []).append(reading)
+        if 0 < depth < len(sample) and reading not in model.readings:
+            by_depth.setdefault(depth, []).append(reading)
     found: dict[int, float] = {}
     for depth, readings in by_depth.items():
         seen = sample.on(slice(depth))
         test = evidence(seen, model.terms, model.weights, readings)
-        deeper = [n for n, own in enumerate(depths) if min(own, len(sample)) > depth or n in model.readings]
+        deeper = [n for n, own in enumerate(depths) if own > depth or n in model.readings]
         repeats = [seen.repeats([r], [n for n in deeper if models[n] == models[r]])[0] for r in readings]
         gains = _gains(test) * np.where(repeats, _REPEAT_SHARE * (depth < _REPEATED_ITEMS), 1) / depth
         found |= {reading: round(gain, 6) for reading, gain in zip(readings, gains.tolist(), strict=True)}
@@ -117,10 +117,9 @@ def deepen(
     """Return new depths for the readings whose worth is most in doubt, which add about this many items."""
     priorities = {}
     for reading, worth in worths(sample, model, depths, models).items():
-        depth = depths[reading]
-        cost = sample.costs[reading, :depth].mean()
+        cost = sample.costs[reading, : depths[reading]].mean()
         # A reading above the cap can still serve some of the questions.
-        if depth < len(sample) and worth > 0 and (cost <= max_cost or len(sample.traits) > 1):
+        if worth > 0 and (cost <= max_cost or len(sample.traits) > 1):
             priorities[reading] = worth / max(1.0, cost) ** 0.25
     raised = {}
     for reading in sorted(priorities, key=lambda reading: (-round(priorities[reading], 9), reading)):
