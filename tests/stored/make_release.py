@@ -151,11 +151,16 @@ def make(home, url):
         path.write_text(path.read_text().replace(str(home), HOME))
 
 
-if __name__ == "__main__":
-    require_release("188535f")
+def store(commit, make_folders, target):
+    """Replaces `target` with the folders that `make_folders` writes under a release's commit."""
+    require_release(commit)
     with TemporaryDirectory() as temporary, scripted_server() as address:
         os.environ["EVOLVE_CACHE"] = f"{temporary}/cache"
         made = Path(temporary).resolve() / "home"
-        make(made, address)
-        shutil.rmtree(STORED, ignore_errors=True)
-        shutil.copytree(made, STORED, ignore=shutil.ignore_patterns(*LEFT_OUT))
+        make_folders(made, address)
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(made, target, ignore=shutil.ignore_patterns(*LEFT_OUT))
+
+
+if __name__ == "__main__":
+    store("188535f", make, STORED)

@@ -8,16 +8,12 @@ questions are made up, and every model is simulated or scripted.
 """
 
 import json
-import os
 import shutil
 from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tests.stored import release
-from tests.stored.make_release import LEFT_OUT, require_release, write_rows
+from tests.stored.make_release import store, write_rows
 from tests.stored.release import evolve, rows
-from tests.stored.scripted_server import scripted_server
 from tests.stored.version_2 import (
     COMMANDS,
     COMPARISONS,
@@ -75,10 +71,4 @@ def make(home, url):
 
 
 if __name__ == "__main__":
-    require_release("408be10")
-    with TemporaryDirectory() as temporary, scripted_server() as address:
-        os.environ["EVOLVE_CACHE"] = f"{temporary}/cache"
-        made = Path(temporary).resolve() / "home"
-        make(made, address)
-        shutil.rmtree(STORED, ignore_errors=True)
-        shutil.copytree(made, STORED, ignore=shutil.ignore_patterns(*LEFT_OUT))
+    store("408be10", make, STORED)
