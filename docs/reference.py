@@ -26,6 +26,7 @@ from evolve.rules.registry import RULES, load_strategy
 from evolve.search.settings import SearchSettings
 from evolve.search.space import Space
 from evolve.study.keys import LimitSettings, ReportSettings, StrategyEntry, StudySettings
+from evolve.study.objective import OperatingPointSettings
 from evolve.study.primary import PrimarySettings, SideSettings
 from evolve.study.slurm_settings import SlurmSettings
 
@@ -54,6 +55,7 @@ SECTIONS = {
     "`serve`, in a model": Serving,
     "`landscape`, in a model": Landscape,
     "An entry of `strategies`": StrategyEntry,
+    "`operating_point`": OperatingPointSettings,
     "`limit`": LimitSettings,
     "`primary`": PrimarySettings,
     "`against`, in `primary`": SideSettings,
@@ -117,7 +119,7 @@ def table(model, values, heading, skip=()):
         meaning = " ".join((field.description or "").split()) + bounds(field)
         if get_origin(field.annotation) is Literal:
             meaning += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
-        lines.append(f"| `{key}` | {value} | {meaning.replace('|', '&#124;')} |")
+        lines.append(f"| `{key.rstrip('_')}` | {value} | {meaning.replace('|', '&#124;')} |")
     return "\n".join(lines)
 
 

@@ -1,11 +1,12 @@
 """Cases: items with their options in published or balanced positions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import get_args
 
+from evolve.data.classes import class_of
 from evolve.data.formats.rows import column_key
 from evolve.data.items import Item
 from evolve.errors import InputError
@@ -52,11 +53,24 @@ def present(items: Sequence[Item], positions: Positions) -> list[Case]:
     return [Case(item, orders[item.id]) for item in items]
 
 
-def stratified(cases: Iterable[Case]) -> list[Case]:
-    """Return the cases in an order in which every slice has the gold letters and modalities of the whole."""
-    strata: dict[tuple[int, str], list[Case]] = defaultdict(list)
+def stratified(cases: Iterable[Case], classes: Sequence[str] = ()) -> list[Case]:
+    """Return the cases in an order in which every slice is like the whole.
+
+    It has the whole's shares of any `classes`, and as far as they allow, of gold letters and modalities.
+    """
+    strata: dict[tuple[object, ...], list[Case]] = defaultdict(list)
     for case in sorted(cases, key=lambda case: _draw(case.item.id, "mini")):
         strata[case.gold, case.item.metadata.get("modality", "")].append(case)
+    if not classes:
+        return _interleaved(strata)
+    by_class: dict[tuple[object, ...], list[Case]] = defaultdict(list)
+    for case in _interleaved(strata):
+        name = class_of(case.item.options[case.item.gold])
+        by_class["class", name if name in classes else None].append(case)
+    return _interleaved(by_class)
+
+
+def _interleaved(strata: Mapping[tuple[object, ...], Sequence[Case]]) -> list[Case]:
     places = {
         case.item.id: (rank + _draw(*stratum)) / len(members)
         for stratum, members in strata.items()

@@ -26,6 +26,7 @@ from evolve.progress import TaskCounter, Watcher, with_progress
 from evolve.records.events import Positions, Usage
 from evolve.records.folder import Folder, StudyRecord
 from evolve.records.image_digests import update_digests
+from evolve.records.objective import choose_objective
 from evolve.records.plan import enclosing_studies, enclosing_study
 from evolve.rules.base import Block
 from evolve.rules.files import RuleFile
@@ -281,4 +282,5 @@ def _training_cases(task: EvalTask, positions: Positions) -> list[Case]:
             task.study.positions,
             settings["minis"][names[0]] if names else settings["search"]["mini"],
         )
-    return stratified(present(task.pool, positions))[:size]
+    classes = (task.study.objective if task.study else choose_objective(task.pool)).classes
+    return stratified(present(task.pool, positions), classes)[:size]

@@ -28,6 +28,7 @@ from evolve.records.jsonl import (
     read_lines,
 )
 from evolve.records.upgrade import REVISION, upgrade
+from evolve.stats.objective import ACCURACY, Objective, OperatingPoint
 
 if TYPE_CHECKING:
     from evolve.data.images.prepare import ImagePrep
@@ -87,6 +88,17 @@ class StudyRecord:
     def limit(self) -> Limit | None:
         """The most that the study may spend. In a grid or a cross-validation, it is for all the cells."""
         return next((Limit(*entry) for entry in self.settings.get("limit", {}).items()), None)
+
+    @property
+    def objective(self) -> Objective:
+        """What the runs optimise. A study from before there was a choice has accuracy and no classes."""
+        stored = self.settings.get("objective")
+        return Objective(stored["name"], tuple(stored["classes"]), stored["reason"]) if stored else ACCURACY
+
+    @property
+    def operating_point(self) -> OperatingPoint | None:
+        stored = self.settings.get("operating_point")
+        return OperatingPoint(**stored) if stored else None
 
     @property
     def report_images(self) -> bool:

@@ -1,7 +1,7 @@
 """A study's cases, by part of the split."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from evolve.data.items import Item
@@ -14,10 +14,14 @@ class SplitCases:
     """The cases of the pool, holdout and test, in the order of their ids. All the runs share them."""
 
     def __init__(
-        self, items: Mapping[str, Item], records: Mapping[str, ItemRecord], positions: Positions
+        self,
+        items: Mapping[str, Item],
+        records: Mapping[str, ItemRecord],
+        positions: Positions,
+        classes: Sequence[str] = (),
     ) -> None:
         self._items = [(records[id_].part, items[id_]) for id_ in sorted(records)]
-        self._positions = positions
+        self._positions, self._classes = positions, classes
         self._cases: dict[tuple[Part, Positions], list[Case]] = {}
 
     def part(self, part: Part, positions: Positions | None = None) -> list[Case]:
@@ -47,4 +51,4 @@ class SplitCases:
 
     @cached_property
     def _stratified(self) -> list[Case]:
-        return stratified(self.part("pool"))
+        return stratified(self.part("pool"), self._classes)

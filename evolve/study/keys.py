@@ -16,6 +16,8 @@ from evolve.models.settings import ModelSettings, check_model_names
 from evolve.rules.pipeline.keys import Frames
 from evolve.rules.pipeline.kinds import KINDS
 from evolve.search.settings import Protocol, SearchSettings
+from evolve.stats.objective import ObjectiveName
+from evolve.study.objective import OperatingPointSettings
 from evolve.study.primary import PrimarySettings
 from evolve.study.slurm_settings import SlurmSettings
 
@@ -90,6 +92,11 @@ class StudySettings(Settings):
     """The language model that writes new strategies. Left out: the built-in mutator."""
     models: dict[str, ModelSettings] = Field(default_factory=dict)
     """Further models by name, which the readings of a `pipeline` may ask."""
+    objective: ObjectiveName | None = None
+    """What is optimised and reported: `accuracy`, `balanced_accuracy`, `macro_f1` or `auc`. Left out:
+    balanced accuracy if the pool's items share a small set of classes that is skewed, and else accuracy."""
+    operating_point: OperatingPointSettings | None = None
+    """With two classes: the sensitivity or specificity that a `pipeline`'s threshold is set to reach."""
     split: _Split = SplitSettings()
     """A split manifest, or the settings of a split to make on the first run, or a list of either."""
     folds: int | None = Field(None, ge=2, le=100)

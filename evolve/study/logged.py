@@ -81,7 +81,7 @@ class LoggedScorings:
 def study_log(study: Study, run: Run, problems: dict[str, None]) -> LoggedScorings:
     """Return the logged scorings of one run."""
     items = stored_items(study.items.values(), study.record.data_source)
-    cases = SplitCases(items, study.items, study.record.positions)
+    cases = SplitCases(items, study.items, study.record.positions, study.record.objective.classes)
     log = study.folder.run_dir(run.strategy, run.seed) / "calls.jsonl"
     return LoggedScorings(study.record, log, items, cases.part, problems)
 

@@ -22,9 +22,11 @@ from evolve.records.events import Part
 from evolve.records.folder import Folder, ItemRecord, StudyRecord
 from evolve.records.jsonl import NewerFormat, read_lines, refuse_newer
 from evolve.records.lease import live_owners, read_heartbeat, study_lock
+from evolve.records.objective import choose_objective
 from evolve.study.cases import SplitCases
 from evolve.study.compatibility import chosen_keys, differences
 from evolve.study.inputs import QuestionSet, QuestionSets
+from evolve.study.objective import objective_changes, with_objective
 from evolve.study.rule_files import store_rule_files
 from evolve.study.settings import StudyFile
 
@@ -49,7 +51,7 @@ class Prepared:
 
     @cached_property
     def cases(self) -> SplitCases:
-        return SplitCases(self.items, self.records, self.record.positions)
+        return SplitCases(self.items, self.records, self.record.positions, self.record.objective.classes)
 
 
 def prepare(
@@ -78,8 +80,15 @@ def prepare(
     if old:
         _require_same_split(split, read_split(old.split_file, questions.items, source=study.data), old)
     records = item_records(questions, split)
+    name, point = study.settings.objective, study.operating_point
     if stored:
         _check_items(folder, records, questions.by_id)
+        if changes := objective_changes(stored, name, point):
+            raise changed_inputs(folder, changes)
+    else:
+        # The folds are reported together, so they all take the objective of the first one's pool.
+        pool = (_split(replace(study, fold=0), questions, None) if study.fold else split).pool
+        record = with_objective(record, choose_objective([questions.by_id[id_] for id_ in pool], name), point)
     return Prepared(study, folder, record, split, questions.by_id, records, stored is not None)
 
 

@@ -24,7 +24,7 @@ def offline_context(study: Study) -> StudyContext:
     stored = StoredSettings.of(study.record)
     items = stored_items(study.items.values(), study.record.data_source)
     evaluator = Evaluator(stored_pictures(study.record), items, RefusedItems(known=study.folder.refused()))
-    cases = SplitCases(items, study.items, study.record.positions)
+    cases = SplitCases(items, study.items, study.record.positions, study.record.objective.classes)
     return StudyContext(cases, evaluator, offline_models(stored.by_role), stored.features)
 
 

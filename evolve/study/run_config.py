@@ -17,6 +17,7 @@ from evolve.rules.base import Block
 from evolve.rules.registry import parse_block
 from evolve.search.budget import Budget, Share
 from evolve.search.settings import SearchSettings
+from evolve.stats.objective import ACCURACY, Objective, OperatingPoint
 
 
 class StoredSettings(Settings):
@@ -63,6 +64,8 @@ class RunConfig:
     # The study's limit, and for a search that is about to run, its share of that.
     limit: Limit | None = None
     share: Share | None = None
+    objective: Objective = ACCURACY
+    operating_point: OperatingPoint | None = None
 
     @property
     def stream_seed(self) -> int:
@@ -90,5 +93,7 @@ def run_config(record: StudyRecord, strategy: str, seed: int, budgets: tuple[int
     prices = {name: by_role.get(name or "answerer", 1.0) for name in (None, *stored.models)}
     baseline = strategy in record.baselines
     return RunConfig(
-        strategy, seed, start, search, budgets, stored.images, prices, record.fold, baseline, record.limit
+        *(strategy, seed, start, search, budgets, stored.images, prices, record.fold, baseline, record.limit),
+        objective=record.objective,
+        operating_point=record.operating_point,
     )

@@ -18,6 +18,7 @@ from evolve.rules.files import RuleFile
 from evolve.rules.pipeline import Pipeline
 from evolve.rules.registry import complete_block, load_rules, load_strategy
 from evolve.search.settings import SearchSettings
+from evolve.stats.objective import OperatingPoint
 from evolve.study.keys import PAPER_STRATEGIES, StrategyEntry, StudySettings
 
 # The name of a strategy, or of a grid's entry, is also its folder's.
@@ -51,6 +52,10 @@ class StudyFile:
     @property
     def search(self) -> SearchSettings:
         return self.settings.search.under(self.settings.protocol)
+
+    @property
+    def operating_point(self) -> OperatingPoint | None:
+        return self.settings.operating_point.point if self.settings.operating_point else None
 
     @property
     def models(self) -> dict[str, ModelSettings]:
@@ -150,6 +155,11 @@ def parse_study(keys: Any, path: Path) -> StudyFile:
                 f"{path}: two strategies are called {name!r}. Write one as {{use: ..., name: ...}}."
             )
         check_readings(block, settings.models, settings.images, f"{path}: strategies: {name}")
+        if settings.operating_point and not (entry.baseline or isinstance(block, Pipeline)):
+            raise InputError(
+                f"{path}: operating_point sets the threshold of a `pipeline`, and {name} has none. Search "
+                f"`pipeline`, and give {name} `baseline: true`."
+            )
         starts[name], minis[name] = block, entry.mini or settings.search.mini
         baselines += [name] * entry.baseline
     used = {block.rule: own[block.rule] for block in starts.values() if block.rule in own}

@@ -96,7 +96,7 @@ def _without_added(again: Scoring, stored: Scoring) -> Scoring:
 def run_scorings(study: Study) -> Callable[[Run], list[StoredScoring]]:
     """Return a function that lists a run's holdout and test scorings. The runs share the study's cases."""
     items = stored_items(study.items.values(), study.record.data_source)
-    cases = SplitCases(items, study.items, study.record.positions)
+    cases = SplitCases(items, study.items, study.record.positions, study.record.objective.classes)
 
     def of(run: Run) -> list[StoredScoring]:
         candidates = run.by_hash

@@ -107,7 +107,9 @@ def _search_calls(study: Study, logs: _LogLengths) -> int:
     if not (runs := _unfinished(study)):
         return 0
     items = stored_items(study.items.values(), study.record.data_source)
-    left = calls_left(runs, SplitCases(items, study.items, study.record.positions))
+    left = calls_left(
+        runs, SplitCases(items, study.items, study.record.positions, study.record.objective.classes)
+    )
     # These replies belong to waves and scorings that are not yet in a journal.
     early = sum(
         max(0, logs.of(study.folder.run_dir(run.config.strategy, run.config.seed)) - run.history.calls)

@@ -32,6 +32,8 @@ class Landscape(Settings):
     """The ability left when an item's images are withheld."""
     position_bias: tuple[float, ...] = ()
     """What the options shown as A, B, ... gain."""
+    option_bias: dict[str, float] = Field(default_factory=dict)
+    """What an option with this text gains, wherever it is shown."""
     view_noise: float = Field(0.45, ge=0)
     """SD of the noise drawn afresh for each order of the options."""
     wording_noise: float = Field(0.3, ge=0)

@@ -182,6 +182,10 @@ class Simulator:
             utilities = [u + land.thought_noise * by_chain[o] for u, o in zip(utilities, order, strict=True)]
         if item.answer and item.gold in order:
             utilities[order.index(item.gold)] += ability
+        if land.option_bias:
+            utilities = [
+                u + land.option_bias.get(item.options[o], 0) for u, o in zip(utilities, order, strict=True)
+            ]
         for place, bias in enumerate(land.position_bias[: len(order)] if by_letter else ()):
             utilities[place] += bias
         return [sharpness * utility for utility in utilities]

@@ -1,0 +1,68 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from evolve.data.classes import class_codes, class_of, shared_classes
+from evolve.errors import InputError
+from evolve.evaluation.cases import present, stratified
+from evolve.models.simulated.items import make_items
+from evolve.records.objective import choose_objective
+from evolve.stats.objective import OBJECTIVES, UNANSWERED, Objective
+
+FINDING = ("Present", "Absent")
+
+
+def answers(seed, classes=3, items=300):
+    """Gold, predictions and probabilities with ties, unanswered items and some gold that is no class."""
+    rng = np.random.default_rng(seed)
+    gold = rng.choice(classes + 1, items, p=[0.7, *[0.28 / (classes - 1)] * (classes - 1), 0.02])
+    weights = np.exp((rng.normal(size=(items, classes)) + 1.5 * np.eye(classes + 1)[gold, :-1]).round())
+    probabilities, predicted = weights / weights.sum(axis=1, keepdims=True), weights.argmax(axis=1)
+    probabilities[:9], predicted[:9] = np.nan, UNANSWERED
+    return gold, predicted, probabilities
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.parametrize("classes", [2, 4])
+def test_contributions_average_to_scikit_learns_value_and_give_the_jackknifes_error(name, classes):
+    objective, arrays = Objective(name, tuple("abcd"[:classes])), answers(classes, classes)
+    each = objective.contributions(*arrays)
+    assert each.mean() == pytest.approx(objective.value(*arrays), abs=1e-12)
+    left_out = [
+        objective.contributions(*(np.delete(a, i, axis=0) for a in arrays)).mean() for i in range(300)
+    ]
+    assert each.std() / 300**0.5 == pytest.approx(np.std(left_out) * 299**0.5, rel=0.06)
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_an_unanswered_item_counts_as_wrong(name):
+    objective, gold = Objective(name, ("a", "b")), np.array([0, 0, 1, 1])
+    assert objective.value(gold, gold, np.eye(2)[gold]) == 1
+    assert objective.value(gold, np.full(4, UNANSWERED), np.full((4, 2), np.nan)) == 0
+
+
+def test_a_class_is_an_options_text_whatever_its_case_spacing_and_full_stop():
+    assert class_of("  Not  present. ") == class_of("not Present") != class_of("not present?")
+    assert class_codes(("Absent.", "Unsure", "PRESENT"), ("present", "absent")) == (1, 3, 0)
+    assert shared_classes([("Yes", "No")] * 50 + [("no.", "yes")] * 45 + [("left", "right")]) == ("no", "yes")
+    assert shared_classes(item.options for item in make_items(200)) == ()
+
+
+def test_the_default_is_balanced_accuracy_only_for_skewed_classes():
+    rare = make_items(200, classes=FINDING, skew=(1, 8))
+    # The letters are even here, and the classes are not.
+    swapped = [replace(i, options=i.options[::-1], answer="BA"[i.gold]) for i in rare[:100]] + rare[100:]
+    for items in rare, swapped:
+        chosen = choose_objective(items)
+        assert (chosen.name, chosen.classes) == ("balanced_accuracy", ("absent", "present"))
+    assert choose_objective(make_items(200, classes=FINDING)).name == "accuracy"
+    assert choose_objective(make_items(200, skew=(8, 1, 1, 1))).classes == ()
+    with pytest.raises(InputError, match="share no small set of options"):
+        choose_objective(make_items(200), "auc")
+
+
+def test_every_slice_of_the_mini_has_its_share_of_a_rare_class():
+    items = make_items(450, classes=FINDING, skew=(1, 8))
+    rare = [case.item.gold == 0 for case in stratified(present(items, "balanced"), ("absent", "present"))]
+    assert np.abs(np.cumsum(rare) - np.mean(rare) * np.arange(1, 451)).max() <= 1
