@@ -51,6 +51,9 @@ def data_options(
     skip_multiple: Annotated[
         bool, Option("--skip-multiple", help="Leave out questions that have several gold answers.")
     ] = False,
+    skip_unreadable: Annotated[
+        bool, Option("--skip-unreadable", help="Leave out rows and images that cannot be read.")
+    ] = False,
     option_labels: Annotated[
         str | None,
         Option(
@@ -84,6 +87,7 @@ def data_options(
         "encoding": encoding,
         "answers": answers,
         "skip_multiple": skip_multiple or None,
+        "skip_unreadable": skip_unreadable or None,
         "option_labels": option_labels,
         "keep_in_place": keep_in_place or None,
     }

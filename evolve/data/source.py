@@ -18,6 +18,10 @@ from evolve.data.options import PositionalOptions
 from evolve.limits import MAX_IMAGES_PER_ITEM
 
 ROLES = ("id", "question", "context", "options", "answer", "images", "group", "hidden")
+SKIP_ADVICE = (
+    "To go on without the questions that cannot be read, use --skip-unreadable "
+    "(`skip_unreadable` in a study file)."
+)
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_NAME = re.compile(r".*\.(jsonl?|ndjson|[ct]sv|txt|parquet|arrow|xls[xm]?)", re.IGNORECASE)
 
@@ -58,7 +62,10 @@ class DataSource(Settings):
     keep_in_place: tuple[str, ...] = ()
     """The texts of further options that depend on their position, as "none of the above" does. They are
     never moved."""
-    _v1: bool = PrivateAttr(default=False)
+    skip_unreadable: bool = False
+    """Skip rows that cannot be read, and items with a missing or damaged image, with a warning. By default
+    they are errors."""
+    _version: int | None = PrivateAttr(default=None)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -91,19 +98,19 @@ class DataSource(Settings):
         return name
 
     @property
-    def is_v1(self) -> bool:
-        """Whether the data is read as format version 1 read it."""
-        return self._v1
+    def version(self) -> int | None:
+        """The earlier format version whose way of reading the data is followed, if any is."""
+        return self._version
 
     @property
     def positional(self) -> PositionalOptions:
         """Which of the set's options depend on their position."""
-        return PositionalOptions(self.keep_in_place, english_only=self._v1)
+        return PositionalOptions(self.keep_in_place, english_only=self._version == 1)
 
     def at_version(self, version: int) -> Self:
         """Return a copy that is read as a folder of that format version reads it."""
         copy = self.model_copy()
-        copy._v1 = version == 1
+        copy._version = version if version in (1, 2) else None
         return copy
 
     def on_hub(self, base: Path = Path()) -> bool:

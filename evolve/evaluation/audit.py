@@ -16,10 +16,9 @@ from evolve.evaluation.effects import effects_of, neutral_scores, sentences
 from evolve.evaluation.output import note_test_use, predicted_rows, settings_of
 from evolve.evaluation.overlap import warn_of_overlap
 from evolve.evaluation.refusals import refusal_notes
-from evolve.evaluation.task import Condition, EvalResult, Given, load_task, run_task
+from evolve.evaluation.task import Condition, EvalResult, Given, load_task, run_task, source_for
 from evolve.files.atomic import write_rows
 from evolve.messages import counted, follow_up_lines, simulated_prefix
-from evolve.models.open import require_resumable
 from evolve.models.settings import ModelSettings
 from evolve.progress import Watcher
 from evolve.records.folder import write_record
@@ -124,8 +123,7 @@ def audit(
     The arguments are those of `evaluate`.
     """
     folder = Path(out)
-    require_resumable(folder)
-    task = load_task(strategy, data, model, split, part, images, models, rules)
+    task = load_task(strategy, source_for(data, folder), model, split, part, images, models, rules)
     balanced = present(task.items, "balanced")
     several = [case for case in balanced if len(case.item.images) > 1]
     conditions = {

@@ -5,15 +5,14 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from evolve.data.source import DataSource, as_source
+from evolve.data.source import DataSource
 from evolve.evaluation.cases import check_positions, present
 from evolve.evaluation.diagnostics import warn_of_answers, warn_of_tie_break
 from evolve.evaluation.output import note_test_use, predicted_rows, settings_of, write_result
 from evolve.evaluation.overlap import warn_of_overlap
 from evolve.evaluation.refusals import refusal_notes
-from evolve.evaluation.task import Condition, Given, load_task, run_task
+from evolve.evaluation.task import Condition, Given, load_task, run_task, source_for
 from evolve.messages import counted, follow_up_lines, simulated_prefix
-from evolve.models.open import require_resumable
 from evolve.models.settings import ModelSettings
 from evolve.progress import Watcher
 from evolve.records.events import Positions
@@ -92,11 +91,12 @@ def evaluate(
     with rules of your own. Up to `max_refused` items that the server refuses count as unanswered.
     """
     check_positions(positions)
-    source, folder = as_source(data), Path(out)
-    require_resumable(folder)
+    folder = Path(out)
+    source = source_for(data, folder)
     task = load_task(strategy, source, model, split, part, images, models, rules)
     cases = present(task.items, positions)
     searched, warnings = warn_of_overlap(strategy, task)
+    warnings += task.warnings
     warnings += warn_of_tie_break(task.block.rule, task.block, cases)
     if task.study and task.study.positions != positions:
         log.info(

@@ -48,7 +48,8 @@ def write_result(
     write_rows(folder / "predictions.jsonl", [row.stored() for row in rows])
     where = source.resolved(Path()).relative_to(folder.resolve())
     data = {"data": where.model_dump(mode="json"), "data_digest": data_digest(task.items, task.digests)}
-    write_record(folder / f"{kind}.json", kind, {**record, "predictions": "predictions.jsonl", **data})
+    files = {"predictions": "predictions.jsonl", **data, "left_out": task.left_out}
+    write_record(folder / f"{kind}.json", kind, {**record, **files})
 
 
 def note_test_use(

@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from evolve.data.source import DataSource, as_source
+from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.evaluation.cases import present
 from evolve.evaluation.diagnostics import warn, warn_of_answers, warn_of_tie_break
 from evolve.evaluation.output import note_test_use, predicted_rows, settings_of, write_result
 from evolve.evaluation.overlap import studies_behind, warn_of_overlap
-from evolve.evaluation.task import Condition, EvalTask, Given, load_task, run_task
+from evolve.evaluation.task import Condition, EvalTask, Given, load_task, run_task, source_for
 from evolve.messages import abbreviate, counted, follow_up_lines, simulated_prefix
-from evolve.models.open import require_resumable
 from evolve.models.settings import ModelSettings
 from evolve.progress import Watcher
 from evolve.records.scores import PredictedRow, predicted_scores
@@ -96,11 +95,12 @@ def predict(
     """
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"The threshold is {threshold}. Give a probability from 0 to 1, such as 0.8.")
-    source, folder = as_source(data), Path(out)
-    require_resumable(folder)
+    folder = Path(out)
+    source = source_for(data, folder)
     task = load_task(strategy, source, model, split, part, images, models, rules, "unlabelled")
     cases = present(task.items, "published")
     searched, warnings = warn_of_overlap(strategy, task)
+    warnings += task.warnings
     warnings += _warn_of_settings(strategy, task)
     if all_gold := all(item.answer for item in task.items):
         warnings += warn_of_tie_break(task.block.rule, task.block, cases)

@@ -9,7 +9,7 @@ from typing import Any
 from evolve.concurrency import gather, run_blocking
 from evolve.data.images.prepare import ImagePrep, ImageStore, file_digests
 from evolve.data.items import Item
-from evolve.data.reader import Need, read_items
+from evolve.data.reader import Need, read_and_warn
 from evolve.data.source import DataSource, as_source
 from evolve.data.split.manifest import read_split
 from evolve.errors import InputError
@@ -20,12 +20,14 @@ from evolve.evaluation.outcomes import Outcomes, score_in_full
 from evolve.evaluation.refusals import RefusedItems
 from evolve.evaluation.requirements import check_features, check_readings, models_used, needs_features
 from evolve.messages import abbreviate
-from evolve.models.open import Oracle, open_logged_models
+from evolve.models.calllog import log_version
+from evolve.models.open import Oracle, open_logged_models, require_resumable
 from evolve.models.settings import ModelSettings
 from evolve.progress import TaskCounter, Watcher, with_progress
 from evolve.records.events import Positions, Usage
 from evolve.records.folder import Folder, StudyRecord
 from evolve.records.image_digests import update_digests
+from evolve.records.jsonl import newest_version
 from evolve.records.objective import choose_objective
 from evolve.records.plan import enclosing_studies, enclosing_study
 from evolve.rules.base import Block
@@ -65,6 +67,10 @@ class EvalTask:
     refused: Mapping[str, str] = field(default_factory=dict)
     # The folder of `study`.
     split_folder: Path | None = None
+    # The number of the data's rows that gave no item, by the kind of their warning.
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    # The reader's warning about those that cannot be read, if there are any.
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,20 @@ class EvalResult:
     new_calls: int
     simulated: bool
     versions: dict[str, str]
+
+
+def source_for(data: DataSource | str | Path, out: Path) -> DataSource:
+    """Return the data as the folder `out` reads it, or raise InputError if nothing can be added there."""
+    require_resumable(out)
+    version = log_version(out / "calls.jsonl")
+    if version is None or version >= newest_version("calls"):
+        return as_source(data)
+    log.warning(
+        "%s is from an earlier release, so data and replies are read as they were then, with that release's "
+        "mistakes. Use a new --out to have them read as they are now.",
+        out,
+    )
+    return as_source(data).at_version(version)
 
 
 def load_task(
@@ -121,7 +141,8 @@ def load_task(
     if folder:
         log.info("The split is that of the study in %s, so its settings for images apply.", folder.path)
     source = as_source(data)
-    every_item = read_items(source, need=need)
+    loaded = read_and_warn(source, need)
+    every_item = loaded.items
     block = with_example_ids(block, every_item, prep)
     items, pool, examples = _divide(block, every_item, source, split, part or "test")
     homes = [] if isinstance(strategy, Block) else enclosing_studies(strategy)
@@ -143,6 +164,8 @@ def load_task(
         own.get(block.rule),
         refused,
         folder.path if folder else None,
+        loaded.left_out,
+        tuple(message for kind, message in loaded.warnings.items() if kind == "unreadable"),
     )
 
 

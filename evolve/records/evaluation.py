@@ -40,6 +40,8 @@ class EvalRecord:
     data: DataSource | None = None
     # The name and the digest of the Python file that holds the rule, if one does.
     rule_file: dict[str, str] | None = None
+    # The number of the data's rows that gave no item, by the kind of their warning.
+    left_out: dict[str, int] = field(default_factory=dict)
     # Only `predict` writes these. Its accuracy is that on the items with gold, without the threshold.
     with_gold: int | None = None
     threshold: float | None = None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import product
@@ -62,6 +62,8 @@ class StudyRecord:
     revision: int = REVISION
     # If it began with the replies of another study: the starts of that one, whose calls can be repeated.
     reused: tuple[dict[str, Any], ...] = ()
+    # The number of the data's rows that gave no item, by the kind of their warning.
+    left_out: dict[str, int] = field(default_factory=dict)
 
     @property
     def answerer_model(self) -> str:

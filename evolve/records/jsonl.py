@@ -17,7 +17,7 @@ from evolve.limits import MAX_RECORD_BYTES
 
 T = TypeVar("T")
 # The newest format version of each kind of file. Any other kind is at version 1.
-_VERSIONS = {"study": 3, "calls": 2}
+_VERSIONS = {"study": 3, "calls": 3}
 _CHECKSUM = len(b',"crc":"00000000"}\n')
 _CHUNK = 2**16
 

@@ -126,6 +126,7 @@ class _Obstacles:
 @dataclass(frozen=True)
 class _Source:
     data: DataSource
+    left_out: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -154,8 +155,13 @@ class TransferFolder:
         """Return a test-only cell's question set. A relative path in it is relative to the cell's folder."""
         return read_record(self.cell.path / "data.json", "test-only", _Source).data
 
-    def write_source(self, source: DataSource) -> None:
-        write_record(self.cell.path / "data.json", "test-only", {"data": source.model_dump(mode="json")})
+    def left_out(self) -> dict[str, int]:
+        """Return the number of that set's rows that gave no item, by the kind of their warning."""
+        return read_record(self.cell.path / "data.json", "test-only", _Source).left_out
+
+    def write_source(self, source: DataSource, left_out: dict[str, int]) -> None:
+        content = {"data": source.model_dump(mode="json"), "left_out": left_out}
+        write_record(self.cell.path / "data.json", "test-only", content)
 
     def scorings(self) -> dict[tuple[str, Positions], Scoring]:
         """Return the scorings, by hash and positions, that agree with the cell's refused items."""
@@ -239,7 +245,7 @@ class StoredPlan:
         """Return a cell's question set. A relative path in it is relative to the cell's folder."""
         if cell in self.studies:
             return self.studies[cell].record.data_source
-        return self.transfer_folder(cell).source()
+        return self.transfer_folder(cell).source().at_version(self.answering_study(cell).record.version)
 
     def transfers(self, target: GridCell) -> list[Transfer]:
         """Return the distinct scorings that `target` should hold, for the runs that have finished so far."""

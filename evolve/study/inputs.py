@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from evolve.data.images.prepare import file_digests
 from evolve.data.items import Item
-from evolve.data.reader import read_items
+from evolve.data.reader import read_and_warn
 from evolve.data.source import DataSource
 from evolve.data.split.folds import fold_splits
 from evolve.data.split.make import SplitSettings, split_items
@@ -15,7 +15,8 @@ class QuestionSet:
     """The items of one source, with the digests and splits that have been asked for so far."""
 
     def __init__(self, source: DataSource) -> None:
-        self.items = read_items(source)
+        loaded = read_and_warn(source, "choices")
+        self.items, self.left_out = loaded.items, loaded.left_out
         self.by_id = {item.id: item for item in self.items}
         self._digests: dict[str, tuple[str, ...]] = {}
         self._splits: dict[tuple[SplitSettings, int | None], list[Split]] = {}
@@ -37,10 +38,10 @@ class QuestionSets:
     """Reads each source once."""
 
     def __init__(self) -> None:
-        self._read: dict[tuple[str, bool], QuestionSet] = {}
+        self._read: dict[tuple[str, int | None], QuestionSet] = {}
 
     def read(self, source: DataSource) -> QuestionSet:
-        key = source.model_dump_json(), source.is_v1
+        key = source.model_dump_json(), source.version
         if key not in self._read:
             self._read[key] = QuestionSet(source)
         return self._read[key]

@@ -89,6 +89,8 @@ def prepare(
         # The folds are reported together, so they all take the objective of the first one's pool.
         pool = (_split(replace(study, fold=0), questions, None) if study.fold else split).pool
         record = with_objective(record, choose_objective([questions.by_id[id_] for id_ in pool], name), point)
+    if not stored:
+        record = replace(record, left_out=questions.left_out)
     return Prepared(study, folder, record, split, questions.by_id, records, stored is not None)
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evolve.data.items import Item
@@ -26,7 +26,7 @@ from evolve.records.plan import (
 from evolve.records.upgrade import REVISION
 from evolve.study.checks import preflight
 from evolve.study.compatibility import differences
-from evolve.study.inputs import QuestionSets
+from evolve.study.inputs import QuestionSet, QuestionSets
 from evolve.study.pins import pinned
 from evolve.study.plan import Plan
 from evolve.study.prepare import Prepared, changed_inputs, freeze, item_changes, item_records, prepare
@@ -47,6 +47,8 @@ class PreparedPlan:
     items: dict[GridCell, dict[str, Item]]
     records: dict[GridCell, dict[str, ItemRecord]]
     reuse: Reuse | None = None
+    # For each test-only cell, the number of rows that gave no item, by the kind of their warning.
+    left_out: dict[GridCell, dict[str, int]] = field(default_factory=dict)
 
     def of_answerer(self, answerer: str) -> dict[GridCell, Prepared]:
         return {cell: study for cell, study in self.studies.items() if cell.answerer == answerer}
@@ -84,14 +86,17 @@ def prepare_plan(plan: Plan, out: str | Path, reuse: str | Path | None = None) -
     began = [folder.record() for folder in folders if folder.record_file.is_file()][:1]
     plan = plan.changed(lambda cell, study: pinned(study, firsts.get(cell.answerer)).continuing(began))
     sets = QuestionSets()
-    studies, items, records = {}, {}, {}
+    studies, items, records, left_out = {}, {}, {}, {}
     for cell, study in plan.every.items():
         with _naming(cell, study, plan), _naming_split_warnings(cell):
             if cell in plan.studies:
                 studies[cell] = _prepare_cell(study, cell.folder(path), sets, earlier.get(cell))
                 items[cell], records[cell] = studies[cell].items, studies[cell].records
             else:
-                items[cell], records[cell] = _read_test_only(study, cell.folder(path), sets, cell in begun)
+                older = searched and cell in stored.test_only
+                questions = sets.read(study.data.at_version(began[0].version) if older else study.data)
+                items[cell], left_out[cell] = questions.by_id, questions.left_out
+                records[cell] = _test_only_records(study, cell.folder(path), questions, cell in begun)
     dropped = _dropped(plan, stored, begun)
     for cell in (cell for cell in dropped if cell in searched):
         _check_against(cell, path, studies)
@@ -101,7 +106,7 @@ def prepare_plan(plan: Plan, out: str | Path, reuse: str | Path | None = None) -
     )
     settings = plan.first.settings
     record = GridRecord(plan.first.name, settings.folds, settings.transfer, cells, test_only, dropped)
-    return PreparedPlan(plan, path, record, studies, items, records, old)
+    return PreparedPlan(plan, path, record, studies, items, records, old, left_out)
 
 
 def freeze_plan(prepared: PreparedPlan) -> None:
@@ -120,7 +125,8 @@ def freeze_plan(prepared: PreparedPlan) -> None:
         for cell, study_file in plan.test_only.items():
             folder = cell.folder(path)
             folder.write_items(prepared.records[cell].values())
-            TransferFolder(folder).write_source(study_file.data.relative_to(folder.path.resolve()))
+            source = study_file.data.relative_to(folder.path.resolve())
+            TransferFolder(folder).write_source(source, prepared.left_out[cell])
         if plan.is_grid:
             write_grid(path, prepared.record)
 
@@ -231,10 +237,9 @@ def _prepare_cell(study: StudyFile, folder: Folder, sets: QuestionSets, old: Fol
     return prepared
 
 
-def _read_test_only(
-    study: StudyFile, folder: Folder, sets: QuestionSets, bound: bool
-) -> tuple[dict[str, Item], dict[str, ItemRecord]]:
-    questions = sets.read(study.data)
+def _test_only_records(
+    study: StudyFile, folder: Folder, questions: QuestionSet, bound: bool
+) -> dict[str, ItemRecord]:
     for block in study.starts.values():
         check_metadata(block.metadata, questions.items)
     records = item_records(questions, None)
@@ -243,7 +248,7 @@ def _read_test_only(
         changes.append("data.keep_in_place has changed")
     if changes:
         raise changed_inputs(folder, changes)
-    return questions.by_id, records
+    return records
 
 
 def _check_against(dropped: GridCell, path: Path, studies: Mapping[GridCell, Prepared]) -> None:

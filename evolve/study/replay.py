@@ -178,7 +178,7 @@ def _check_inputs(plan: StoredPlan, cell: GridCell, given: DataSource | None, se
             _check_parts(read_split(folder.split_file, items, used_only=True), records, folder)
         return False
     questions = sets.read(source)
-    split = read_split(folder.split_file, questions.items) if searched else None
+    split = read_split(folder.split_file, questions.items, source=source) if searched else None
     if changes := item_changes(records, item_records(questions, split), questions.by_id):
         raise InputError(
             f"{source.path} is not what the study ran on: {'; '.join(changes)}. Give --data the original."

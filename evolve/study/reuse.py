@@ -12,7 +12,6 @@ from evolve.messages import abbreviate
 from evolve.models.calllog import CallLog, is_reply
 from evolve.records.folder import Folder, TestUse
 from evolve.records.journal import intact_scorings
-from evolve.records.jsonl import newest_version
 from evolve.records.plan import (
     SINGLE,
     GridCell,
@@ -148,7 +147,7 @@ def _merge(paths: Iterable[Path], target: Path) -> list[str]:
     lines: dict[str, bytes] = {}
     for path in paths:
         calls = CallLog(path)
-        if calls.version == newest_version("calls"):
+        if calls.version > 1:
             lines = {key: line for key, line in calls.lines.items() if is_reply(line)} | lines
         elif calls.lines:
             log.warning("%s is not reused: its release prepared images and read replies differently.", path)

@@ -10,7 +10,7 @@ from evolve.data.source import DataSource
 def source_of(tmp_path):
     """Writes rows as JSON Lines, and gives their source."""
 
-    def write(*rows, version=2, **settings):
+    def write(*rows, version=3, **settings):
         (tmp_path / "d.jsonl").write_text("\n".join(map(json.dumps, rows)))
         return DataSource(path=tmp_path / "d.jsonl", **settings).at_version(version)
 

@@ -58,7 +58,7 @@ def test_files_as_people_save_them_give_the_clean_result(tmp_path, form):
         (CSV + '03,"Open?,x,y,A,p\n04,Q,x,y,A,p', "line 4: a quoted cell"),
         (CSV.replace("patient", "Answer"), "two columns are named 'answer'"),
         ('{"id": 1}\n{"id": 2, "id": 3}', "line 2: the key 'id' is given twice"),
-        ('{"id": 1}\n{"id": 2,\n{"id": 3}', "begins on line 2"),
+        ('{"id": 1}\n{"id": 2,\n{"id": 3}', "line 2: not valid JSON"),
         ("id,question\n", "holds no questions"),
         ("PAR1 cut short", "not a whole Parquet"),
         ("PK\x03\x04 cut short", "not a readable workbook"),

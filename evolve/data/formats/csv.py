@@ -117,10 +117,12 @@ def grid_rows(
             log.info("%s %d repeats the header, and is skipped.", where, number)
             continue
         if not all(map(is_blank, cells[len(header) :])):
-            raise InputError(
+            fault = (
                 f"{where} {number}: {len(cells)} cells under a header of {len(header)}. "
                 "Put quotes around text that holds the separator, or name the extra column."
             )
+            rows.append(Row(f"{where} {number}", {}, fault))
+            continue
         if len(cells) < len(header):
             short.append(number)
         record = {

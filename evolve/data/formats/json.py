@@ -16,21 +16,48 @@ from evolve.messages import abbreviate
 _GAP = re.compile(r"[\s,\ufeff\x1a]*")
 
 
+class _BadJson(InputError):
+    """Some text in a file is not a JSON value that can be read."""
+
+
 def json_rows(text: TextFile, split: str | None, limits: SizeLimits) -> list[Row]:
     """Read the file's rows. If it holds several lists of rows, `split` names the one to read."""
     spool = Spool()
-    rows = []
-    for place, record in _records(text, split, limits):
-        record = {"messages": record} if _is_conversation(record) else record
-        if not isinstance(record, dict):
-            raise InputError(f"{place}: expected an object with a question's keys, found {record!r:.60}.")
-        try:
-            rows.append(make_row(place, record, spool))
-        except BadCell as error:
-            raise InputError(f"{place}: {error}") from None
-        except RecursionError:
-            raise InputError(f"{place}: nested too deeply. Flatten it.") from None
-    return rows
+    try:
+        return [_row(place, record, spool) for place, record in _records(text, split, limits)]
+    except _BadJson:
+        rows = list(_line_rows(text, spool))
+        # Where most lines are no row, the file is not JSON Lines, and the fault is that of the whole.
+        if sum(bool(row.fault) for row in rows) > len(rows) / 2 or not any(row.fault for row in rows):
+            raise
+        return rows
+
+
+def _row(place: str, record: Any, spool: Spool) -> Row:
+    record = {"messages": record} if _is_conversation(record) else record
+    if not isinstance(record, dict):
+        return Row(place, {}, f"{place}: expected an object with a question's keys, found {record!r:.60}.")
+    try:
+        return make_row(place, record, spool)
+    except BadCell as error:
+        return Row(place, {}, f"{place}: {error}")
+    except RecursionError:
+        return Row(place, {}, f"{place}: nested too deeply. Flatten it.")
+
+
+def _line_rows(text: TextFile, spool: Spool) -> Iterator[Row]:
+    """Yield a row for each line of a JSON Lines file, or nothing if the file opens as one list or object."""
+    with text.open() as file:
+        for number, line in enumerate(file, 1):
+            place = f"{text.path}, line {number}"
+            if number == 1 and line.rstrip().endswith(("[", "{")):
+                return
+            try:
+                yield from [
+                    _row(place, value, spool) for _, value in _values(line.strip(), number, text.path)
+                ]
+            except _BadJson as error:
+                yield Row(place, {}, str(error))
 
 
 def _records(text: TextFile, split: str | None, limits: SizeLimits) -> Iterator[tuple[str, Any]]:
@@ -79,14 +106,14 @@ def _values(text: str, line: int, path: Path) -> Iterator[tuple[int, Any]]:
             at = first + error.lineno - 1
             begun = f", in the value that begins on line {line}" if at != line else ""
             near = text[max(0, error.pos - 20) : error.pos + 20]
-            raise InputError(
+            raise _BadJson(
                 f"{path}, line {at}: not valid JSON near {near!r} ({error.msg}{begun}). "
                 "JSON needs double quotes, and allows no comments or trailing commas."
             ) from None
         except BadCell as error:
-            raise InputError(f"{path}, line {line}: {error}") from None
+            raise _BadJson(f"{path}, line {line}: {error}") from None
         except RecursionError:
-            raise InputError(f"{path}, line {line}: nested too deeply. Flatten it.") from None
+            raise _BadJson(f"{path}, line {line}: nested too deeply. Flatten it.") from None
         yield line, value
 
 

@@ -37,6 +37,8 @@ class Row:
     place: str
     # The values by `column_key`. Each is None, text, a date, an embedded image, or lists and dicts of those.
     cells: dict[str, Any]
+    # Why the record cannot be read, as a message that begins with its place. Empty if it can.
+    fault: str = ""
 
 
 @lru_cache(maxsize=4096)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from zipfile import is_zipfile
 
@@ -38,11 +39,23 @@ def read_rows(
 ) -> list[Row]:
     """Return the non-empty rows of `files` that belong to the source's split.
 
-    `formatter` shows the numbers of a workbook.
+    `formatter` shows the numbers of a workbook. The first row that cannot be read raises InputError.
     """
+    rows = rows_and_faults(files, source, limits, formatter)
+    if fault := next((row.fault for row in rows if row.fault), ""):
+        raise InputError(fault)
+    return rows
+
+
+def rows_and_faults(
+    files: list[Path], source: DataSource, limits: SizeLimits = LIMITS, formatter: NumberFormatter = formatted
+) -> list[Row]:
+    """Return the rows like `read_rows`, but with those that cannot be read, unless no row can."""
     spool = Spool()
     rows = [row for path in files for row in _file_rows(path, source, spool, limits, formatter)]
-    rows = [row for row in rows if not all(map(is_blank, row.cells.values()))]
+    rows = [row for row in rows if row.fault or not all(map(is_blank, row.cells.values()))]
+    if rows and all(row.fault for row in rows):
+        raise InputError(rows[0].fault)
     if not rows:
         raise InputError(f"{source.path}: holds no questions. Give a file with a row for each.")
     limits.require_few_columns(source.path, len(column_names(rows)))
@@ -75,11 +88,12 @@ def _of_split(rows: list[Row], source: DataSource) -> list[Row]:
     if source.split.casefold() not in names:
         contents = abbreviate(filter(None, dict.fromkeys(names)), 40)
         raise InputError(f"{source.path}: its splits are {contents}. Choose one with --data-split.")
-    if "" in names:
-        raise InputError(
-            f"{rows[names.index('')].place}: the split is empty. Give the row one, or remove the row."
-        )
-    return [row for row, name in zip(rows, names, strict=True) if name == source.split.casefold()]
+    empty = "the split is empty. Give the row one, or remove the row."
+    return [
+        row if name or row.fault else replace(row, fault=f"{row.place}: {empty}")
+        for row, name in zip(rows, names, strict=True)
+        if name in (source.split.casefold(), "")
+    ]
 
 
 def _file_rows(

@@ -18,6 +18,7 @@ from evolve.data.images import cache
 from evolve.data.images.changes import ImageReader
 from evolve.data.images.picture import Picture, mime_of
 from evolve.data.items import ImageRef, Item
+from evolve.data.source import SKIP_ADVICE
 from evolve.errors import EvolveError, InputError
 from evolve.messages import abbreviate
 
@@ -176,7 +177,7 @@ def survey(
 def require_usable(items: Iterable[Item], faults: dict[ImageRef, str]) -> None:
     if faults:
         lines = abbreviate(describe_faults(items, faults), 10, "\n  ")
-        raise InputError(f"{len(faults):,} of the images cannot be used:\n  {lines}")
+        raise InputError(f"{len(faults):,} of the images cannot be used:\n  {lines}\n{SKIP_ADVICE}")
 
 
 def describe_faults(items: Iterable[Item], faults: dict[ImageRef, str]) -> list[str]:

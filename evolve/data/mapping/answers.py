@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 from evolve.data.formats.json import documents
@@ -11,7 +12,7 @@ from evolve.data.formats.rows import BadCell, Row, SeveralSheets, as_text, colum
 from evolve.data.formats.sizes import LIMITS
 from evolve.data.formats.table import data_files, read_rows
 from evolve.data.mapping.columns import Columns, named
-from evolve.data.source import DataSource
+from evolve.data.source import SKIP_ADVICE, DataSource
 from evolve.errors import InputError
 from evolve.files.text import text_file
 from evolve.messages import abbreviate
@@ -30,20 +31,22 @@ def with_answers(rows: Sequence[Row], columns: Columns, source: DataSource) -> t
         raise InputError(
             f"{source.answers}: it repeats the ids {abbreviate(places, 10)}. Keep one row of each."
         )
-    ids = _as_spelled_in([_id(row, ours) for row in rows], list(by_id))
+    rows = [_with_id(row, ours) for row in rows]
+    ids = _as_spelled_in([_id(row, ours) for row in rows if not row.fault], list(by_id))
     unused = list(by_id.keys() - set(ids))
     others = f"the ids {abbreviate(map(repr, sorted(unused)), 10)}"
-    if missing := [name for name in ids if name not in by_id or is_blank(by_id[name][0].cells.get(key))]:
+    given = {name: found[0].cells.get(key) for name, found in by_id.items()}
+    missing = [name for name in ids if is_blank(given.get(name))]
+    if len(missing) == len(ids) > 0 or (missing and not source.skip_unreadable):
         raise InputError(
             f"{source.answers}: no answer for {len(missing):,} of the {len(ids):,} questions, with the ids "
             f"{abbreviate(map(repr, missing), 10)}. "
             + (f"It has answers for {others} instead. " if unused else "")
             + "Add the answers, or remove the questions."
+            + f" {SKIP_ADVICE}" * (len(missing) < len(ids))
         )
-    joined = [
-        Row(row.place, row.cells | {"answer": by_id[name][0].cells[key]})
-        for row, name in zip(rows, ids, strict=True)
-    ]
+    golds = map(given.get, ids)
+    joined = [replace(row, cells=row.cells | {"answer": None if row.fault else next(golds)}) for row in rows]
     return (
         joined,
         f"{len(unused):,} answers in {source.answers} match no question: {others}." if unused else "",
@@ -135,6 +138,15 @@ def _id(row: Row, keys: Sequence[str]) -> str:
     if not all(parts):
         raise InputError(f"{row.place}: no {abbreviate(keys)}. Give the row one, or remove the row.")
     return "/".join(parts)
+
+
+def _with_id(row: Row, keys: Sequence[str]) -> Row:
+    """Return the row, with a fault if it has no id."""
+    try:
+        _id(row, keys)
+    except InputError as error:
+        return replace(row, fault=row.fault or str(error))
+    return row
 
 
 def _line(row: Row) -> str:

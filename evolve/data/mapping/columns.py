@@ -108,17 +108,17 @@ def find_columns(rows: Sequence[Row], mapping: Mapping[str, str], where: str) ->
     return Columns(**roles, metadata=metadata, groups_stated=own_format or "group" in mapping)
 
 
-def vague_question_column(rows: Sequence[Row], columns: Columns) -> str | None:
-    """Return the one unused column, with a name such as `text`, that can hold every row's question."""
-    found = [
-        key
+def vague_question_column(rows: Sequence[Row], columns: Columns, *_: object) -> dict[str, str]:
+    """Choose the one unused column, with a name such as `text`, that can hold the missing questions."""
+    filled = {
+        key: sum(isinstance(cell := row.cells.get(key), str) and bool(cell.strip()) for row in rows)
         for key in _VAGUE_QUESTION_NAMES
         if key in columns.metadata
-        and all(isinstance(cell := row.cells.get(key), str) and cell.strip() for row in rows)
-    ]
+    }
+    found = [key for key, count in filled.items() if count == max(filled.values()) > len(rows) / 2]
     # A caption often stands beside a question, and only its absence makes the caption a statement to judge.
     found = [key for key in found if key != "caption"] or found
-    return found[0] if len(found) == 1 and columns.answer else None
+    return {"question": found[0]} if len(found) == 1 and columns.answer and not columns.question else {}
 
 
 def option_letters(keys: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -66,12 +67,13 @@ def unfolded(rows: Sequence[Row], key: str) -> tuple[list[Row], str]:
 
     The question replaces the conversation, and the reply, if there is one, goes to the column `answer`.
     """
-    exchanges = []
-    for row in rows:
+    exchanges, faults = [], {}
+    for number, row in enumerate(rows, 1):
         try:
             exchanges.append(_exchanges(row, key))
         except BadCell as error:
-            raise InputError(f"{row.place}: {error}") from None
+            exchanges.append([{key: None}])
+            faults[number] = row.fault or f"{row.place}: {error}"
     several = sum(len(each) > 1 for each in exchanges)
     keys = column_names(rows)
     id_key, spool, result = next(iter(named("id", keys)), "id"), Spool(), []
@@ -82,7 +84,8 @@ def unfolded(rows: Sequence[Row], key: str) -> tuple[list[Row], str]:
                 cells[id_key] = f"{name}/{turn}" if name and len(each) > 1 else name
                 if not named("group", keys):
                     cells["group"] = _only_path(row.cells | cells) or name
-            result.append(make_row(row.place, row.cells | cells, spool))
+            made = make_row(row.place, row.cells | cells, spool)
+            result.append(replace(made, fault=faults.get(number, row.fault)))
     return result, _SEVERAL_TURNS.format(count=several) if several else ""
 
 

@@ -22,9 +22,8 @@ from evolve.data.mapping.gold import (
 from evolve.data.mapping.labels import Labelling, RowOptions, without_labels
 from evolve.data.mapping.listed import has_irregular_list, has_rival_lists, listed_options, without_options
 from evolve.data.mapping.row_warnings import ROW_WARNINGS
+from evolve.data.mapping.unreadable import Unreadable, refusal
 from evolve.data.source import DataSource
-from evolve.errors import InputError
-from evolve.messages import abbreviate
 
 # The options that a question without any gets from its answer.
 _PAIRS = (("yes", "no"), ("true", "false"))
@@ -60,11 +59,11 @@ def items_from(
     *,
     keep_open: bool,
     needs_gold: bool = True,
-) -> tuple[list[Item], dict[str, tuple[str, ...]]]:
-    """Return an item for each row, and the ids of the rows that have each kind of warning.
+) -> tuple[list[Item], dict[str, tuple[str, ...]], list[Unreadable]]:
+    """Return the items, the ids of the rows that have each kind of warning, and the bad rows.
 
-    One InputError lists all the bad rows. With `keep_open`, a row without options is allowed in a set that
-    has them.
+    One InputError lists the bad rows, unless the source skips them. With `keep_open`, a row without options
+    is allowed in a set that has them.
     """
     errors: dict[int, BadCell] = {}
     lettered = answers_are_letters(rows, columns)
@@ -100,25 +99,18 @@ def items_from(
     concerned = {kind: [n for n, draft in drafts.items() if kind in draft.doubts] for kind in ROW_WARNINGS}
     if source.skip_multiple and items:
         concerned["several_answers"] = [n for n in sorted(errors) if isinstance(errors[n], SeveralAnswers)]
-    _require_no_errors(rows, columns, errors, concerned["several_answers"], source)
-    return items, {
-        kind: tuple(id_of(rows[n], columns, n) for n in found) for kind, found in concerned.items() if found
-    }
-
-
-def _require_no_errors(
-    rows: Sequence[Row], columns: Columns, errors: dict[int, BadCell], skipped: list[int], source: DataSource
-) -> None:
-    if not (bad := sorted(errors.keys() - skipped)):
-        return
-    lines = [f"{_place(rows[index], columns)}: {errors[index]}" for index in bad]
-    heading = f"{len(lines):,} of {len(rows):,} rows cannot be read:\n  " if len(lines) > 1 else ""
-    advice = ""
-    if not source.skip_multiple and any(isinstance(errors[index], SeveralAnswers) for index in bad):
+    failed = sorted(errors.keys() - concerned["several_answers"])
+    bad = [_unreadable(rows[n], n, columns, errors[n]) for n in failed]
+    if bad and not (source.skip_unreadable and items):
+        several = not source.skip_multiple and any(isinstance(errors[n], SeveralAnswers) for n in failed)
         advice = (
             "\nLeave out rows with several answers with --skip-multiple (`skip_multiple` in a study file)."
         )
-    raise InputError(heading + abbreviate(lines, 10, "\n  ") + advice)
+        raise refusal(bad, len(rows), advice * several)
+    ids = {
+        kind: tuple(id_of(rows[n], columns, n) for n in found) for kind, found in concerned.items() if found
+    }
+    return items, ids, bad
 
 
 def _drafts(
@@ -134,6 +126,8 @@ def _drafts(
     first_use: dict[str, Row] = {}
     for index, row in enumerate(rows):
         with _collect_error(errors, index):
+            if row.fault:
+                raise BadCell(row.fault)
             if (other := first_use.setdefault(id_of(row, columns, index), row)) is not row:
                 place = other.place.rpartition(", ")[2]
                 raise BadCell(
@@ -156,9 +150,13 @@ def _collect_error(errors: dict[int, BadCell], index: int) -> Iterator[None]:
         errors[index] = error
 
 
-def _place(row: Row, columns: Columns) -> str:
-    name = row.cells.get(columns.id[0]) if columns.id else None
-    return f"{row.place} (id {name:.120})" if isinstance(name, str) and name.strip() else row.place
+def _unreadable(row: Row, index: int, columns: Columns, error: BadCell) -> Unreadable:
+    try:
+        name = id_of(row, columns, index)
+    except BadCell:
+        return Unreadable(row.place.rpartition(", ")[2], row.fault or f"{row.place}: {error}")
+    place = f"{row.place} (id {name:.120})" if columns.id else row.place
+    return Unreadable(name, row.fault or f"{place}: {error}")
 
 
 def _written_options(row: Row, columns: Columns, lettered: bool) -> dict[str, str]:

@@ -8,18 +8,20 @@ from pathlib import Path
 from typing import Literal
 
 from evolve.data.formats.rows import Row, column_names, is_blank
-from evolve.data.formats.table import data_files, read_rows, unused_settings
+from evolve.data.formats.table import data_files, rows_and_faults, unused_settings
 from evolve.data.images.refs import FileImage
 from evolve.data.items import ImageRef, Item
 from evolve.data.mapping.answers import with_answers
 from evolve.data.mapping.assumptions import assumptions
 from evolve.data.mapping.columns import Columns, find_columns, vague_question_column
+from evolve.data.mapping.conventions import Conventions
 from evolve.data.mapping.conversations import conversation_column, unfolded
 from evolve.data.mapping.frames import ImageFinder
 from evolve.data.mapping.items import items_from
 from evolve.data.mapping.row_warnings import row_warning
 from evolve.data.mapping.series import with_series
 from evolve.data.mapping.unlabelled import with_blank_answers
+from evolve.data.mapping.unreadable import refusal, skipped_warning, with_usable_images
 from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.messages import abbreviate
@@ -42,23 +44,32 @@ class LoadedSet:
     # The ids of the rows that a kind of warning concerns, if it concerns particular rows.
     ids: dict[str, tuple[str, ...]]
 
+    @property
+    def left_out(self) -> dict[str, int]:
+        """The number of rows that give no item, by the kind of their warning."""
+        kinds = ("unreadable", "several_answers", "open_questions")
+        return {kind: len(self.ids[kind]) for kind in kinds if kind in self.ids}
 
-def load_set(source: DataSource, need: Need) -> LoadedSet:
+
+def load_set(source: DataSource, need: Need, conventions: Conventions) -> LoadedSet:
     """Return the source's items and warnings, or raise InputError."""
     files = data_files(source)
-    rows, columns, notes = _table(files, source, need)
+    rows, columns, notes = _table(files, source, need, conventions)
     if missing := _missing_column(rows, columns, source, need):
-        raise InputError(missing)
+        # The column may be in a row that cannot be read.
+        raise InputError("\n".join([*[row.fault for row in rows if row.fault][:1], missing]))
     finder = ImageFinder(rows, columns, image_folders(source, files[0]))
     keep_open = need == "open" or source.skip_open
-    all_items, ids = items_from(
+    all_items, ids, bad = items_from(
         rows, columns, finder, source, keep_open=keep_open, needs_gold=need != "unlabelled"
     )
     all_items = without_gold_copies(grouped_by_image(all_items, columns), columns, source.path)
     items = all_items if need == "open" else multiple_choice_items(all_items, columns, source, need)
     items = [replace(item, positional=source.positional) for item in items]
     notes |= {kind: row_warning(kind, concerned, len(rows)) for kind, concerned in ids.items()}
-    notes |= assumptions(rows, columns, source) | {"unused_setting": unused_settings(rows, source)}
+    notes |= assumptions([row for row in rows if not row.fault], columns, source) | {
+        "unused_setting": unused_settings(rows, source)
+    }
     items, notes["sampled_frames"] = with_series(items, source.max_frames)
     warnings = {kind: f"{source.path}: {message}" for kind, message in notes.items() if message}
     if len(items) < len(all_items):
@@ -68,19 +79,28 @@ def load_set(source: DataSource, need: Need) -> LoadedSet:
             f"{source.path}: {len(all_items) - len(items):,} of its {len(all_items):,} questions are "
             f"open-ended and are LEFT OUT. Results cover only the {len(items):,} {kind} questions."
         )
+    if source.skip_unreadable:
+        items, without_images = with_usable_images(items)
+        if bad := bad + without_images:
+            if not items:
+                raise refusal(bad, len(bad))
+            ids["unreadable"] = tuple(row.name for row in bad)
+            warnings["unreadable"] = f"{source.path}: {skipped_warning(bad, len(rows))}"
     return LoadedSet(items, columns, warnings, _obstacles(rows, items, columns, source), ids)
 
 
-def _table(files: list[Path], source: DataSource, need: Need) -> tuple[list[Row], Columns, dict[str, str]]:
+def _table(
+    files: list[Path], source: DataSource, need: Need, conventions: Conventions
+) -> tuple[list[Row], Columns, dict[str, str]]:
     """Return a row for each question, with its answer, the roles of the columns, and any warnings by kind."""
-    rows, chosen, notes = read_rows(files, source), dict(source.columns), {}
+    rows, chosen, notes = rows_and_faults(files, source), dict(source.columns), {}
     if key := conversation_column(rows, chosen):
         rows, notes["several_turns"] = unfolded(rows, key)
         chosen["question"] = key
     if source.answers:
         # The user's name for the answer is that of a column in the answers file.
         chosen.pop("answer", None)
-        own = find_columns(rows, chosen, source.path)
+        own = _columns(rows, chosen, source, conventions)
         rows, notes["unused_answers"] = with_answers(rows, own, source)
         chosen["answer"] = "answer"
         if own.answer:
@@ -89,11 +109,19 @@ def _table(files: list[Path], source: DataSource, need: Need) -> tuple[list[Row]
             )
     if need == "unlabelled":
         rows = with_blank_answers(rows, chosen, source.path)
-    columns = find_columns(rows, chosen, source.path)
-    undecided = not columns.question and "question" not in chosen
-    if undecided and (key := vague_question_column(rows, columns)):
-        columns = find_columns(rows, chosen | {"question": key}, source.path)
-    return rows, columns, notes
+    return rows, _columns(rows, chosen, source, conventions), notes
+
+
+def _columns(
+    rows: list[Row], chosen: dict[str, str], source: DataSource, conventions: Conventions
+) -> Columns:
+    """Return the roles of the columns: as the user chose them, by their names, and then by their contents."""
+    rows, roles = [row for row in rows if not row.fault] or rows, dict(chosen)
+    columns = find_columns(rows, roles, source.path)
+    for check in (vague_question_column, *conventions.column_checks):
+        if (more := check(rows, columns, chosen, source.path) | roles) != roles:
+            columns = find_columns(rows, roles := more, source.path)
+    return columns
 
 
 def _missing_column(rows: Sequence[Row], columns: Columns, source: DataSource, need: Need) -> str | None:
@@ -178,7 +206,11 @@ def grouped_by_image(items: list[Item], columns: Columns) -> list[Item]:
 def _image_name(ref: ImageRef) -> str:
     if isinstance(ref, FileImage):
         return ref.written
-    return f"image-{sha256(ref.read()).hexdigest()[:16]}"
+    try:
+        return f"image-{sha256(ref.read()).hexdigest()[:16]}"
+    except InputError:
+        # Like any bad image, it is reported when it is used.
+        return ref.name
 
 
 def without_gold_copies(items: list[Item], columns: Columns, where: str) -> list[Item]:

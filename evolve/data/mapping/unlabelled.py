@@ -1,6 +1,7 @@
 """Reading a set in which some or all of the gold answers are missing."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from evolve.data.formats.rows import Row, is_blank
 from evolve.data.mapping.columns import find_columns
@@ -20,6 +21,6 @@ def with_blank_answers(rows: Sequence[Row], chosen: Mapping[str, str], where: st
     # `datasets` marks a test split with -1, which in a single row may be an option's text.
     withheld = (*_WITHHELD, "-1") if set(written) == {"-1"} else _WITHHELD
     return [
-        Row(row.place, row.cells | {key: ""}) if text in withheld or is_blank(row.cells.get(key)) else row
+        replace(row, cells=row.cells | {key: ""}) if text in withheld or is_blank(row.cells.get(key)) else row
         for row, text in zip(rows, written, strict=True)
     ]

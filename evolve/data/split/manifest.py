@@ -5,6 +5,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
@@ -78,7 +79,7 @@ def read_split(
 
     The file can be one of ours, the paper's, or a hand-made one with only `splits`. With `used_only`, `items`
     need hold only the items that are in a part. With the `source` of the items, a split also passes if it
-    fits the data as format version 1 read it.
+    fits the data as an earlier release read it, and it loses the items that the source skips as unreadable.
     """
     path = Path(path)
     manifest = _load(path)
@@ -86,17 +87,20 @@ def read_split(
     settings, figures = (_section(manifest, key) for key in ("settings", "figures"))
     split = Split(parts["pool"], parts["holdout"], parts["test"], item_fingerprints(items), settings, figures)
     _check_overlap(split, path)
+    skips = bool(source and source.skip_unreadable)
     if "format" in manifest and "fingerprint" in manifest:
         try:
-            _check_fingerprint(manifest["fingerprint"], split, path, used_only)
+            _check_fingerprint(manifest["fingerprint"], split, path, used_only or skips)
         except InputError:
-            earlier = _items_in_version_1(manifest["fingerprint"], split, path, source) if source else []
+            earlier = _earlier_items(manifest["fingerprint"], split, path, source) if source else []
             if not earlier:
                 raise
             log.warning(
                 "%s was made by a release that read some items differently. Its parts are kept.", path
             )
             split = _with_present_ids(split, earlier, items)
+    if skips and source:
+        split = _without_skipped(split, source)
     _check_items(split, items, path)
     _compare_answer_counts(manifest.get("stats"), split, items, path)
     return split
@@ -207,14 +211,23 @@ def _check_fingerprint(stored: Any, split: Split, path: Path, used_only: bool) -
         )
 
 
-def _items_in_version_1(stored: Any, split: Split, path: Path, source: DataSource) -> list[Item]:
-    """Return the items as format version 1 reads them, or [] if the split was not made from those."""
-    try:
-        items = read_set(source.at_version(1), "metadata").items
-        _check_fingerprint(stored, replace(split, fingerprints=item_fingerprints(items)), path, False)
-    except InputError:
-        return []
-    return items
+def _earlier_items(stored: Any, split: Split, path: Path, source: DataSource) -> list[Item]:
+    """Return the items as the earlier release that made the split read them, or [] if none did."""
+    for version in (2, 1):
+        with suppress(InputError):
+            items = read_set(source.at_version(version), "metadata").items
+            _check_fingerprint(stored, replace(split, fingerprints=item_fingerprints(items)), path, False)
+            return items
+    return []
+
+
+def _without_skipped(split: Split, source: DataSource) -> Split:
+    """Return the split without the items that cannot be read. Other ids that the data lacks stay."""
+    if not (lacking := {*split.pool, *split.holdout, *split.test} - split.fingerprints.keys()):
+        return split
+    skipped = lacking.intersection(read_set(source, "metadata").ids.get("unreadable", ()))
+    pool, holdout, test = (tuple(id_ for id_ in split.part(name) if id_ not in skipped) for name in PARTS)
+    return replace(split, pool=pool, holdout=holdout, test=test)
 
 
 def _with_present_ids(split: Split, earlier: Sequence[Item], items: Sequence[Item]) -> Split:

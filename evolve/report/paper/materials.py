@@ -14,6 +14,11 @@ from evolve.render.text import listing, span
 from evolve.report.results import Results
 
 _LIBRARIES = {"python": "Python", "numpy": "NumPy", "scipy": "SciPy", "pillow": "Pillow"}
+_LEFT_OUT = {
+    "unreadable": "whose row or images could not be read",
+    "several_answers": "with several gold answers",
+    "open_questions": "without options",
+}
 _BACKEND_LIBRARIES = {"transformers": "Transformers", "torch": "PyTorch"}
 
 
@@ -33,6 +38,12 @@ def data_sentence(source: Mapping[str, Any], items: Sequence[ItemRecord], verb: 
         f"{span((len(i.options) for i in items), 'option')} and "
         f"{span((len(i.images) for i in items), 'image')} each."
     )
+
+
+def left_out_sentences(left_out: Mapping[str, int]) -> list[str]:
+    """Return a sentence on the rows of the data that gave no item, or none."""
+    counts = [f"{counted(count, 'question')} {_LEFT_OUT[kind]}" for kind, count in left_out.items()]
+    return [f"We left out {listing(counts)}."] if counts else []
 
 
 def split_sentence(study: Results) -> str:

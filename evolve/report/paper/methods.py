@@ -14,6 +14,7 @@ from evolve.report.paper.materials import (
     data_name,
     data_sentence,
     image_sentences,
+    left_out_sentences,
     model_phrase,
     role_phrase,
     software_sentence,
@@ -47,6 +48,7 @@ def grid_methods(results: GridResults) -> str:
     for cell in {cell.data: cell for cell in results.record.test_only}.values():
         source = results.grid.data_source(cell).model_dump()
         sentences.append(data_sentence(source, results.grid.test_items(cell), "For testing only, we used"))
+        sentences += left_out_sentences(results.grid.transfer_folder(cell).left_out())
     answerers = {cell.answerer: _answerers(study) for cell, study in cells.items()}
     if len(answerers) > 1:
         named = [
@@ -80,6 +82,7 @@ def evaluation_methods(evaluation: StoredEvaluation) -> str:
         f"{counted(evaluation.scores.items, 'multiple-choice question')}{source} in "
         f"{counted(len(set(evaluation.scores.groups)), 'group')}, "
         f"with the options {ORDERS[record.positions]}.",
+        *left_out_sentences(record.left_out),
         f"The answering model was {model_phrase(record.model, record.versions)}"
         + (f", with {listing(further)}." if further else "."),
         *image_sentences(record.images),
@@ -111,10 +114,8 @@ def comparison_methods(pooled: PooledGain | None, pairs: int, tests: int, simula
 
 
 def _data(study: Results) -> list[str]:
-    return [
-        data_sentence(study.record.settings["data"], [*study.study.items.values()]),
-        split_sentence(study),
-    ]
+    used = data_sentence(study.record.settings["data"], [*study.study.items.values()])
+    return [" ".join([*left_out_sentences(study.record.left_out), used]), split_sentence(study)]
 
 
 def _grid_data(cells: Mapping[GridCell, Results]) -> Iterator[str]:
