@@ -43,7 +43,8 @@ class Serving(Settings):
     gpus: tuple[NonNegativeInt, ...] = ()
     """Which of the visible GPUs to use, counting from 0. Left out: the next free ones."""
     memory: float | None = Field(None, gt=0, le=1)
-    """The fraction of each GPU's memory to take. Left out: vLLM's default, or 0.8 for a `pipeline`."""
+    """The fraction of each GPU's memory to take. Left out: vLLM's default, or 0.8 for a `pipeline` if
+    vLLM does not measure what it needs."""
     share: float | None = Field(None, gt=0, lt=1)
     """The fraction to take instead if the server has to share a GPU with another."""
     host: str = "127.0.0.1"

@@ -18,6 +18,7 @@ from evolve.serving.placement import Placement
 
 # The first lines of a console script name its Python: after `#!`, or after `exec` if the path is long.
 _INTERPRETER = re.compile(r"""^(?:#!|'''exec' ["']?)(/.*/python[\d.]*)\b""", re.MULTILINE)
+_EXTENSIBLE_CACHE = "--enable-extensible-kv-cache"
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,13 @@ class Installation:
         return match[1] if match else None
 
     def has_flag(self, flag: str) -> bool:
-        """Whether vLLM's engine has a flag. Its source is read, since `vllm serve --help` imports torch."""
-        return f'"{flag}"' in self._source("vllm/engine/arg_utils.py")
+        """Whether `vllm serve` has a flag. Its source is read, since `vllm serve --help` imports torch."""
+        # The web server's flags are made from the fields of a class.
+        field = f"\n    {flag.removeprefix('--').replace('-', '_')}: "
+        engine, server = map(
+            self._source, ("vllm/engine/arg_utils.py", "vllm/entrypoints/common/cli_args.py")
+        )
+        return f'"{flag}"' in engine or field in server
 
     def _distributions(self, package: str) -> list[Distribution]:
         return list(Distribution.discover(name=package, path=list(self.path)))
@@ -76,6 +82,17 @@ def vllm_installation(placement: Placement, base: Path) -> Installation | None:
                 found = _installation_of(match[1], {**os.environ, **placement.serving.env})
                 return found if found.version("vllm") else None
     return None
+
+
+def measures_memory(placement: Placement, base: Path) -> bool:
+    """Whether a server's vLLM sizes its cache by the memory that it measures, scoring included."""
+    try:
+        installation = vllm_installation(placement, base)
+    except InputError:
+        # It is still to be installed, and the current release does.
+        return True
+    wanted = "--no-enable-extensible-kv-cache" not in placement.serving.flags
+    return bool(installation and installation.cuda and installation.has_flag(_EXTENSIBLE_CACHE) and wanted)
 
 
 def _installation_of(python: str, env: Mapping[str, str]) -> Installation:

@@ -11,8 +11,6 @@ from evolve.serving.gpus import Gpu
 from evolve.serving.model_files import ModelFiles
 from evolve.serving.placement import Placement
 
-# The fraction of a GPU that vLLM takes when it is given none.
-DEFAULT_MEMORY = 0.92
 # The requests that a hybrid model runs at once. vLLM's default of 256 or 1,024 needs as many Mamba blocks.
 HYBRID_SEQUENCES = 32
 # Beyond weights and cache, a server needs memory for activations and CUDA graphs. With less than the
@@ -110,7 +108,7 @@ def _cache_bytes(files: ModelFiles, context: int, sequences: int) -> int:
 def _budget(placement: Placement, gpus: Sequence[Gpu]) -> float | None:
     """Return the bytes that a server may take on the smallest of its GPUs."""
     totals = [gpu.total or 0 for gpu in gpus]
-    return (placement.memory or DEFAULT_MEMORY) * min(totals) if totals and all(totals) else None
+    return placement.fraction * min(totals) if totals and all(totals) else None
 
 
 def runs_as_replicas(placement: Placement, files: ModelFiles | None, gpus: Sequence[Gpu]) -> bool:
@@ -142,7 +140,7 @@ def check_memory(placement: Placement, files: ModelFiles | None, gpus: Sequence[
     if flags:
         return Check.skipped(name, f"with {flags[0]}, the size of the files does not give the memory needed.")
     sharded = files.has_experts and not runs_as_replicas(placement, files, gpus)
-    need, fraction = memory_need(placement, files, shard_experts=sharded), placement.memory or DEFAULT_MEMORY
+    need, fraction = memory_need(placement, files, shard_experts=sharded), placement.fraction
     cache = f"{gib(need.cache)} of cache, and room to work" if need.cache else _WITHOUT_CACHE
     needs = (
         f"{placement.model.model} needs at least {gib(need.least)} on each GPU "
@@ -159,7 +157,8 @@ def check_memory(placement: Placement, files: ModelFiles | None, gpus: Sequence[
     if need.least > budget:
         return Check.warning(name, f"{facts} It probably does not fit. {_advice(placement, need, budget)}")
     free = min((gpu.free for gpu in gpus if gpu.free is not None), default=budget)
-    if free < budget:
+    # A vLLM that measures makes do with what is free. Older ones demand their whole fraction.
+    if free < (min(need.ample, budget) if placement.measures else budget):
         fix = "Stop what else uses the GPU, or choose another with `serve.gpus`."
         return Check.warning(name, f"{facts} Only {gib(free)} are free, so vLLM may refuse to start. {fix}")
     if need.ample > budget:

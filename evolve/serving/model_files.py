@@ -11,7 +11,7 @@ from typing import Any
 from evolve.errors import InputError, RunError
 from evolve.models.settings import ModelSettings
 
-_CONFIG, _PROCESSOR = "config.json", "preprocessor_config.json"
+_CONFIG, _PROCESSOR, _IMAGE_PROCESSOR = "config.json", "processor_config.json", "preprocessor_config.json"
 _HUB_SECONDS = 10
 
 
@@ -116,7 +116,7 @@ def _on_hub(name: str, revision: str | None) -> ModelFiles:
         total = sum(map(size, _weight_files(sizes)))
         # Not into the hub's cache, where the files would make the model look fetched.
         with TemporaryDirectory() as folder:
-            for file in sizes.keys() & {_CONFIG, _PROCESSOR}:
+            for file in sizes.keys() & {_CONFIG, _PROCESSOR, _IMAGE_PROCESSOR}:
                 hub.hf_hub_download(name, file, revision=info.sha, local_dir=folder)
             files = _described(Path(folder), total, total)
     except errors.GatedRepoError:
@@ -156,7 +156,9 @@ def _is_complete(folder: Path) -> bool:
 
 
 def _described(folder: Path, size: int, to_download: int) -> ModelFiles:
-    return ModelFiles(size, to_download, _settings(folder / _CONFIG), _settings(folder / _PROCESSOR))
+    # Transformers saves the first, and prefers it to the second, which older releases saved.
+    images = _settings(folder / _PROCESSOR).get("image_processor") or _settings(folder / _IMAGE_PROCESSOR)
+    return ModelFiles(size, to_download, _settings(folder / _CONFIG), images)
 
 
 def _settings(file: Path) -> dict[str, Any]:

@@ -12,8 +12,10 @@ from evolve.models.settings import SIMULATED, ModelSettings
 from evolve.serving.gpus import visible_names
 
 # The fraction of a GPU that servers may take if they will be asked for `prompt_logprobs`. Such a request
-# holds a row of logits for each prompt token in a step, which vLLM leaves out of its memory estimate.
+# holds a row of logits for each prompt token in a step, which older releases of vLLM do not plan for.
 SCORING_MEMORY = 0.8
+# The fraction that those releases take when they are given none.
+_DEFAULT_MEMORY = 0.92
 _ROUNDING = 1e-9
 
 
@@ -28,6 +30,13 @@ class Placement:
     gpus: tuple[int, ...]
     # The fraction of each GPU's memory. None is vLLM's default.
     memory: float | None
+    # Whether its vLLM measures the memory that it needs, and by default takes all that is free.
+    measures: bool = False
+
+    @property
+    def fraction(self) -> float:
+        """The most of each GPU's memory that the server takes."""
+        return self.memory or (1.0 if self.measures else _DEFAULT_MEMORY)
 
     @property
     def name(self) -> str:
@@ -96,13 +105,13 @@ def assign_gpus(placements: Sequence[Placement], available: int | None) -> list[
 
 
 def with_scoring_headroom(placements: Sequence[Placement]) -> list[Placement]:
-    """Leave GPU memory free for `prompt_logprobs` on the servers that answer questions.
+    """Leave GPU memory free for `prompt_logprobs` on the answering servers that do not plan for it.
 
     A fraction that the user set is kept, since the weights may need it.
     """
     return [
         replace(placement, memory=SCORING_MEMORY)
-        if placement.memory is None and placement.roles != ("proposer",)
+        if placement.memory is None and _needs_headroom(placement)
         else placement
         for placement in placements
     ]
@@ -117,7 +126,7 @@ def crowded(placements: Sequence[Placement]) -> list[Placement]:
     return [
         placement
         for placement in placements
-        if placement.roles != ("proposer",)
+        if _needs_headroom(placement)
         and any(taken(gpu) > SCORING_MEMORY + _ROUNDING for gpu in placement.gpus)
     ]
 
@@ -143,6 +152,10 @@ def visible_gpus() -> list[str] | None:
     except (OSError, subprocess.SubprocessError):
         return None
     return [str(n) for n in range(sum(line.startswith("GPU ") for line in listing.stdout.splitlines()))]
+
+
+def _needs_headroom(placement: Placement) -> bool:
+    return placement.roles != ("proposer",) and not placement.measures
 
 
 def _least_used(users: Counter[int], size: int, available: int | None) -> tuple[int, ...]:

@@ -16,7 +16,7 @@ from time import monotonic
 from evolve.errors import RunError
 from evolve.serving import guard
 from evolve.serving.placement import Placement
-from evolve.serving.vllm import failure_cause
+from evolve.serving.vllm import failure_cause, slow_kernels
 
 log = logging.getLogger(__name__)
 _POLL_SECONDS, _NOTICE_SECONDS, _LOG_TAIL = 0.1, 60, 1 << 18
@@ -59,6 +59,8 @@ class ServerProcess:
         self._wait_for_health()
         self.startup_seconds = monotonic() - self._launched
         log.info("The %s is ready after %.0f s.", self.placement.name, self.startup_seconds)
+        for warning in slow_kernels(self._log_text(sys.maxsize)):
+            log.warning("The %s's server says: %.600s", self.placement.name, warning)
         self._watcher.start()
 
     def stop(self) -> None:
@@ -141,13 +143,16 @@ class ServerProcess:
         except (OSError, HTTPException):
             return None
 
-    def _error(self, what: str) -> RunError:
+    def _log_text(self, most: int) -> str:
+        """Return the last `most` bytes that the present process has logged, without the key."""
         text = ""
         with suppress(OSError), self.log_file.open("rb") as file:
-            file.seek(max(self._log_start, self.log_file.stat().st_size - _LOG_TAIL))
+            file.seek(max(self._log_start, self.log_file.stat().st_size - most))
             text = file.read().decode(errors="replace")
         if key := self.env.get("VLLM_API_KEY"):
             text = text.replace(key, "***")
-        return RunError(
-            f"The {self.placement.name}'s server {what}. From {self.log_file}:\n{failure_cause(text)}"
-        )
+        return text
+
+    def _error(self, what: str) -> RunError:
+        cause = failure_cause(self._log_text(_LOG_TAIL))
+        return RunError(f"The {self.placement.name}'s server {what}. From {self.log_file}:\n{cause}")

@@ -14,7 +14,7 @@ from evolve.serving.model_files import ModelFiles
 
 # What the extras `vllm` and `local` ask for.
 OLDEST_VLLM, OLDEST_TRANSFORMERS = "0.32", "5.25"
-# What `pip install '.[vllm]'` needs and brings, as of vLLM 0.35. The glibc is that of llguidance's wheels.
+# What `pip install '.[vllm]'` needs and brings, as of vLLM 0.36. The glibc is that of llguidance's wheels.
 _PYTHON_BELOW, _OLDEST_GLIBC, DEFAULT_CUDA = (3, 15), "2.31", "13.0"
 # The oldest driver for each major version of CUDA, from NVIDIA's table of minor version compatibility.
 _DRIVERS = {11: 450, 12: 525, 13: 580}
@@ -70,6 +70,21 @@ def check_vllm(name: str, installation: Installation | None) -> Check:
             f"Run `pip install 'vllm>={OLDEST_VLLM}'`, which needs glibc {_OLDEST_GLIBC}.",
         )
     return Check.passed(name, f"{found}.")
+
+
+def check_kernels(name: str, installation: Installation) -> Check:
+    """Check that FlashInfer has precompiled kernels of its own version."""
+    wanted, found = (
+        (installation.version(package) or "").partition("+")[0]
+        for package in ("flashinfer-python", "flashinfer-cubin")
+    )
+    if found == wanted:
+        return Check.passed(name, f"FlashInfer {wanted} has its precompiled kernels.")
+    return Check.warning(
+        name,
+        f"FlashInfer {wanted} has no precompiled kernels of its version, so vLLM compiles them while it "
+        "starts, or without nvcc uses slower ones. Run `vllm download-kernels` in vLLM's environment.",
+    )
 
 
 def check_local_packages(name: str, installation: Installation, files: ModelFiles | None) -> Check:

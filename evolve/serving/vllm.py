@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evolve.models.serve_settings import split_command
-from evolve.serving.installation import find_program, vllm_installation
+from evolve.serving.installation import Installation, find_program, vllm_installation
 from evolve.serving.memory import HYBRID_SEQUENCES
 from evolve.serving.model_files import ModelFiles
 from evolve.serving.placement import Placement
@@ -19,11 +19,14 @@ _CAUSE = re.compile(r"[\w.]*(Error|Exception): \S|.*\berror: |\s*Value error, |T
 _ROUTINE = re.compile(r"(INFO|DEBUG)\b")
 # Without these, a hybrid model reuses a prefix only in blocks of about 1,000 tokens.
 _PREFIX_UNIT, _PREFIX_CHECKPOINT = "--prefix-match-unit", "--enable-mamba-shared-prefix-checkpoint"
+# It adds the route on which the text of an option is scored without computing the prompt again.
+_TOKEN_ROUTE = "--enable-scale-out"
+_SLOW_KERNELS = re.compile(r"FlashInfer(?: kernels are disabled|'s precompiled kernels are missing).*")
 _ADVICE = {
     "Mamba cache blocks": (
         "Lower --max-num-seqs in `serve.args` to the number of blocks, or give the model more memory."
     ),
-    "Invalid prefix_match_unit|not support .*--prefix-match-unit": (
+    "Invalid prefix_match_unit|not support .*--prefix-match-unit|not fit the prefill chunk alignment": (
         "Add --no-enable-mamba-shared-prefix-checkpoint to `serve.args`, which leaves out both prefix flags."
     ),
     "driver on your system is too old|driver version is insufficient|libcudart|unsupported toolchain": (
@@ -69,7 +72,8 @@ def command_line(
         "--dtype": None if model.dtype == "auto" else model.dtype,
         "--mm-processor-kwargs": json.dumps(processor) if processor else None,
     }
-    folder = base / Path(model.model).expanduser()
+    folder, installation = base / Path(model.model).expanduser(), vllm_installation(placement, base)
+    scores = prompts.images and installation and installation.has_flag(_TOKEN_ROUTE)
     return [
         find_program(placement, base),
         *split_command(serving.command)[1:],
@@ -80,7 +84,8 @@ def command_line(
         "--disable-uvicorn-access-log",
         # Without it, some chat templates get all the images first, and then captions label nothing.
         *(["--interleave-mm-strings"] if prompts.images else []),
-        *(_hybrid_flags(placement, base, files) if files and files.hybrid else []),
+        *([_TOKEN_ROUTE] if scores else []),
+        *(_hybrid_flags(placement, installation, files) if files and files.hybrid else []),
         *split_command(serving.args),
     ]
 
@@ -99,16 +104,17 @@ def _processor_settings(
     return given | {"max_pixels": pixels}
 
 
-def _hybrid_flags(placement: Placement, base: Path, files: ModelFiles) -> list[str]:
+def _hybrid_flags(placement: Placement, installation: Installation | None, files: ModelFiles) -> list[str]:
     """Return the flags for a model with a Mamba cache, apart from those that `serve.args` decides."""
     given = placement.serving.flags
     flags = [] if "--max-num-seqs" in given else ["--max-num-seqs", str(HYBRID_SEQUENCES)]
     # vLLM refuses the finer unit for some layouts of the cache, such as those with a sliding window.
     decided = any("prefix" in flag or flag in ("--block-size", "--config") for flag in given)
-    if files.linear_attention and not decided:
-        installation = vllm_installation(placement, base)
-        if installation and all(map(installation.has_flag, (_PREFIX_UNIT, _PREFIX_CHECKPOINT))):
-            flags += [_PREFIX_UNIT, "16", _PREFIX_CHECKPOINT]
+    offered = installation and all(map(installation.has_flag, (_PREFIX_UNIT, _PREFIX_CHECKPOINT)))
+    if files.linear_attention and offered and not decided:
+        # In this mode, linear attention computes a prompt in chunks of 64 tokens.
+        invariant = {**os.environ, **placement.serving.env}.get("VLLM_BATCH_INVARIANT", "0") != "0"
+        flags += [_PREFIX_UNIT, "64" if invariant else "16", _PREFIX_CHECKPOINT]
     return flags
 
 
@@ -125,6 +131,11 @@ def environment(
     env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), str(Path(program).parent)])
     env["CUDA_VISIBLE_DEVICES"] = ",".join(visible[gpu] if visible else str(gpu) for gpu in placement.gpus)
     return env | ({"VLLM_API_KEY": key} if key else {})
+
+
+def slow_kernels(log: str) -> list[str]:
+    """Return the warnings in a server's log that its fastest kernels are missing."""
+    return list(dict.fromkeys(_SLOW_KERNELS.findall(_COLOUR.sub("", log))))
 
 
 def failure_cause(log: str) -> str:

@@ -1,8 +1,10 @@
 """Calling sbatch, squeue and scancel."""
 
 import re
+import shlex
 import subprocess
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from evolve.errors import InputError, RunError
@@ -14,7 +16,8 @@ def submit(script: str, logs: Path, log_name: str, *options: str) -> str:
     """Submit a script and return the job's id. It is sent on stdin, so its set-up lines are never stored."""
     # Slurm expands % anywhere in the path, the working directory included.
     output = f"--output={str(logs).replace('%', '%%')}/{log_name}"
-    stdout = _run(["sbatch", "--parsable", output, *options], script)
+    # Variables such as SBATCH_PARTITION override a script's directives, but not the command line.
+    stdout = _run(["sbatch", "--parsable", *_directives(script), output, *options], script)
     if ids := re.findall(r"^([0-9]+)(?:;\S+)?$", stdout, re.MULTILINE):
         return str(ids[-1])
     raise RunError(f"sbatch gave no job id ({stdout.strip()!r:.200}). Look at `squeue` before trying again.")
@@ -29,6 +32,12 @@ def queued(names: Sequence[str]) -> list[str]:
 def cancel(job: str) -> None:
     """Cancel a job by its id."""
     _run(["scancel", job])
+
+
+def _directives(script: str) -> list[str]:
+    """Return the options in the #SBATCH lines that follow a script's first line."""
+    lines = takewhile(lambda line: line.startswith("#SBATCH "), script.splitlines()[1:])
+    return [word for line in lines for word in shlex.split(line)[1:]]
 
 
 def _run(command: list[str], stdin: str = "") -> str:

@@ -121,7 +121,7 @@ def weights():
 def installed_vllm(program, tmp_path, monkeypatch):
     """Makes an environment with the metadata of vLLM and torch, and a `vllm` that starts the stand-in."""
 
-    def install(vllm="0.35.0", cuda="13.0", transformers="5.25.0", flags=()):
+    def install(vllm="0.35.0", cuda="13.0", transformers="5.25.0", flags=(), packages=None):
         env = tmp_path / "environment"
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", "--clear", env], check=True)
         (site,) = env.glob("lib/*/site-packages")
@@ -131,7 +131,9 @@ def installed_vllm(program, tmp_path, monkeypatch):
             "torch-2.14.0.dist-info/METADATA": "Name: torch\nVersion: 2.14.0+local\n",
             f"transformers-{transformers}.dist-info/METADATA": f"Version: {transformers}\n",
             "torch/version.py": f"cuda: Optional[str] = {cuda!r}\n",
-            "vllm/engine/arg_utils.py": json.dumps(flags),
+            "vllm/engine/arg_utils.py": json.dumps([flag for flag in flags if flag[0] == "-"]),
+            "vllm/entrypoints/common/cli_args.py": "".join(f"\n    {field}: bool" for field in flags),
+            **{f"{name}.dist-info/METADATA": f"Version: {v}\n" for name, v in (packages or {}).items()},
         }
         for name, text in files.items():
             (site / name).parent.mkdir(parents=True, exist_ok=True)

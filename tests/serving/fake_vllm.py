@@ -50,6 +50,12 @@ def main():
         print(json.dumps({"argv": sys.argv[1:], "pids": [os.getpid(), worker.pid], **seen}), file=file)
     if mode == "fails":
         sys.exit(FAILURE)
+    if mode == "slow kernels":
+        for warning in (
+            "FlashInfer kernels are disabled: no nvcc.",
+            "FlashInfer's precompiled kernels are missing",
+        ):
+            print(f"(EngineCore pid=7) WARNING 01-01 00:00:01 [flashinfer.py:9] {warning}\n" * 2, flush=True)
     if mode == "hangs":
         time.sleep(120)
     asyncio.run(serve(mode, len(Path("starts.jsonl").read_text().splitlines())))

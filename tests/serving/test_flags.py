@@ -39,6 +39,30 @@ def test_a_hybrid_gets_32_sequences_and_the_prefix_flags_that_its_vllm_has(comma
     assert command("mixture").endswith("--max-num-seqs 32")
 
 
+def test_batch_invariance_gets_a_unit_that_fits_its_chunks(command, installed_vllm, monkeypatch):
+    installed_vllm(flags=PREFIX_FLAGS)
+    assert "--prefix-match-unit 64" in command("mixture", serve={"env": {"VLLM_BATCH_INVARIANT": "1"}})
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
+    assert "--prefix-match-unit 64" in command("mixture")
+    assert "--prefix-match-unit 16" in command("mixture", serve={"env": {"VLLM_BATCH_INVARIANT": "0"}})
+
+
+def test_a_server_of_images_gets_the_route_for_tokens_if_its_vllm_has_it(command, installed_vllm):
+    installed_vllm(flags=["enable_scale_out"])
+    assert "--enable-scale-out" in command("dense")
+    assert "--enable-scale-out" not in command("dense", Prompts(0))
+
+
+def test_the_image_settings_of_a_newly_saved_model_are_read(home, weights):
+    folder = home / weights(home, "mixture")
+    settings = json.loads((folder / "preprocessor_config.json").read_text())
+    (folder / "processor_config.json").write_text('{"processor_class": "Qwen3VLProcessor"}')
+    assert read_model_files(ModelSettings(model="mixture"), home).max_pixels(768) == 768**2
+    (folder / "preprocessor_config.json").unlink()
+    (folder / "processor_config.json").write_text(json.dumps({"image_processor": settings}))
+    assert read_model_files(ModelSettings(model="mixture"), home).max_pixels(768) == 768**2
+
+
 @pytest.mark.parametrize(
     ("side", "pixels"), [(768, 768**2), (750, 768**2), (100, 2 * 65536), (8000, None), (None, None)]
 )
@@ -122,6 +146,10 @@ def test_each_replica_has_its_own_gpus_and_address(home, write_study, weights, n
         ("RuntimeError: The NVIDIA driver on your system is too old (found version 12020).", "evolve doctor"),
         ("ImportError: libcudart.so.13: cannot open shared object file", "evolve doctor"),
         ("ValueError: Invalid prefix_match_unit=16; prefix-cacheable KV cache group", "--no-enable-mamba"),
+        (
+            "ValueError: Prefix caching every 16 tokens does not fit the prefill chunk alignment",
+            "--no-enable",
+        ),
     ],
 )
 def test_known_failures_get_advice(line, advice):

@@ -270,6 +270,57 @@ def test_a_long_context_can_be_what_does_not_fit(dense, node, installed_vllm):
     assert "lower `answerer.serve.context`" in warnings(dense(context=65536))["memory: answerer"]
 
 
+def test_a_vllm_that_measures_its_memory_may_take_the_whole_gpu(
+    home, write_study, weights, node, installed_vllm
+):
+    def memory(serve=True, **keys):
+        answerer = {"model": weights(home, "dense"), "serve": serve}
+        checks = checked(write_study(answerer=answerer, strategies=["pipeline"], **keys))
+        assert checks["memory: answerer"].status == "ok"
+        return re.search(r"\d+%", checks["memory: answerer"].message)[0], "headroom: answerer" in checks
+
+    node(40)
+    installed_vllm(flags=["--enable-extensible-kv-cache"])
+    assert memory() == ("100%", False)
+    assert memory({"memory": 0.9}) == ("90%", False)
+    assert memory({"args": "--no-enable-extensible-kv-cache"}) == ("80%", False)
+    assert memory(proposer={"model": weights(home, "mixture")}) == ("80%", False)
+    installed_vllm()
+    assert memory({"memory": 0.9}) == ("90%", True)
+
+
+@pytest.mark.parametrize(("kernels", "status"), [(None, "warning"), ("0.7.5", "warning"), ("0.7.6", "ok")])
+def test_missing_kernels_are_warned_of(dense, node, installed_vllm, kernels, status):
+    node(40)
+    installed_vllm(
+        packages={"flashinfer_python": "0.7.6"} | ({"flashinfer_cubin": kernels} if kernels else {})
+    )
+    check = checked(dense())["kernels: answerer"]
+    assert (check.status, "vllm download-kernels" in check.message) == (status, status == "warning")
+
+
+@pytest.mark.parametrize(
+    ("how", "mode"),
+    [
+        ({"serve": True}, {}),
+        ({}, {"every": True}),
+        ({"serve": True}, {"queued": True}),
+        ({"device": "cuda"}, {}),
+    ],
+)
+def test_no_estimate_of_memory_refuses_a_run(
+    home, write_study, weights, node, installed_vllm, monkeypatch, how, mode
+):
+    installed_vllm()
+    node(24, used=24000)
+    monkeypatch.setattr("evolve.serving.installation.Installation.cuda", "13.0")
+    answerer = {"model": weights(home, "cyankiwi/Qwen3-Coder-Next-AWQ-4bit"), **how}
+    plan = load_plan(write_study(answerer=answerer, strategies=["pipeline"], slurm={"gpu_memory": 1}))
+    require_machine(plan, **mode)
+    memory = [check for check in machine_checks(plan, **mode) if check.name == "memory: answerer"]
+    assert [(check.ok, check.status) for check in memory] == [(True, "warning")]
+
+
 def test_shares_that_leave_a_pipeline_no_room_are_warned_of(write_study, node, installed_vllm):
     installed_vllm()
     node(80)

@@ -79,6 +79,14 @@ def test_a_pipeline_gets_more_images_and_free_memory_on_every_answering_model(ho
     assert [flag(start, "--gpu-memory-utilization") for start in starts(home)] == ["0.8", "0.8"]
 
 
+def test_a_healthy_servers_warnings_of_slow_kernels_are_repeated(write_study, fake_vllm, caplog):
+    with serve_study(write_study(answerer=fake_vllm("slow kernels"))):
+        assert [message.partition("says: ")[2] for message in caplog.messages if "says: " in message] == [
+            "FlashInfer kernels are disabled: no nvcc.",
+            "FlashInfer's precompiled kernels are missing",
+        ]
+
+
 def test_a_server_that_dies_is_restarted_and_the_result_is_the_same(home, write_study, fake_vllm, caplog):
     study = write_study(answerer=fake_vllm("dies", host="0.0.0.0"))
     for out in ("hurt", "well", "well"):

@@ -90,8 +90,16 @@ def test_queued_jobs_ignore_later_edits_and_equal_a_local_run(home, write_study,
     search_study(study, home / "local")
     launch = launch_study(study, out)
     assert (launch.array_job, launch.report_job) == ("101", "102")
-    start = f"sbatch --parsable --output={home.parent}/it's a $(study) 5%%a/out/slurm/logs"
-    assert calls(queue) == [f"{start}/task-%A-%a.log", f"{start}/report-%j.log --dependency=afterany:101"]
+    logs = f"--output={home.parent}/it's a $(study) 5%%a/out/slurm/logs"
+    tasks, report = (
+        " ".join(line.split()[1] for line in script.splitlines() if line.startswith("#SBATCH"))
+        for script in (launch.task_script, launch.report_script)
+    )
+    assert "--array=0-1" in tasks
+    assert calls(queue) == [
+        f"sbatch --parsable {tasks} {logs}/task-%A-%a.log",
+        f"sbatch --parsable {report} {logs}/report-%j.log --dependency=afterany:101",
+    ]
     for name in ("study.yaml", "mine.yaml", "parts.json"):
         (home / name).write_text("spoilt")
 

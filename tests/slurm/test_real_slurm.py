@@ -134,6 +134,24 @@ def test_a_study_with_a_killed_and_a_pre_empted_task_equals_the_local_run(
     assert len(json.loads((out / "results.json").read_text())["runs"]) == 18
 
 
+def test_variables_of_sbatch_do_not_override_the_study(cluster, home, write_study, monkeypatch, until):
+    for name, value in {
+        "JOB_NAME": "mine",
+        "PARTITION": "urgent",
+        "TIMELIMIT": "3",
+        "ARRAY_INX": "5-7",
+    }.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    study = write_study(slurm={"cpus": 1, "partition": "main", "options": ["--hold", "--comment=a # b"]})
+    launch = launch_study(study, home / "queued")
+    with pytest.raises(RunError, match="already queued"):
+        launch_study(study, home / "queued")
+    job = ask("squeue", "-h", f"--jobs={launch.array_job}", "--format=%P %l %K %k %j")
+    ask("scancel", launch.report_job, launch.array_job)
+    until(lambda: not ask("squeue", "-h"), 60)
+    assert job.startswith("main 4:00:00 0 a # b evolve-")
+
+
 def test_a_grid_with_folds_equals_the_local_run_and_is_watched_to_its_end(cluster, home, write_study, until):
     write_items(home / "outside", 8, seed=1)
     study = write_study(

@@ -13,7 +13,7 @@ from evolve.models.settings import SIMULATED, ModelSettings
 from evolve.serving import software
 from evolve.serving.checks import GIB, Check, gib
 from evolve.serving.gpus import Gpu
-from evolve.serving.installation import Installation, own_installation, vllm_installation
+from evolve.serving.installation import Installation, measures_memory, own_installation, vllm_installation
 from evolve.serving.memory import check_memory, weight_bytes
 from evolve.serving.model_files import ModelFiles, read_model_files
 from evolve.serving.placement import (
@@ -107,12 +107,7 @@ def _model_checks(
 ) -> list[Check]:
     """Check one answerer's study. `own` reads this machine's GPUs, and is None if the study is queued."""
     servers = required_servers(study.models, every=every)
-    served = {role for placement in servers for role in placement.roles}
-    local = {
-        role: model
-        for role, model in study.models.items()
-        if role not in served and not model.url and model.model != SIMULATED
-    }
+    local = _local_models(study, servers)
     if not servers and not local:
         return []
     hardware = own() if own else requested_hardware(study)
@@ -131,13 +126,28 @@ def _model_checks(
     return checks
 
 
+def _local_models(study: StudyFile, servers: Sequence[Placement]) -> dict[str, ModelSettings]:
+    """Return the models that run in this process, by role."""
+    served = {role for placement in servers for role in placement.roles}
+    return {
+        role: model
+        for role, model in study.models.items()
+        if role not in served and not model.url and model.model != SIMULATED
+    }
+
+
 def has_pipeline(study: StudyFile) -> bool:
     return any(block.rule == "pipeline" for block in study.starts.values())
 
 
 def place(study: StudyFile, placements: Sequence[Placement], count: int | None) -> list[Placement]:
     """Return the servers with their GPUs, out of `count`, and their fractions of memory."""
-    placed = assign_gpus(placements, count)
+    # A server that measures would leave nothing for a model that is loaded after it in this process.
+    alone = all(model.device == "cpu" for model in _local_models(study, placements).values())
+    placed = [
+        replace(placement, measures=alone and measures_memory(placement, study.base))
+        for placement in assign_gpus(placements, count)
+    ]
     return with_scoring_headroom(placed) if has_pipeline(study) else placed
 
 
@@ -162,6 +172,8 @@ def _server_checks(
     else:
         cuda, wrapped = installation.cuda if installation else None, installation is None
         yield software.check_vllm(f"packages: {name}", installation)
+        if installation and cuda and installation.version("flashinfer-python"):
+            yield software.check_kernels(f"kernels: {name}", installation)
     if wrapped:
         yield Check.skipped(f"driver: {name}", "it is not known which CUDA `serve.command` uses.")
     elif cuda is None:
