@@ -1,7 +1,10 @@
 """Keeping track of the images that a server has cached, so that requests can leave their data out."""
 
 from collections import OrderedDict
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Container, Iterable
+from typing import Any
+
+from evolve.models.http.endpoint import RequestRejected, TransientError
 
 _MOST_IMAGES = 1 << 16
 # After a miss the capacity is halved, and it then grows by this much for each image that is uploaded.
@@ -19,6 +22,26 @@ class CachedImages:
     def __init__(self) -> None:
         self._digests: OrderedDict[str, None] = OrderedDict()
         self._capacity: float = _MOST_IMAGES
+
+    async def send(self, digests: Collection[str], post: Callable[[Container[str]], Awaitable[Any]]) -> Any:
+        """Return the response to a request. `post` is told which pictures can do without their data."""
+        cached = self.among(digests)
+        try:
+            response = await post(cached)
+        except RequestRejected as rejection:
+            if not cached:
+                raise
+            if "cache miss" in str(rejection).lower():
+                self.missed(cached)
+            self.discard(cached)
+            # Only the rejection of a complete request says anything about the call.
+            response = await post(())
+        except TransientError:
+            # vLLM reports a miss inside its engine as HTTP 500.
+            self.discard(cached)
+            raise
+        self.add(digests)
+        return response
 
     def among(self, digests: Iterable[str]) -> set[str]:
         """Return those of the digests whose data can be left out."""

@@ -71,7 +71,7 @@ async def _send_control(call: Call, send: Send) -> None:
     """Send a call of the same kind that has none of the item's text or images."""
     control = replace(
         call,
-        messages=(Message("user", (QUESTION, _noise()) if call.pictures else (QUESTION,)),),
+        messages=(Message("user", (QUESTION, noise_picture()) if call.pictures else (QUESTION,)),),
         prefix="",
         thought="",
         continuations=("green",) if call.continuations else (),
@@ -83,7 +83,7 @@ async def _send_control(call: Call, send: Send) -> None:
         return
 
 
-def _noise() -> Picture:
+def noise_picture() -> Picture:
     """Return a new picture, for which a server cannot answer from its caches."""
     from PIL import Image
 

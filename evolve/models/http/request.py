@@ -156,9 +156,15 @@ class RequestEncoder:
             for part in parts
         ]
 
-    def _image_part(self, picture: Picture, dialect: Dialect, cached: bool) -> dict[str, Any]:
-        part = {"type": "image_url", "image_url": None if cached else orjson.Fragment(self._url(picture))}
+    def flat_image_part(self, picture: Picture, dialect: Dialect, cached: bool) -> dict[str, Any]:
+        """Return a picture as vLLM's route for tokens takes it."""
+        part = {"type": "image_url", "url": None if cached else orjson.Fragment(self._url(picture))}
         return part | {"uuid": self._uuid(picture)} if dialect.image_uuids else part
+
+    def _image_part(self, picture: Picture, dialect: Dialect, cached: bool) -> dict[str, Any]:
+        part = self.flat_image_part(picture, dialect, cached)
+        url = part.pop("url")
+        return part | {"image_url": None if cached else {"url": url}}
 
     def _uuid(self, picture: Picture) -> str:
         # The server trusts a uuid over the data, for all its clients, so it must name the very bytes.
@@ -171,7 +177,7 @@ class RequestEncoder:
     def _url(self, picture: Picture) -> bytes:
         encoded = self._pictures.get(picture.digest)
         if encoded is None:
-            encoded = b'{"url":"data:%b;base64,%b"}' % (picture.mime.encode(), b64encode(picture.data))
+            encoded = b'"data:%b;base64,%b"' % (picture.mime.encode(), b64encode(picture.data))
             if len(encoded) <= self._pictures.maxsize:
                 self._pictures[picture.digest] = encoded
         return encoded

@@ -10,7 +10,7 @@ from evolve.models.http.request import Dialect, echoes
 from evolve.models.parsing.thinking import without_marks
 from evolve.models.types import Call, Reply
 
-__all__ = ["EmptyReply", "MissingLogprobs", "NoLetter", "has_reasoning", "read_reply"]
+__all__ = ["EmptyReply", "MissingLogprobs", "NoLetter", "has_reasoning", "read_reply", "token_counts"]
 
 # No context is this long, so a larger count of tokens is a server's mistake.
 _MOST_TOKENS = 10**8
@@ -70,7 +70,7 @@ def _read(response: Any, call: Call, dialect: Dialect) -> Reply:
     elif scored:
         logprobs = next_token_logprobs(tokens, call, dialect)
     truncated = finish == "length" and logprobs is None and not (call.words or call.continuations)
-    return Reply(text, logprobs, *_token_counts(response), truncated=truncated, lengths=lengths)
+    return Reply(text, logprobs, *token_counts(response), truncated=truncated, lengths=lengths)
 
 
 def _check_empty(response: Any, max_tokens: int, scored: bool) -> None:
@@ -84,10 +84,10 @@ def _check_empty(response: Any, max_tokens: int, scored: bool) -> None:
         return
     # The token that ends a turn is counted too. Without a count, nothing shows that the tokens ran out.
     possible = (finish == "stop" and written != 0) or (cut_off and written is None)
-    raise EmptyReply(Reply("", None, *_token_counts(response), truncated=cut_off) if possible else None)
+    raise EmptyReply(Reply("", None, *token_counts(response), truncated=cut_off) if possible else None)
 
 
-def _token_counts(response: Any) -> tuple[int, int, int | None]:
+def token_counts(response: Any) -> tuple[int, int, int | None]:
     """Return the numbers of prompt, completion and cached tokens."""
     cached = _usage(response, "prompt_tokens_details", "cached_tokens")
     return _usage(response, "prompt_tokens") or 0, _usage(response, "completion_tokens") or 0, cached
