@@ -24,8 +24,9 @@ def split(
     seed: Annotated[int, Option(metavar="N", help="The same seed and data give the same file.")] = 0,
     random: Annotated[bool, Option("--random", help="Assign groups at random, ignoring labels.")] = False,
     join_pictures: Annotated[
-        bool, Option("--join-pictures", help="Keep groups that share a picture in one part.")
-    ] = False,
+        bool,
+        Option("--join-pictures/--no-join-pictures", help="Keep groups that share a picture in one part."),
+    ] = True,
     force: Annotated[bool, Option("--force", help="Replace a different file at --out.")] = False,
     options: dict[str, Any],
 ) -> Output:

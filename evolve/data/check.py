@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from evolve.data.groups import grouping_of, regrouped
 from evolve.data.images.prepare import describe_faults, survey
 from evolve.data.items import Item
 from evolve.data.mapping.listed import listed_options
 from evolve.data.options import longest_score
 from evolve.data.reader import read_set
 from evolve.data.source import ROLES, DataSource, as_source
-from evolve.messages import abbreviate, counted, spelled_alike
+from evolve.data.split.joins import shared_content
+from evolve.messages import abbreviate, counted
 
 # A shortcut is reported when it beats guessing by this much accuracy, and by this many standard errors.
 _MIN_GAIN, _MIN_STANDARD_ERRORS = 0.03, 3
@@ -70,8 +72,10 @@ class DataCheck:
 
 def check_data(source: DataSource | str | Path) -> DataCheck:
     """Describe a question set and list its problems. Rows that cannot be read at all raise InputError."""
-    loaded = read_set(as_source(source), "metadata")
-    items = loaded.items
+    source = as_source(source)
+    loaded = read_set(source, "metadata")
+    grouping = grouping_of(loaded, source)
+    items = regrouped(loaded.items, grouping.joined)
     sizes = Counter(item.group for item in items)
     lettered = [item for item in items if re.fullmatch("[A-Z]", item.answer)]
     noted = loaded.obstacles | loaded.warnings
@@ -80,11 +84,12 @@ def check_data(source: DataSource | str | Path) -> DataCheck:
         *_skewed_answers(lettered),
         *_longest_option(lettered),
         *_huge_groups(sizes),
-        *_group_spellings(items),
+        *(Problem("unstated_group", question) for question in grouping.doubts),
         *_wording_problems(items),
         *_image_problems(items),
     ]
     columns = {role: getattr(loaded.columns, role) for role in (*ROLES, "metadata")}
+    columns["group"] += grouping.columns
     return DataCheck(
         items=len(items),
         groups=len(sizes),
@@ -154,15 +159,6 @@ def _huge_groups(sizes: Counter[str]) -> Iterator[Problem]:
         )
 
 
-def _group_spellings(items: Sequence[Item]) -> Iterator[Problem]:
-    if alike := spelled_alike(item.group for item in items if item.group != item.id):
-        message = (
-            f"Groups that differ only in spelling count as different: {abbreviate(alike)}. "
-            "Use one spelling for each."
-        )
-        yield Problem("group_spellings", message)
-
-
 def _names_absent_image(item: Item) -> bool:
     numbers = re.findall(r"<image (\d{1,4})>", " ".join((item.question, *item.options)))
     return any(not 0 < int(number) <= len(item.images) for number in numbers)
@@ -199,7 +195,7 @@ def _wording_problems(items: Sequence[Item]) -> Iterator[Problem]:
 def _image_problems(items: Sequence[Item]) -> Iterator[Problem]:
     if not any(item.images for item in items):
         return
-    from evolve.data.images.duplicates import items_sharing_pictures, thumbnail
+    from evolve.data.images.duplicates import clusters_of, thumbnail
 
     thumbnails, errors = survey(items, thumbnail)
     if errors:
@@ -208,15 +204,12 @@ def _image_problems(items: Sequence[Item]) -> Iterator[Problem]:
         yield Problem(
             "unreadable_images", f"Missing or unreadable images ({len(errors):,}):\n    {lines}", ids
         )
-    group = {item.id: item.group for item in items}
-    leaks = [
-        ids for ids in items_sharing_pictures(items, thumbnails) if len({group[name] for name in ids}) > 1
-    ]
-    if leaks:
-        examples = (abbreviate({group[name]: name for name in ids}.values(), 3, " = ") for ids in leaks)
+    if shared := shared_content(items, clusters_of(thumbnails))[1]:
+        groups = set[str]().union(*shared)
+        examples = (abbreviate(sorted(each), 3, " = ") for each in shared)
         yield Problem(
             "shared_pictures",
-            f"Leakage: the same or nearly the same picture is in different groups, in {len(leaks):,} sets of "
-            f"items ({abbreviate(examples, 5, '; ')}). Split with --join-pictures.",
-            tuple(dict.fromkeys(name for ids in leaks for name in ids)),
+            f"The same or nearly the same picture is in different groups ({abbreviate(examples, 5, '; ')}). "
+            "A split keeps them in one part. Give them one group if they show one case.",
+            tuple(item.id for item in items if item.group in groups),
         )

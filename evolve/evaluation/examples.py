@@ -11,6 +11,7 @@ from evolve.data.images.picture import Picture, mime_of
 from evolve.data.images.prepare import ImagePrep, checked_digest, picture_digest, survey
 from evolve.data.items import LETTERS, Item
 from evolve.data.options import movable
+from evolve.data.split.joins import Joins
 from evolve.errors import InputError
 from evolve.rules.base import Block, Example, Question
 from evolve.rules.pipeline import Pipeline
@@ -21,6 +22,22 @@ Pictures = Callable[[Item], Awaitable[tuple[Picture, ...]]]
 
 def stored_examples(block: Block) -> tuple[StoredExample, ...]:
     return block.fitted.examples if isinstance(block, Pipeline) and block.fitted else ()
+
+
+def shows_examples(block: Block) -> bool:
+    return isinstance(block, Pipeline) and block.most_examples > 0
+
+
+def joined_for(block: Block, items: Sequence[Item], patients: Mapping[str, str]) -> dict[str, str]:
+    """Return the groups' new names, with which no item's example is a copy of it or has one of its pictures.
+
+    An example never comes from the item's own group. Where pictures are reused throughout a set, only copies
+    are joined, since no example could be shown otherwise.
+    """
+    if not shows_examples(block):
+        return dict(patients)
+    joins = Joins(items, patients)
+    return joins.groups(pictures=not joins.leaves_too_few(pictures=True))
 
 
 def with_example_ids(block: Block, items: Sequence[Item], prep: ImagePrep) -> Block:

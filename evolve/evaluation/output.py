@@ -9,6 +9,7 @@ from typing import Any
 from evolve import __version__
 from evolve.data.items import Item
 from evolve.data.source import DataSource
+from evolve.evaluation.examples import shows_examples
 from evolve.evaluation.outcomes import Outcomes, predicted_row
 from evolve.evaluation.overlap import records_of
 from evolve.evaluation.task import EvalResult, EvalTask
@@ -49,7 +50,8 @@ def write_result(
     where = source.resolved(Path()).relative_to(folder.resolve())
     data = {"data": where.model_dump(mode="json"), "data_digest": data_digest(task.items, task.digests)}
     files = {"predictions": "predictions.jsonl", **data, "left_out": task.left_out}
-    write_record(folder / f"{kind}.json", kind, {**record, **files})
+    joined = {"joined": task.joined} if shows_examples(task.block) else {}
+    write_record(folder / f"{kind}.json", kind, {**record, **files, **joined})
 
 
 def note_test_use(

@@ -2,7 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from evolve.evaluation.diagnostics import warn
 from evolve.evaluation.task import EvalTask
@@ -22,16 +25,43 @@ _KINDS: dict[Overlap, str] = {
 }
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What the comments in a strategy's file say about the study that it is from."""
+
+    exported: bool
+    images: SearchedImages | None
+
+    @classmethod
+    def of(cls, strategy: str | Path | Block) -> Self:
+        is_file = not isinstance(strategy, Block) and str(strategy).lower() not in RULES
+        text = read_text(Path(str(strategy)).expanduser()) if is_file else ""
+        return cls(bool(_EXPORTED.search(text)), SearchedImages.find(text))
+
+    @property
+    def is_from_study(self) -> bool:
+        return self.exported or self.images is not None
+
+    def among(self, studies: Iterable[Folder]) -> list[Folder]:
+        """Return the studies that the file may be from. A grid's cells may all have selected one strategy."""
+        return [
+            study
+            for study in studies
+            if self.images
+            in (None, SearchedImages.of(study.items().values(), study.record().searched_before))
+        ]
+
+
 def warn_of_overlap(strategy: str | Path | Block, task: EvalTask) -> tuple[dict[str, Overlap], list[str]]:
     """Return what each item shares with the strategy's search, by id, and log and return the warnings."""
-    text, scored, studies = _text_of(strategy), records_of(task), studies_behind(strategy, task)
-    carried, exported = SearchedImages.find(text), bool(_EXPORTED.search(text))
+    origin, scored, studies = Origin.of(strategy), records_of(task), studies_behind(strategy, task)
+    carried = origin.images
     if studies:
         found = searched_overlap((item for study in studies for item in study.items().values()), scored)
     else:
         found = carried.overlap(scored) if carried else {}
     messages = [_counts(found, len(scored))] if found else []
-    if not studies and (carried or exported):
+    if not studies and origin.is_from_study:
         checked = (
             "was checked only for image files that its search has met, not for shared groups or questions"
             if carried
@@ -46,16 +76,10 @@ def warn_of_overlap(strategy: str | Path | Block, task: EvalTask) -> tuple[dict[
 
 def studies_behind(strategy: str | Path | Block, task: EvalTask) -> list[Folder]:
     """Return those of the task's source studies whose search produced the strategy."""
-    text = _text_of(strategy)
-    carried, exported = SearchedImages.find(text), bool(_EXPORTED.search(text))
-    # A grid's cells may all have selected one strategy. The hashes tell which of them this file is from.
-    sources = [s for s in task.sources if carried is None or carried == SearchedImages.of(s.items().values())]
-    return [study for study in sources if _searched_for(study, task.block, exported)]
-
-
-def _text_of(strategy: str | Path | Block) -> str:
-    is_file = not isinstance(strategy, Block) and str(strategy).lower() not in RULES
-    return read_text(Path(str(strategy)).expanduser()) if is_file else ""
+    origin = Origin.of(strategy)
+    return [
+        study for study in origin.among(task.sources) if _searched_for(study, task.block, origin.exported)
+    ]
 
 
 def records_of(task: EvalTask) -> list[ItemRecord]:

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from evolve.concurrency import gather, run_blocking
+from evolve.data.groups import grouping_of, regrouped
 from evolve.data.images.prepare import ImagePrep, ImageStore, file_digests
 from evolve.data.items import Item
 from evolve.data.reader import Need, read_and_warn
 from evolve.data.source import DataSource, as_source
-from evolve.data.split.manifest import read_split
+from evolve.data.split.manifest import Split, read_split
 from evolve.errors import InputError
 from evolve.evaluation.cases import MINI_ITEMS, Case, check_metadata, present, stratified
 from evolve.evaluation.evaluator import Evaluator, FrameFilter, Trial
-from evolve.evaluation.examples import stored_examples, with_example_ids
+from evolve.evaluation.examples import joined_for, stored_examples, with_example_ids
 from evolve.evaluation.outcomes import Outcomes, score_in_full
 from evolve.evaluation.refusals import RefusedItems
 from evolve.evaluation.requirements import check_features, check_readings, models_used, needs_features
@@ -71,6 +72,8 @@ class EvalTask:
     left_out: Mapping[str, int] = field(default_factory=dict)
     # The reader's warning about those that cannot be read, if there are any.
     warnings: tuple[str, ...] = ()
+    # The name that the task has for each of the data's groups that is joined to another.
+    joined: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -142,9 +145,14 @@ def load_task(
         log.info("The split is that of the study in %s, so its settings for images apply.", folder.path)
     source = as_source(data)
     loaded = read_and_warn(source, need)
-    every_item = loaded.items
+    as_read, grouping = loaded.items, grouping_of(loaded, source)
+    parts = read_split(Path(split), as_read, source=source) if split else None
+    if need == "choices" and not split:
+        grouping.require_stated()
+    joined = joined_for(block, as_read, study.joined if study else grouping.joined)
+    every_item = regrouped(as_read, joined)
     block = with_example_ids(block, every_item, prep)
-    items, pool, examples = _divide(block, every_item, source, split, part or "test")
+    items, pool, examples = _divide(block, every_item, parts, part or "test")
     homes = [] if isinstance(strategy, Block) else enclosing_studies(strategy)
     sources = {study.path: study for study in (folder, *homes) if study}
     used = {name: model for name, model in further.items() if name in models_used(block)}
@@ -166,6 +174,7 @@ def load_task(
         folder.path if folder else None,
         loaded.left_out,
         tuple(message for kind, message in loaded.warnings.items() if kind == "unreadable"),
+        joined,
     )
 
 
@@ -204,19 +213,18 @@ def standalone_image_settings(block: Block, images: Given | None, command: str) 
 
 
 def _divide(
-    block: Block, items: list[Item], source: DataSource, split: str | Path | None, part: str
+    block: Block, items: list[Item], parts: Split | None, part: str
 ) -> tuple[list[Item], list[Item], list[Item]]:
     """Return the items to score, the pool, and the items that the strategy shows as examples."""
     pool: list[Item] = []
     check_metadata(block.metadata, items)
     shown = {example.id for example in stored_examples(block)}
     examples = [item for item in items if item.id in shown]
-    if split:
-        parts = read_split(Path(split), items, source=source)
+    if parts:
         wanted, in_pool = set(parts.part(part)), set(parts.pool)
         items, pool = [i for i in items if i.id in wanted], [i for i in items if i.id in in_pool]
         if not items:
-            raise InputError(f"The {part} part of {split} is empty. Choose another --part.")
+            raise InputError(f"The {part} part of the split is empty. Choose another --part.")
     if block.needs_fit and not pool:
         raise InputError(f"{unfitted_message(block)} Or give --split, so that it can learn on the pool.")
     if isinstance(block, Pipeline) and block.combine == "fitted" and block.needs_fit and part == "pool":

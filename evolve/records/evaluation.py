@@ -42,6 +42,8 @@ class EvalRecord:
     rule_file: dict[str, str] | None = None
     # The number of the data's rows that gave no item, by the kind of their warning.
     left_out: dict[str, int] = field(default_factory=dict)
+    # If the strategy shows examples: the groups that were joined, so that none is a copy of its item.
+    joined: dict[str, str] = field(default_factory=dict)
     # Only `predict` writes these. Its accuracy is that on the items with gold, without the threshold.
     with_gold: int | None = None
     threshold: float | None = None

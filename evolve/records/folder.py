@@ -64,6 +64,12 @@ class StudyRecord:
     reused: tuple[dict[str, Any], ...] = ()
     # The number of the data's rows that gave no item, by the kind of their warning.
     left_out: dict[str, int] = field(default_factory=dict)
+    # The study's name for each of the data's groups that a patient, a picture or a copy joins to another.
+    joined: dict[str, str] = field(default_factory=dict)
+    # The items of the given split that are not used, because they are joined to items of a later part.
+    leaking: tuple[str, ...] = ()
+    # The hashes of the images that the searches behind its starts have met, as an exported strategy has them.
+    searched_before: str = ""
 
     @property
     def answerer_model(self) -> str:

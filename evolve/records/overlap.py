@@ -55,9 +55,14 @@ class SearchedImages:
     fingerprints: frozenset[bytes]
 
     @classmethod
-    def of(cls, study_items: Iterable[ItemRecord]) -> Self:
+    def of(cls, study_items: Iterable[ItemRecord], before: str = "") -> Self:
+        """Return the hashes of a study. `before` is the line with those of the studies behind its starts."""
         digests = {digest for item in study_items if item.part != "test" for digest in item.images}
-        return cls(frozenset(_digest(digest.encode()) for digest in digests))
+        own = cls(frozenset(_digest(digest.encode()) for digest in digests))
+        return own | (cls.find(before) or own)
+
+    def __or__(self, other: "SearchedImages") -> Self:
+        return type(self)(self.fingerprints | other.fingerprints)
 
     @classmethod
     def find(cls, text: str) -> Self | None:

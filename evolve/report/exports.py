@@ -73,10 +73,10 @@ class Exporter:
     @cached_property
     def _searched(self) -> str:
         """The comment with which a copy of the file can still tell which images the search has seen."""
-        searched = SearchedImages.of(self._study.study.items.values())
+        searched = SearchedImages.of(self._study.study.items.values(), self._study.record.searched_before)
         if not searched.fingerprints or len(line := searched.line) > _SEARCHED_CHARS:
             return ""
-        return f"# Hashes of the searched images, for the warning on overlap. They may be deleted.\n{line}"
+        return f"# Hashes of the searched images, for the checks on overlap.\n{line}"
 
     def _usage(self, file_name: str, candidate: Candidate) -> list[str]:
         """Return the lines that name the models and give the command."""

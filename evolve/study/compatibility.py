@@ -47,7 +47,9 @@ def differences(stored: StudyRecord, given: StudyRecord) -> tuple[list[str], lis
     # A split file is compared by its content, with the items.
     made = None not in (stored.settings["split"], given.settings["split"])
     old, new = (_fixed(record, names, made) for record in (stored, given))
-    chosen = {*(old if stored.chosen is None else stored.chosen), *(given.chosen or ())}
+    # Release 0.1.0 did not record which keys were chosen. A split is frozen, so the new default is harmless.
+    assumed = old.keys() - {"split.join_pictures"}
+    chosen = {*(assumed if stored.chosen is None else stored.chosen), *(given.chosen or ())}
     users = changed_rules(stored, given)
     users += [
         f"{name} {'was' if name in stored.baselines else 'is now'} a baseline, and needs another `name`"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from evolve import __version__
 from evolve.data.items import Item
+from evolve.data.split.joins import without
 from evolve.data.split.manifest import Split, read_split, write_split
 from evolve.errors import InputError, RunError
 from evolve.evaluation.cases import check_metadata
@@ -26,6 +27,7 @@ from evolve.records.objective import choose_objective
 from evolve.study.cases import SplitCases
 from evolve.study.compatibility import chosen_keys, differences
 from evolve.study.inputs import QuestionSet, QuestionSets
+from evolve.study.leaks import separated, with_start_history
 from evolve.study.objective import objective_changes, with_objective
 from evolve.study.rule_files import store_rule_files
 from evolve.study.settings import StudyFile
@@ -33,7 +35,7 @@ from evolve.study.settings import StudyFile
 log = logging.getLogger(__name__)
 _PARTS: tuple[Part, ...] = ("pool", "holdout", "test")
 _LIBRARIES = ("numpy", "scipy", "pillow", "pydantic")
-_OURS = ("items.jsonl", "split.json", "results.json")
+_OURS = ("items.jsonl", "split.json", "results.json", "slurm/study.yaml")
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,18 @@ def prepare(
         check_metadata(block.metadata, questions.items)
     split = _split(study, questions, folder if stored else old)
     if old:
-        _require_same_split(split, read_split(old.split_file, questions.items, source=study.data), old)
-    records = item_records(questions, split)
+        earlier = read_split(old.split_file, questions.items, source=study.data)
+        gone = old.record().leaking
+        _require_same_split(without(split, gone), without(earlier, gone), old)
+    if not stored:
+        record = separated(record, study, questions, split)
+    split, items = without(split, record.leaking), questions.joined(record.joined)
+    records = item_records(questions, split, record.joined)
+    known = stored or (old and old.record())
+    record = with_start_history(record, study, known.strategies if known else (), records.values())
     name, point = study.settings.objective, study.operating_point
     if stored:
-        _check_items(folder, records, questions.by_id)
+        _check_items(folder, records, items)
         if changes := objective_changes(stored, name, point):
             raise changed_inputs(folder, changes)
     else:
@@ -91,7 +100,7 @@ def prepare(
         record = with_objective(record, choose_objective([questions.by_id[id_] for id_ in pool], name), point)
     if not stored:
         record = replace(record, left_out=questions.left_out)
-    return Prepared(study, folder, record, split, questions.by_id, records, stored is not None)
+    return Prepared(study, folder, record, split, items, records, stored is not None)
 
 
 def freeze(prepared: Prepared) -> None:
@@ -100,6 +109,7 @@ def freeze(prepared: Prepared) -> None:
     with study_lock(folder):
         if stored := _binding_record(prepared.study, folder):
             record = _extended(stored, _record(prepared.study, folder), folder)
+            record = replace(record, searched_before=prepared.record.searched_before)
             if not prepared.bound:
                 # Another command has begun the study since this one looked.
                 _check_items(folder, prepared.records, prepared.items)
@@ -153,9 +163,11 @@ def _check_items(folder: Folder, records: Mapping[str, ItemRecord], items: Mappi
         raise changed_inputs(folder, changes)
 
 
-def item_records(questions: QuestionSet, split: Split | None) -> dict[str, ItemRecord]:
+def item_records(
+    questions: QuestionSet, split: Split | None, joined: Mapping[str, str]
+) -> dict[str, ItemRecord]:
     """Return the records of the items in a split. Without one, every item is a test item."""
-    items, split = questions.by_id, split or Split((), (), tuple(questions.by_id))
+    items, split = questions.joined(joined), split or Split((), (), tuple(questions.by_id))
     used = sorted(((items[id_], part) for part in _PARTS for id_ in split.part(part)), key=lambda x: x[0].id)
     digests = questions.digests(item for item, _ in used)
     return {

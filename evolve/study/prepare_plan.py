@@ -242,7 +242,10 @@ def _test_only_records(
 ) -> dict[str, ItemRecord]:
     for block in study.starts.values():
         check_metadata(block.metadata, questions.items)
-    records = item_records(questions, None)
+    if not bound:
+        questions.grouping.require_stated()
+    joined = questions.joined_as_in(folder.items() if bound else {})
+    records = item_records(questions, None, joined)
     changes = item_changes(folder.items(), records, questions.by_id) if bound else []
     if bound and set(TransferFolder(folder).source().keep_in_place) != set(study.data.keep_in_place):
         changes.append("data.keep_in_place has changed")

@@ -9,6 +9,7 @@ import orjson
 
 from evolve.concurrency import run_blocking
 from evolve.data.source import DataSource, as_source
+from evolve.data.split.joins import without
 from evolve.data.split.manifest import PARTS, Split, read_split
 from evolve.errors import InputError, RunError
 from evolve.models.calllog import CallLog
@@ -175,11 +176,18 @@ def _check_inputs(plan: StoredPlan, cell: GridCell, given: DataSource | None, se
         )
         if searched:
             items = list(stored_items(records.values(), source).values())
-            _check_parts(read_split(folder.split_file, items, used_only=True), records, folder)
+            split = read_split(folder.split_file, items, used_only=True, joined=folder.record().joined)
+            _check_parts(split, records, folder)
         return False
     questions = sets.read(source)
-    split = read_split(folder.split_file, questions.items, source=source) if searched else None
-    if changes := item_changes(records, item_records(questions, split), questions.by_id):
+    if searched:
+        split = without(
+            read_split(folder.split_file, questions.items, source=source), folder.record().leaking
+        )
+        given = item_records(questions, split, folder.record().joined)
+    else:
+        given = item_records(questions, None, questions.joined_as_in(records))
+    if changes := item_changes(records, given, questions.by_id):
         raise InputError(
             f"{source.path} is not what the study ran on: {'; '.join(changes)}. Give --data the original."
         )

@@ -8,7 +8,6 @@ from typer.testing import CliRunner
 
 from evolve.cli import application
 from evolve.data.check import check_data
-from evolve.data.images.duplicates import shared_pictures
 from evolve.data.reader import read_items
 from evolve.data.source import DataSource
 from evolve.errors import InputError
@@ -31,8 +30,7 @@ def write(folder, change=lambda n: {}):
         (lambda n: {"answer": "B"}, ["skewed_answers"]),
         (lambda n: {"options": [f"{k}{n}" * (1 + (k == n % 3)) for k in range(3)]}, ["longest_option"]),
         (lambda n: {"group": max(n, 20)}, ["huge_groups"]),
-        (lambda n: {"group": f"{'pP'[n % 2]}{n // 2}"}, ["group_spellings"]),
-        (lambda n: {"group": n / 2 if n % 2 == 0 else n // 2}, ["group_spellings"]),
+        (lambda n: {"ward": f"W-{n // 3:03}"}, ["unstated_group"]),
         (lambda n: {"options": ["x", "X", "y"]}, ["duplicate_options"]),
         (lambda n: {"options": ["x", "y", "None of the above"]}, ["positional_options"]),
         (lambda n: {"question": "Which? (A) one (B) two (C) three"}, ["options_in_question"]),
@@ -57,7 +55,6 @@ def test_a_near_copy_in_another_group_is_leakage(tmp_path):
     Image.open(tmp_path / "0.png").resize((120, 120)).save(tmp_path / "copy.jpg", quality=50)
     images = dict(enumerate([["0.png"], ["copy.jpg"], ["1.png"], ["1.png"], ["2.png"]]))
     path = write(tmp_path, lambda n: {"images": images.get(n, []), "group": 2 if n == 3 else n})
-    assert shared_pictures(read_items(path)) == [("q0", "q1"), ("q2", "q3")]
     assert [(p.kind, p.ids) for p in check_data(path).problems] == [("shared_pictures", ("q0", "q1"))]
 
 

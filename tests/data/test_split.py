@@ -38,7 +38,7 @@ def write_rows(path, rows):
 
 @pytest.fixture
 def data(tmp_path):
-    rows = [{"id": f"q{n}", "answer": "AB"[n % 2], "ward": f"w{n // 4}"} for n in range(40)]
+    rows = [{"id": f"q{n}", "answer": "AB"[n % 2], "site": f"w{n // 4}"} for n in range(40)]
     return write_rows(tmp_path / "items.jsonl", rows)
 
 
@@ -122,7 +122,6 @@ def test_a_random_split_is_blind_to_labels():
         ([2] * 5, {"balance": "organ"}, "no column 'organ'.*answer, modality"),
         ([2] * 5, {"balance": "answer", "random": True}, "balances nothing"),
         ([2] * 5, {"seed": -1}, "seed"),
-        ([2] * 5, {"join_pictures": True}, "no item has an image"),
     ],
 )
 def test_impossible_requests_are_explained(sizes, given, message):
@@ -137,7 +136,7 @@ def test_groups_that_share_a_picture_stay_together(tmp_path):
         noise.resize((64, 64)).save(tmp_path / f"{n}.png")
     rows = [{"id": f"q{n}", "answer": "A", "images": [f"{n % 6}.png"]} for n in range(18)]
     data = write_rows(tmp_path / "items.jsonl", rows)
-    make_split(data, tmp_path / "split.json", join_pictures=True)
+    make_split(data, tmp_path / "split.json")
     split = read_split(tmp_path / "split.json", read_items(data, need="metadata"))
     assert sum(len({int(id_[1:]) % 6 for id_ in split.part(name)}) for name in PARTS) == 6
 
@@ -158,11 +157,11 @@ def test_a_different_file_is_kept_unless_forced(data, tmp_path):
 
 def test_the_command_groups_by_the_named_column_and_records_it(data, tmp_path):
     out = tmp_path / "split.json"
-    words = ["split", str(data), "--sizes", "20,8,12", "--group", "ward", "--out", str(out), "--json"]
+    words = ["split", str(data), "--sizes", "20,8,12", "--group", "site", "--out", str(out), "--json"]
     parts = json.loads(CliRunner().invoke(application(), words).stdout.splitlines()[-1])["parts"]
     assert [(parts[name]["items"], parts[name]["groups"]) for name in PARTS] == [(20, 5), (8, 2), (12, 3)]
     assert str(tmp_path) not in out.read_text()
-    with pytest.raises(InputError, match="grouped by 'ward'"):
+    with pytest.raises(InputError, match="grouped by 'site'"):
         read_split(out, read_items(data, need="metadata"))
 
 

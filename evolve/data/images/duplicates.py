@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from evolve.data.images.decode import decode
-from evolve.data.images.prepare import require_usable, survey
+from evolve.data.images.prepare import survey
 from evolve.data.items import ImageRef, Item
 
 _SIDE = 32
@@ -22,12 +22,9 @@ _NEIGHBOURS = 64
 HashedThumbnail = tuple[bytes, NDArray[np.uint8]]
 
 
-def shared_pictures(items: Iterable[Item]) -> list[tuple[str, ...]]:
-    """Return the ids of each set of items that share a picture or a near copy of one."""
-    listed = list(items)
-    thumbnails, errors = survey(listed, thumbnail)
-    require_usable(listed, errors)
-    return items_sharing_pictures(listed, thumbnails)
+def picture_clusters(items: Iterable[Item]) -> dict[ImageRef, int]:
+    """Return a number for each image that can be read. Copies and near copies have the same number."""
+    return clusters_of(survey(items, thumbnail)[0])
 
 
 def thumbnail(ref: ImageRef) -> HashedThumbnail:
@@ -37,19 +34,12 @@ def thumbnail(ref: ImageRef) -> HashedThumbnail:
     return sha256(data).digest(), np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.LANCZOS))
 
 
-def items_sharing_pictures(
-    items: Iterable[Item], thumbnails: Mapping[ImageRef, HashedThumbnail]
-) -> list[tuple[str, ...]]:
-    """Return what `shared_pictures` does, from thumbnails that are already made."""
+def clusters_of(thumbnails: Mapping[ImageRef, HashedThumbnail]) -> dict[ImageRef, int]:
+    """Return what `picture_clusters` does, from thumbnails that are already made."""
     # Sorted, so that the order of the rows cannot matter.
     small = dict(sorted(thumbnails.values(), key=lambda pair: pair[0]))
     cluster = dict(zip(small, _clusters(list(small.values())), strict=True))
-    holders: dict[int, set[str]] = {}
-    for item in items:
-        for ref in item.images:
-            if ref in thumbnails:
-                holders.setdefault(cluster[thumbnails[ref][0]], set()).add(item.id)
-    return sorted({tuple(sorted(ids)) for ids in holders.values() if len(ids) > 1})
+    return {ref: cluster[digest] for ref, (digest, _) in thumbnails.items()}
 
 
 def _clusters(pictures: list[NDArray[np.uint8]]) -> list[int]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from evolve.data.formats.rows import Row, holds_image, is_blank
-from evolve.data.mapping.columns import Columns, named, names_image
+from evolve.data.mapping.columns import Columns, names_image
 from evolve.data.source import DataSource
 from evolve.messages import abbreviate
 
@@ -54,12 +54,6 @@ def assumptions(rows: Sequence[Row], columns: Columns, source: DataSource) -> di
         warnings["unused_option"] = (
             f"the column {alike[0]} is named almost like an option, but is not shown as one. "
             "Correct its name, or list the options with --column options=NAME,NAME,..."
-        )
-    unused = named("group", columns.metadata)
-    if unused and not columns.group and "group" not in source.columns:
-        warnings["unused_group"] = (
-            f"each item is its own group. If items with the same {unused[0]} are related, "
-            f"use --group {unused[0]}."
         )
     ungrouped = sum(all(is_blank(row.cells.get(key)) for key in columns.group) for row in rows)
     if columns.group and ungrouped:

@@ -26,7 +26,7 @@ def fold_splits(items: Sequence[Item], settings: SplitSettings, folds: int) -> l
     """
     items = sorted(items, key=lambda item: item.id)
     columns = columns_of(items, settings.balance)
-    groups = whole_groups(items, settings)
+    groups = whole_groups(items)
     if len(groups) < max(folds, 4):
         raise InputError(
             f"{folds} folds need at least {max(folds, 4)} groups, and these {len(items)} items make "
@@ -37,7 +37,7 @@ def fold_splits(items: Sequence[Item], settings: SplitSettings, folds: int) -> l
     # Unlike numpy's newer generators, this one's stream is fixed for all releases.
     rng = np.random.RandomState(settings.seed)
     fold_of = _assign(counts, weights, np.ones(folds), rng, least=2 if folds == 2 else 1)
-    recorded = settings.model_dump(mode="json") | {"balance": [c.name for c in balanced], "folds": folds}
+    recorded = settings.recorded() | {"balance": [c.name for c in balanced], "folds": folds}
     fingerprints, splits = item_fingerprints(items), []
     for fold in range(folds):
         layout, rest = np.full(len(groups), PARTS.index("test")), fold_of != fold

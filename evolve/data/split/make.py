@@ -1,7 +1,7 @@
 """Dividing items into pool, holdout and test, by whole groups."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,11 +10,13 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from evolve.config.schema import Settings
+from evolve.data.groups import grouping_of, regrouped
 from evolve.data.items import Item
-from evolve.data.reader import read_items
+from evolve.data.reader import read_and_warn
 from evolve.data.source import DataSource, as_source
 from evolve.data.split.annealing import balanced_layout
 from evolve.data.split.balance import columns_of, figures_of
+from evolve.data.split.joins import SHARING_ALLOWED, Joins
 from evolve.data.split.manifest import PARTS, Split, item_fingerprints, manifest_text, write_split
 from evolve.data.split.sizes import Ints, apportion, fit_sizes, part_sizes, random_layout
 from evolve.errors import InputError
@@ -35,8 +37,8 @@ class SplitSettings(Settings):
     """The same seed and data give the same split."""
     random: bool = False
     """Assign groups at random, using their sizes but no labels."""
-    join_pictures: bool = False
-    """Keep groups that share a picture in one part. Reads every image."""
+    join_pictures: bool = True
+    """Keep groups that share a picture in one part. Turn it off if pictures are reused on purpose."""
 
     @field_validator("sizes", "balance", mode="before")
     @classmethod
@@ -62,6 +64,10 @@ class SplitSettings(Settings):
         if self.random and self.balance:
             raise ValueError("a random split balances nothing; leave out `balance` or `random`")
         return self
+
+    def recorded(self) -> dict[str, Any]:
+        """Return the settings as a manifest holds them."""
+        return self.model_dump(mode="json") | ({} if self.join_pictures else SHARING_ALLOWED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +98,7 @@ def make_split(
     balance: Sequence[str] | str | None = None,
     seed: int = 0,
     random: bool = False,
-    join_pictures: bool = False,
+    join_pictures: bool = True,
     force: bool = False,
 ) -> SplitSummary:
     """Split a question set and write the manifest to `out`.
@@ -106,7 +112,12 @@ def make_split(
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'split.json'}.")
     if path.exists() and Path(source.path).exists() and path.samefile(source.path):
         raise InputError(f"{path} is the data itself. Write the split to another file.")
-    split = split_items(read_items(source, need="metadata"), settings)
+    loaded = read_and_warn(source, "metadata")
+    items, grouping = loaded.items, grouping_of(loaded, source)
+    grouping.require_stated()
+    joined = Joins(items, grouping.joined).for_split(pictures=join_pictures)
+    # The fingerprint is that of the data as it is read, so that using the split needs no image.
+    split = replace(split_items(regrouped(items, joined), settings), fingerprints=item_fingerprints(items))
     if "group" in source.columns:
         split = replace(split, settings={**split.settings, "group": source.columns["group"]})
     if force or not path.exists():
@@ -123,7 +134,7 @@ def split_items(items: Sequence[Item], settings: SplitSettings) -> Split:
     """Divide the items. The same items, in any order, and the same settings give the same split."""
     items = sorted(items, key=lambda item: item.id)
     columns = columns_of(items, settings.balance)
-    groups = whole_groups(items, settings)
+    groups = whole_groups(items)
     wanted = _wanted(settings.sizes, len(items))
     sizes = np.array([len(group) for group in groups], dtype=np.int64)
     # Unlike numpy's newer generators, this one's stream is fixed for all releases.
@@ -138,7 +149,7 @@ def split_items(items: Sequence[Item], settings: SplitSettings) -> Split:
     for name, count in zip(PARTS, wanted.tolist(), strict=True):
         figures["parts"][name]["wanted"] = count
     _warn(part_sizes(sizes, layout), wanted, figures)
-    recorded = settings.model_dump(mode="json") | {
+    recorded = settings.recorded() | {
         "sizes": [int(size) if size.is_integer() else size for size in settings.sizes],
         "balance": [] if settings.random else [column.name for column in columns],
     }
@@ -146,44 +157,14 @@ def split_items(items: Sequence[Item], settings: SplitSettings) -> Split:
     return Split(pool, holdout, test, item_fingerprints(items), recorded, figures)
 
 
-def whole_groups(items: Sequence[Item], settings: SplitSettings) -> list[list[Item]]:
-    """Return the sets of items that a split must keep together."""
-    return _groups(items, _shared_pictures(items) if settings.join_pictures else [])
-
-
-def _shared_pictures(items: Sequence[Item]) -> Iterable[Sequence[str]]:
-    from evolve.data.images.duplicates import shared_pictures
-
-    if not any(item.images for item in items):
-        raise InputError(
-            "Groups cannot be joined by picture: no item has an image. Use the data with images."
-        )
-    return shared_pictures(items)
-
-
-def _groups(items: Sequence[Item], links: Iterable[Sequence[str]]) -> list[list[Item]]:
-    """Return the items of each group, merging groups whenever a link holds ids from both."""
-    group_of = {item.id: item.group for item in items}
-    parents = {group: group for group in group_of.values()}
-
-    def root(group: str) -> str:
-        while parents[group] != group:
-            parents[group] = parents[parents[group]]
-            group = parents[group]
-        return group
-
-    for link in links:
-        for id_ in link[1:]:
-            parents[root(group_of[id_])] = root(group_of[link[0]])
+def whole_groups(items: Sequence[Item]) -> list[list[Item]]:
+    """Return the items of each group."""
     members: dict[str, list[Item]] = {}
     for item in items:
-        members.setdefault(root(item.group), []).append(item)
-    if len(members) < len(parents):
-        log.info("Shared pictures joined %d groups into %d.", len(parents), len(members))
+        members.setdefault(item.group, []).append(item)
     if len(members) < 3:
         raise InputError(
-            f"Pool, holdout and test need a group each, and these {len(items)} items make {len(members)}"
-            f"{' once shared pictures are joined' if len(members) < len(parents) else ''}. "
+            f"Pool, holdout and test need a group each, and these {len(items)} items make {len(members)}. "
             "Add items, or group them by a finer column."
         )
     return list(members.values())

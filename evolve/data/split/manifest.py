@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
@@ -73,13 +73,19 @@ def write_split(path: Path, split: Split) -> None:
 
 
 def read_split(
-    path: Path, items: Sequence[Item], *, used_only: bool = False, source: DataSource | None = None
+    path: Path,
+    items: Sequence[Item],
+    *,
+    used_only: bool = False,
+    source: DataSource | None = None,
+    joined: Mapping[str, str] | None = None,
 ) -> Split:
     """Read a manifest, and raise InputError unless it fits `items`.
 
     The file can be one of ours, the paper's, or a hand-made one with only `splits`. With `used_only`, `items`
     need hold only the items that are in a part. With the `source` of the items, a split also passes if it
     fits the data as an earlier release read it, and it loses the items that the source skips as unreadable.
+    `joined` has the groups that a study has renamed in `items`.
     """
     path = Path(path)
     manifest = _load(path)
@@ -90,7 +96,9 @@ def read_split(
     skips = bool(source and source.skip_unreadable)
     if "format" in manifest and "fingerprint" in manifest:
         try:
-            _check_fingerprint(manifest["fingerprint"], split, path, used_only or skips)
+            names = set(joined.values()) if joined else set()
+            renamed = {item.id for item in items if item.group in names}
+            _check_fingerprint(manifest["fingerprint"], split, path, used_only or skips, renamed)
         except InputError:
             earlier = _earlier_items(manifest["fingerprint"], split, path, source) if source else []
             if not earlier:
@@ -154,7 +162,7 @@ def _check_format(manifest: Mapping[str, Any], path: Path) -> None:
 
 def _section(manifest: Mapping[str, Any], key: str) -> Mapping[str, Any]:
     section = manifest.get(key)
-    return section if "format" in manifest and isinstance(section, dict) else {}
+    return section if isinstance(section, dict) else {}
 
 
 def _part_name(name: str) -> str:
@@ -182,7 +190,9 @@ def _check_overlap(split: Split, path: Path) -> None:
         )
 
 
-def _check_fingerprint(stored: Any, split: Split, path: Path, used_only: bool) -> None:
+def _check_fingerprint(
+    stored: Any, split: Split, path: Path, used_only: bool, renamed: Set[str] = frozenset()
+) -> None:
     """Raise InputError if the data or the parts have changed since the manifest was written."""
     old = stored.get("items") if isinstance(stored, dict) else None
     if not isinstance(old, dict) or not all(
@@ -194,7 +204,7 @@ def _check_fingerprint(stored: Any, split: Split, path: Path, used_only: bool) -
     changes = {
         "ids missing from the data": set() if used_only else old.keys() - both,
         "ids new in the data": new.keys() - both,
-        "the group changed for": {id_ for id_ in both if old[id_][:8] != new[id_][:8]},
+        "the group changed for": {id_ for id_ in both - renamed if old[id_][:8] != new[id_][:8]},
         "the answer changed for": {id_ for id_ in both if old[id_][8:] != new[id_][8:]},
     }
     if differences := [f"{what}: {_quoted_list(ids)}" for what, ids in changes.items() if ids]:

@@ -152,6 +152,10 @@ def _agreed(a: Predictions, b: Predictions, role: str) -> dict[str, str]:
         # One side's letter may stand for the other side's text.
         return bool(as_letter(one)) == bool(as_letter(other)) and normalised(one) != normalised(other)
 
+    if role == "group":
+        for fine, coarse in (first, second), (second, first):
+            if _joins(fine, coarse):
+                return fine | coarse
     if conflicts := sorted(id_ for id_ in first.keys() & second if conflict(first[id_], second[id_])):
         file = "A" if b.setup.items else "B"
         raise InputError(
@@ -159,3 +163,11 @@ def _agreed(a: Predictions, b: Predictions, role: str) -> dict[str, str]:
             f"same data for both, or ignore a file's with --column {file}:{role}=none."
         )
     return first | second
+
+
+def _joins(fine: dict[str, str], coarse: dict[str, str]) -> bool:
+    """Whether one side has only joined the other's groups, as is done for a patient or a shared picture."""
+    ids = fine.keys() & coarse
+    own, theirs = {fine[id_] for id_ in ids}, {coarse[id_] for id_ in ids}
+    whole = len({(fine[id_], coarse[id_]) for id_ in ids}) == len(own)
+    return bool(ids) and whole and (len(theirs) < len(own) or own == ids)

@@ -124,7 +124,7 @@ def _shared_images(study: Results) -> Iterator[str]:
     if count:
         yield (
             f"The search met a copy or an image of {counted(count, 'test item')} under another group, so the "
-            "gain may be too high. Set `split: {join_pictures: true}`, or give such items one group."
+            "gain may be too high. Run a new study with a default split, which keeps such items together."
         )
 
 

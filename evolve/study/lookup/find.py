@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from evolve.data.groups import regrouped
 from evolve.data.images.picture import Picture
 from evolve.data.images.prepare import ImagePrep, ImageStore, file_digests
 from evolve.data.items import Item
@@ -70,7 +71,7 @@ def find_in_predictions(path: Path, id_: str, data: DataGiven, rules: RulePaths)
         _use_rule_file(record.rule_file, rules)
     source = _moved(record.data.resolved(path.resolve()) if record.data else None, data)
     version = log_version(path / "calls.jsonl") or newest_version("calls")
-    items = _read(source.at_version(version))
+    items = {i.id: i for i in regrouped(_read(source.at_version(version)).values(), record.joined)}
     if lacking := [name for name in ids if name not in items]:
         raise InputError(f"{source.path} lacks the item {lacking[0]!r} of {path}. Give --data the original.")
     [case] = (c for c in present([items[name] for name in ids], record.positions) if c.item.id == id_)
