@@ -17,9 +17,11 @@ BREAKS = {
     "python": {
         "Block.needs_letter_prior": ["property"],
         "Block.with_letter_prior": ["requires ['self', 'prior']", "0: self", "1: prior"],
+        "make_split": ["join_pictures=False"],
         "Reply": ["7: version=2"],
     },
     "settings": {
+        "study.split": ["join_pictures=False"],
         "study.search": ["max_cost=24"],
         "study.search.space": [
             # These still hold, but the schema does not show it, so they have a test of their own.
