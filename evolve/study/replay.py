@@ -184,10 +184,10 @@ def _check_inputs(plan: StoredPlan, cell: GridCell, given: DataSource | None, se
         split = without(
             read_split(folder.split_file, questions.items, source=source), folder.record().leaking
         )
-        given = item_records(questions, split, folder.record().joined)
+        now = item_records(questions, split, folder.record().joined)
     else:
-        given = item_records(questions, None, questions.joined_as_in(records))
-    if changes := item_changes(records, given, questions.by_id):
+        now = item_records(questions, None, questions.joined_as_in(records))
+    if changes := item_changes(records, now, questions.by_id):
         raise InputError(
             f"{source.path} is not what the study ran on: {'; '.join(changes)}. Give --data the original."
         )

@@ -170,4 +170,4 @@ def _joins(fine: dict[str, str], coarse: dict[str, str]) -> bool:
     ids = fine.keys() & coarse
     own, theirs = {fine[id_] for id_ in ids}, {coarse[id_] for id_ in ids}
     whole = len({(fine[id_], coarse[id_]) for id_ in ids}) == len(own)
-    return bool(ids) and whole and (len(theirs) < len(own) or own == ids)
+    return bool(ids) and whole and (theirs < own or own == ids)
