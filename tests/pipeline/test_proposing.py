@@ -9,7 +9,7 @@ from evolve.errors import InputError
 from evolve.proposers.patches import apply_patch, block_text
 from evolve.proposers.pipeline.guide import reading_guide
 from evolve.proposers.pipeline.limits import Limits
-from evolve.proposers.pipeline.moves import crossed
+from evolve.proposers.pipeline.moves import crossed, variants
 from evolve.records.events import accuracy
 from evolve.rules.fixed import Fixed
 from evolve.rules.registry import RULES, load_strategy
@@ -96,7 +96,8 @@ def test_a_proposer_cannot_write_its_own_weights():
         ({"think_tokens": 0}, {"think": True}, "think: it is not available"),
         ({}, {"think": {"samples": 6}}, "think: the limits are 2048 tokens and 5 samples"),
         ({"examples": 1}, {"examples": 2}, "examples: the limit is 1"),
-        ({"groups": 3}, {"examples": 3}, "examples: the limit is 2"),
+        ({"groups": 3, "examples": 4}, {"examples": 3}, "examples: the limit is 2"),
+        ({}, {"examples": 1}, "examples: it is not available"),
         ({"models": ["answerer"]}, {"model": "large"}, "model: use one of answerer"),
         ({}, {"model": "huge"}, "model: use one of answerer, large"),
         ({}, {"model": "large", "think": True}, "think is not available with this model"),
@@ -121,11 +122,12 @@ def test_the_guide_offers_only_what_the_space_the_backends_and_the_questions_all
         lines = guide.partition("The values of")[0].splitlines()[1:]
         return dict(line[2:].partition("):")[0].split(" (") for line in lines)
 
-    everything = offered(reading_guide(limits()))
+    everything = offered(reading_guide(limits(frames=["all", "each"], examples=4)))
     assert everything["score"] == "letters or option_text or presence or content or reasoned or verify"
     assert everything["model"] == "answerer or large"
     assert everything["think"].endswith("2048 tokens, of which this model needs about 64")
-    guide = reading_guide(limits(("words",), groups=3, frames=["all"], transforms=["zoom"], think_tokens=0))
+    space = {"frames": ["all"], "transforms": ["zoom"], "think_tokens": 0, "examples": 4}
+    guide = reading_guide(limits(("words",), groups=3, **space))
     narrow = offered(guide)
     assert (narrow["score"], narrow["examples"]) == ("letters or presence or verify", "0 to 2")
     assert everything.keys() - narrow.keys() == {"length", "pool", "max_side", "numbered", "think"}
@@ -136,7 +138,8 @@ def test_a_cross_joins_two_changes_and_keeps_the_instructions_of_its_score():
     each = {"frames": "each", "system": "Look."}
     readings = {}, "option_text", each, each | {"score": "option_text"}, {"instructions": "Choose."}
     origin, text, each, both, reworded = pipeline(*readings).worded_readings
-    assert crossed(text, each, origin, limits()) == crossed(each, text, origin, limits()) == [both]
+    wide = limits(frames=["all", "each"])
+    assert crossed(text, each, origin, wide) == crossed(each, text, origin, wide) == [both]
     assert crossed(reworded, text, origin, limits()) == [text]
 
 
@@ -158,7 +161,22 @@ def test_the_mutator_tries_each_kind_first_and_no_frames_that_make_no_difference
         "verify",
     ]
     frames = {reading.get("frames") for reading in tried}
-    assert "each" in frames and "named" not in frames
+    assert "described" in frames and "named" not in frames
+
+
+def test_what_never_won_is_proposed_only_where_the_space_names_it():
+    [plain] = pipeline("letters").worded_readings
+    assert variants("examples", plain, limits()) == []
+    assert [reading.examples for reading in variants("examples", plain, limits(examples=2))] == [2, 1]
+
+    def proposed(**space):
+        return [(reading.frames, reading.pool) for reading in variants("frames", plain, limits(**space))]
+
+    assert proposed() == [("described", "mean"), ("none", "mean"), ("montage", "mean")]
+    asked_for = proposed(frames=["all", "each", "reversed"])
+    assert asked_for == [("each", "max"), ("each", "mean"), ("reversed", "mean")]
+    with pytest.raises(InputError, match="frames: use one of all, named, described, none, montage"):
+        limits().check(pipeline({"frames": "each"}))
 
 
 def test_a_language_model_is_told_its_errors_and_what_each_reading_is_worth(studies, scripted):

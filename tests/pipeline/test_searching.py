@@ -182,7 +182,7 @@ def test_one_of_the_starts_readings_alone_is_not_taken_for_the_start(studies, sc
 @pytest.mark.parametrize(("pool", "group_size"), [(1, 1), (3, 3), (12, 12)])
 def test_a_pool_of_one_group_is_searched_without_examples(studies, pool, group_size):
     studies.use_items(pool, group_size, group_size, group_size=group_size)
-    study = studies.run(search={"max_cost": 3}, budgets=[12])
+    study = studies.run(search={"max_cost": 3, "space": {"examples": 4}}, budgets=[12])
     assert set(study.runs[0].waves[-1].depths) <= {8, pool}
     assert not any("examples" in reading for reading in readings_tried(study))
     assert replay_study(studies.home / "out").waves == 4

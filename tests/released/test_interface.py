@@ -28,6 +28,7 @@ BREAKS = {
             *(f"{key} takes {value}" for key, values in SPACE.items() for value in values),
             "think_tokens=256",
             "think_samples=3",
+            "examples=4",
         ],
     },
 }

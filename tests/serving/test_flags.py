@@ -86,8 +86,8 @@ def test_images_are_interleaved_except_for_text_models(command, installed_vllm):
 @pytest.mark.parametrize(
     ("space", "reading", "answerer", "large"),
     [
-        ({}, {}, 75, 75),
-        ({"examples": 0}, {}, 15, 15),
+        ({}, {}, 15, 15),
+        ({"examples": 4}, {}, 75, 75),
         ({"examples": 1, "transforms": ["max_side"], "models": ["answerer"]}, {}, 6, 3),
         # A start may lie outside the space.
         ({"examples": 0, "transforms": []}, {"zoom": "centre", "examples": 2}, 18, 3),

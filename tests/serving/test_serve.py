@@ -74,8 +74,8 @@ def test_a_pipeline_gets_more_images_and_free_memory_on_every_answering_model(ho
     with serve_study(study) as served:
         assert served.study.models["large"].url == (served.urls["large"],)
         assert served.urls["large"] != served.urls["answerer"]
-    # Three frames, five pictures of each, for the item and four examples.
-    assert [json.loads(flag(start, "--limit-mm-per-prompt"))["image"] for start in starts(home)] == [75, 75]
+    # Three frames, and five pictures of each.
+    assert [json.loads(flag(start, "--limit-mm-per-prompt"))["image"] for start in starts(home)] == [15, 15]
     assert [flag(start, "--gpu-memory-utilization") for start in starts(home)] == ["0.8", "0.8"]
 
 

@@ -3,17 +3,20 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any
 
 from evolve.errors import InputError
 from evolve.evaluation.requirements import REQUIRED_FEATURE, unsupported
 from evolve.rules.base import Question
 from evolve.rules.pipeline import Pipeline
 from evolve.rules.pipeline.frames import named_frames
-from evolve.rules.pipeline.keys import MIN_THINK_TOKENS, Frames, Thinking
+from evolve.rules.pipeline.keys import MIN_THINK_TOKENS, Thinking
 from evolve.rules.pipeline.kinds import KINDS
 from evolve.rules.pipeline.reading import Reading
 from evolve.search.space import Space
+
+# In the order in which they are tried. `each` and `reversed` have never been part of a real study's winner.
+_USUAL_FRAMES = "all", "named", "described", "none", "montage"
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Limits:
 
     @property
     def frames(self) -> Sequence[str]:
-        return self.space.frames or get_args(Frames)
+        return self.space.frames or _USUAL_FRAMES
 
     @cached_property
     def _names_frames(self) -> bool:
@@ -117,6 +120,8 @@ class Limits:
             return "think: it is not available in this study"
         if think and (think.tokens > space.think_tokens or think.samples > space.think_samples):
             return f"think: the limits are {space.think_tokens} tokens and {space.think_samples} samples"
+        if reading.examples and not space.examples:
+            return "examples: it is not available in this study"
         if reading.examples > self.most_examples:
             return f"examples: the limit is {self.most_examples}"
         return None

@@ -1,12 +1,13 @@
 """The changes that the mutator can make to one reading."""
 
 from collections.abc import Iterable, Iterator
+from itertools import product
 from random import Random
-from typing import Any, get_args
+from typing import Any
 
 from evolve.proposers.mutator import phrase_bank, reword
 from evolve.proposers.pipeline.limits import Limits
-from evolve.rules.pipeline.keys import Frames, Thinking
+from evolve.rules.pipeline.keys import Thinking
 from evolve.rules.pipeline.kinds import KINDS
 from evolve.rules.pipeline.reading import Reading
 
@@ -57,11 +58,9 @@ def _changes(move: str, reading: Reading, limits: Limits) -> Iterator[dict[str, 
     elif move == "model":
         yield from ({"model": name} for name in limits.models)
     elif move == "frames" and limits.pictures:
-        several = limits.pictures > 1
-        if several:
-            yield {"frames": "named"}
-            yield from ({"frames": "each", "pool": pool} for pool in ("max", "mean"))
-        yield from ({"frames": kind} for kind in get_args(Frames) if several or kind in ("all", "none"))
+        for frames, pool in product(limits.frames, ("max", "mean")):
+            if limits.pictures > 1 or frames in ("all", "none"):
+                yield {"frames": frames, "pool": pool}
     elif move == "transform" and limits.pictures:
         yield from ({"numbered": numbered} for numbered in (True, False) if limits.pictures > 1)
         yield from ({"zoom": zoom} for zoom in ("centre", "quadrants", "none"))
