@@ -1,9 +1,11 @@
 """Reporting the progress of a long job to a callback."""
 
 import asyncio
+import re
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, Protocol, TypeVar
 
@@ -11,6 +13,22 @@ from evolve.concurrency import gather
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class WaveScores:
+    """One run's scores after a wave of its search. Wave 0 holds only the start."""
+
+    number: int
+    scores: Mapping[str, float]
+    # The run's name, after that of its cell in a grid.
+    run: str = ""
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The scores under names such as `pipeline/seed-0/accuracy`, in the characters that MLflow allows."""
+        run = re.sub(r"[^\w /.-]", "_", self.run)
+        return {f"{run}/{name}": value for name, value in self.scores.items()}
 
 
 @dataclass(frozen=True)
@@ -23,6 +41,8 @@ class Task:
     done: int
     total: int
     note: str = ""
+    # For a run: the waves that it has finished since the previous report.
+    waves: tuple[WaveScores, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,6 +55,11 @@ class Progress:
     calls_per_second: float
     seconds_left: float | None
     simulated: bool = False
+
+    @property
+    def waves(self) -> list[WaveScores]:
+        """The waves that were finished since the previous report. Each is reported once."""
+        return [replace(wave, run=task.name) for task in self.tasks for wave in task.waves]
 
 
 Watcher = Callable[[Progress], None]
@@ -95,8 +120,10 @@ async def with_progress(
     # The models may have answered before, as in a grid's earlier cells.
     call_rate, task_rate = Rate(models.answered), Rate()
 
-    def report() -> None:
+    def report(*, only_waves: bool = False) -> None:
         now, calls_per_second = tuple(tasks()), call_rate.update(models.answered)
+        if only_waves and not any(task.waves for task in now):
+            return
         if calls_left:
             left, rate = calls_left(), calls_per_second
         else:
@@ -104,7 +131,13 @@ async def with_progress(
         seconds = left / rate if rate else None
         watcher(Progress(now, models.answered, calls_per_second, seconds, models.simulated))
 
-    result = await polling(work, report)
+    try:
+        result = await polling(work, report)
+    except BaseException:
+        # These waves are in the journal, so the command that resumes will not report them.
+        with suppress(Exception):
+            report(only_waves=True)
+        raise
     report()
     return result
 

@@ -2,12 +2,14 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from evolve.cli.app import Output, command
+from evolve.cli.data import data_options, data_source
 from evolve.cli.progress import duration, shown_progress
+from evolve.errors import InputError
 from evolve.messages import counted, simulated_prefix
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ ReusedFolder = Annotated[
 ]
 
 
-@command("init")
+@command("init", reading=data_options)
 def init(
     folder: Annotated[
         Path, Argument(metavar="[DIR]", help="The folder to write the study file in.")
@@ -34,13 +36,17 @@ def init(
     url: Annotated[
         str | None, Option(help="The model's server. Default: run the model in this process.")
     ] = None,
+    *,
+    reading: dict[str, Any],
 ) -> Output:
     """Write a study file that is ready to run."""
     from shlex import quote
 
     from evolve.study.init import init_study
 
-    study = init_study(folder, data=data, model=model, url=url)
+    if reading and not data:
+        raise InputError("Flags such as --column say how to read your own question set. Give it with --data.")
+    study = init_study(folder, data=data_source(data, reading) if data else None, model=model, url=url)
     next_step = f"evolve run {quote(str(study))} --out {quote(str(folder / 'out'))}"
     return {"study": study}, f"Wrote {study}. Next:\n  {next_step}"
 

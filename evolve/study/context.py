@@ -11,7 +11,7 @@ from evolve.models.cache import CapReached
 from evolve.models.calllog import CallLog
 from evolve.models.client import ModelClient
 from evolve.models.open import Models
-from evolve.progress import Task
+from evolve.progress import Task, WaveScores
 from evolve.records.events import Event, accuracy
 from evolve.records.folder import Folder
 from evolve.records.journal import Journal, Run
@@ -52,6 +52,9 @@ class RunContext:
     # Why this run ended early while the others went on.
     failure: str | None = None
 
+    def __post_init__(self) -> None:
+        self._reported = len(self.history.waves)
+
     def answerer(self, models: Models, counted: set[str] | None = None) -> ModelClient:
         """Return a new client for the calls behind one event. Pass it to `commit` with that event."""
         self.pending.append(models.client("answerer", self.log, counted))
@@ -68,12 +71,30 @@ class RunContext:
         return self.history.finished(self.config.budgets, self.config.limit)
 
     def progress(self) -> Task:
+        """Return how far the run has come, with the scores of the waves since the previous call."""
         history, waves = self.history, self.config.waves
         done, note = min(waves, history.wave), "scoring the start"
         if history.waves:
             note = f"fittest has {accuracy(history.leader.outcomes):.1%} right"
         stage = ", done" if self.finished else ", selecting" if history.waves and done == waves else ""
-        return Task(history.name, "wave", done, waves, note + stage)
+        new, self._reported = range(self._reported, len(history.waves)), len(history.waves)
+        return Task(history.name, "wave", done, waves, note + stage, tuple(map(self._scores, new)))
+
+    def _scores(self, wave: int) -> WaveScores:
+        """Return how the leader after a wave does on the search's own items, and the cost so far."""
+        waves, (answerer, proposer) = self.history.waves[: wave + 1], self.history.usage(wave)
+        scored = [
+            candidate for each in waves for candidate in each.candidates if candidate.status == "scored"
+        ]
+        leader = waves[-1].combined or max(scored, key=lambda candidate: candidate.fitness or 0)
+        scores = {
+            "accuracy": accuracy(leader.outcomes),
+            "fitness": leader.fitness or 0,
+            "generations": sum(len(each.candidates) for each in waves) - 1,
+            "calls": answerer.calls,
+            "tokens": answerer.tokens + proposer.tokens,
+        }
+        return WaveScores(wave, scores)
 
 
 @contextmanager

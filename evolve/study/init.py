@@ -2,13 +2,18 @@
 
 import json
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
-from evolve.data.source import as_source
+from evolve.config.yaml import dump_yaml, parse_yaml
+from evolve.data.source import DataSource, as_source
 from evolve.errors import InputError
 from evolve.files.atomic import write_atomic
-from evolve.models.settings import ModelSettings
+from evolve.models.settings import SIMULATED, ModelSettings
 from evolve.study.demo_data import write_shapes
+from evolve.study.plan import load_plan
+from evolve.study.prepare_plan import prepare_plan
+from evolve.study.settings import parse_study
 
 _SMALL_MODEL = """\
   # Small enough for a laptop. For a server, add: url: http://127.0.0.1:8000/v1
@@ -38,11 +43,14 @@ _PRACTICE_ITEMS = 72
 def init_study(
     folder: str | Path = ".",
     *,
-    data: str | Path | None = None,
+    data: DataSource | str | Path | None = None,
     model: str | None = None,
     url: str | None = None,
 ) -> Path:
-    """Write `folder/study.yaml`, with practice questions unless `data` is given. Nothing is overwritten."""
+    """Write `folder/study.yaml`, with practice questions unless `data` is given. Nothing is overwritten.
+
+    The data is read and split as `run_study` would do it, and no file is written if that fails.
+    """
     folder = Path(folder)
     study, practice = folder / "study.yaml", folder / "shapes"
     if url and not model:
@@ -57,15 +65,29 @@ def init_study(
             # A study's paths are relative to its file. A served name must stay as it is.
             model = os.path.relpath(model, folder)
         answerer = f"  model: {_text(model)}\n" + (f"  url: {_text(url)}\n" if url else "")
+    if not url and model != SIMULATED and not all(map(find_spec, ("torch", "transformers"))):
+        raise InputError(
+            "A model in this process needs torch and transformers. In your clone run "
+            '`pip install ".[local]"`, or give --model with the --url of a server, or --model simulated.'
+        )
     if data:
-        source = as_source(data)
-        if not source.on_hub() and not Path(data).exists():
-            raise InputError(f"There is no file or folder {data}. Check --data.")
-        where = source.resolved(Path()).relative_to(folder).path
+        text = f"{_data_key(as_source(data), folder)}answerer:\n{answerer}{_FULL}"
+        prepare_plan(load_plan(parse_study(parse_yaml(text, str(study)), study)), folder / "out")
     else:
         where = write_shapes(practice, _PRACTICE_ITEMS).relative_to(folder).as_posix()
-    write_atomic(study, f"data: {_text(where)}\nanswerer:\n{answerer}{_FULL if data else _PRACTICE}")
+        text = f"data: {_text(where)}\nanswerer:\n{answerer}{_PRACTICE}"
+    write_atomic(study, text)
     return study
+
+
+def _data_key(source: DataSource, folder: Path) -> str:
+    """Return the lines of a study file in `folder` that name the data."""
+    if not source.on_hub() and not Path(source.path).expanduser().exists():
+        raise InputError(f"There is no file or folder {source.path}. Check --data.")
+    keys = (
+        source.resolved(Path()).relative_to(folder.resolve()).model_dump(mode="json", exclude_defaults=True)
+    )
+    return dump_yaml({"data": keys}) if len(keys) > 1 else f"data: {_text(keys['path'])}\n"
 
 
 def _text(value: str) -> str:
