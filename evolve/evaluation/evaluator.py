@@ -15,6 +15,7 @@ from evolve.evaluation.cases import Case
 from evolve.evaluation.examples import Pictures, load_examples
 from evolve.evaluation.outcomes import Outcomes, Prediction, check_decision, score
 from evolve.evaluation.refusals import RefusedItems, refused_outcome
+from evolve.models.tickets import one_ticket
 from evolve.models.types import Ask, Call, Reply
 from evolve.records.events import Outcome
 from evolve.rules.base import Block, Example, Question, refuse_removed_hooks
@@ -75,7 +76,8 @@ class Evaluator:
             calls += 1
             return ask(call)
 
-        decision = await block.decide(question, counted)
+        with one_ticket():
+            decision = await block.decide(question, counted)
         check_decision(decision, question)
         return Prediction(decision, calls)
 
@@ -98,7 +100,8 @@ class Evaluator:
                     case = trials[n].cases[index]
                     return await or_overflow(self._outcome(trials[n], case, pictures, examples[n]))
 
-                return await gather(map(one_trial, range(len(trials))))
+                with one_ticket():
+                    return await gather(map(one_trial, range(len(trials))))
 
         rows = await gather(map(one_item, range(len(trials[0].cases) if trials else 0)))
         return [first_overflow(row[index] for row in rows) for index in range(len(trials))]
@@ -125,7 +128,8 @@ class Evaluator:
                 return []
             asked = question_of(block, case, await self._pictures(case.item))
             try:
-                return [await work(Example(asked, case.gold, case.item.group, case.item.id))]
+                with one_ticket():
+                    return [await work(Example(asked, case.gold, case.item.group, case.item.id))]
             except Refusal as refusal:
                 self.refused.add(case.item.id, block.rule, refusal)
                 return []
