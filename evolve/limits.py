@@ -30,3 +30,5 @@ MAX_RECORD_BYTES = 256 * 2**20
 MAX_STUDY_LIST = 1_000
 # Strategies times seeds, over all cells and folds.
 MAX_RUNS = 10_000
+# The most readings that a pipeline has.
+MAX_READINGS = 8

@@ -23,6 +23,7 @@ from evolve.rules.pipeline.reading import Reading
 from evolve.rules.pipeline.scores import NOT_READ, ReadingScore, read
 from evolve.rules.pipeline.weights import FittedWeights, LabelledItems
 from evolve.stats.logit import Sample
+from evolve.stats.objective import Objective
 from evolve.stats.stepwise import Logit
 from evolve.stats.totals import Floats
 
@@ -50,8 +51,9 @@ class ReadingTable:
         mini: Sequence[Case],
         evaluator: Evaluator,
         prices: Mapping[str | None, float | TokenPrices],
+        objective: Objective,
     ) -> None:
-        self.start, self.cases = start, cases
+        self.start, self.cases, self._objective = start, cases, objective
         self._mini, self._evaluator, self._prices = mini, evaluator, prices
         self._rows: dict[Reading, _ReadingRow] = {}
         self._examples: list[Example] = []
@@ -64,7 +66,8 @@ class ReadingTable:
     @cached_property
     def labelled(self) -> LabelledItems:
         pairs = zip(self.questions, self.cases, strict=True)
-        return LabelledItems.of([Example(question, c.gold, c.item.group, c.item.id) for question, c in pairs])
+        examples = [Example(question, case.gold, case.item.group, case.item.id) for question, case in pairs]
+        return LabelledItems.of(examples, self._objective)
 
     async def fill(self, depths: Mapping[Reading, int], ask: Ask) -> dict[Reading, str]:
         """Score each reading up to its depth, and return the error of each that overflowed the context."""
@@ -134,7 +137,7 @@ class ReadingTable:
             return self.start.with_structure(chosen, "mean").with_fitted(
                 FittedWeights(), self._examples, images
             )
-        weights = FittedWeights.of(model, model.readings, self.features(readings, depth), self.labelled.names)
+        weights = FittedWeights.of(model, model.readings, self.features(readings, depth), self.labelled)
         block = self.start.with_structure(chosen, "fitted").model_copy(update={"combine": "fitted"})
         return block.with_fitted(weights, self._examples, images)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 # Raised whenever the same replies would give another search: other proposals, races, selections or events.
 # A study resumes, and `replay` repeats its search, only at the revision that it began with.
-REVISION = 4
+REVISION = 5
 
 
 def upgrade(kind: str, record: dict[str, Any]) -> dict[str, Any]:

@@ -10,21 +10,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evolve.limits import MAX_READINGS
 from evolve.search.settings import SearchSettings
-from evolve.stats.logit import Sample, ScoreTest, evidence, fit
-from evolve.stats.stepwise import GROUP_ITEMS, TRAIT_GAIN, Allowed, Logit
+from evolve.stats.logit import Sample, ScoreTest, Term, evidence, fit
+from evolve.stats.stepwise import TRAIT_GAIN, Allowed, Logit
 from evolve.stats.totals import Floats
 
 # For each form of question: the items that a new reading is scored on, and the fewest that a wave then adds.
-FIRST_ITEMS, LEAST_ALLOWANCE = 8, 85
+FIRST_ITEMS, LEAST_ALLOWANCE = 8, 64
 # Otherwise a wave adds this share of the pool, counted over all readings, in this many rounds.
-ALLOWANCE_SHARE, ROUNDS = 0.27, 3
+ALLOWANCE_SHARE, ROUNDS = 0.3, 2
+# A group's items of one form say no more than this many items of different groups.
+_GROUP_ITEMS = 4
 # Each wave raises the common depth by this share of its allowance.
-DEPTH_SHARE = 0.13
-# What a reading might add is judged with its weight this many standard errors above the estimate.
-OPTIMISM = 1.5
-# The most readings in a combination, and the most that are run on every item.
-MOST_READINGS, MOST_SHARED = 8, 5
+DEPTH_SHARE = 0.09
+# What a reading might add is judged with its weight this many standard errors above the estimate, which is
+# shrunk as if by this many items that said nothing.
+OPTIMISM, PRIOR_ITEMS = 1.0, 8
+# The most readings of a combination that are run on every item.
+MOST_SHARED = 5
 # Accuracy grows by about half as much as the log-likelihood. Cost always counts a little, to break ties.
 _ACCURACY_PER_NAT, _LEAST_PRICE = 0.5, 2e-4
 # A reading that has said little may still say more on further items.
@@ -52,7 +56,7 @@ class DepthSchedule:
 
     @property
     def allowance(self) -> int:
-        telling = min(self.pool, GROUP_ITEMS * self.forms * self.groups)
+        telling = min(self.pool, _GROUP_ITEMS * self.forms * self.groups)
         return max(LEAST_ALLOWANCE * self.forms, round(ALLOWANCE_SHARE * telling))
 
     def depth(self, wave: int) -> int:
@@ -63,18 +67,21 @@ class DepthSchedule:
 def allowed(settings: SearchSettings, readings: Sequence[int], general: Collection[int]) -> Allowed:
     """Return the limits on a combination of these readings, whose costs are multiples of the start's."""
     price = _LEAST_PRICE + settings.cost / _ACCURACY_PER_NAT
-    return Allowed(readings, (), general, MOST_READINGS, MOST_SHARED, price, settings.max_cost)
+    return Allowed(readings, (), general, MAX_READINGS, MOST_SHARED, price, settings.max_cost)
 
 
 def contributions(sample: Sample, model: Logit) -> dict[int, float]:
     """Return the log-likelihood that each reading of the model adds to the others, for each item."""
-    whole, found = sample.of_gold(sample.logprobs(model.terms, model.weights)).mean(), {}
-    for reading in model.readings:
-        rest = [term for term in model.terms if term.reading != reading]
-        found[reading] = round(
-            float(whole - sample.of_gold(sample.logprobs(rest, fit(sample, rest))).mean()), 5
-        )
-    return found
+
+    def likelihood(terms: Sequence[Term]) -> float:
+        logprobs = sample.logprobs(terms, fit(sample, terms))
+        return float(np.average(sample.of_gold(logprobs), weights=sample.weights))
+
+    whole = likelihood(model.terms)
+    return {
+        reading: round(whole - likelihood([term for term in model.terms if term.reading != reading]), 5)
+        for reading in model.readings
+    }
 
 
 def worths(sample: Sample, model: Logit, depths: Sequence[int], models: Sequence[object]) -> dict[int, float]:
@@ -93,14 +100,16 @@ def worths(sample: Sample, model: Logit, depths: Sequence[int], models: Sequence
         test = evidence(seen, model.terms, model.weights, readings)
         deeper = [n for n, own in enumerate(depths) if own > depth or n in model.readings]
         repeats = [seen.repeats([r], [n for n in deeper if models[n] == models[r]])[0] for r in readings]
-        gains = _gains(test) * np.where(repeats, _REPEAT_SHARE * (depth < _REPEATED_ITEMS), 1) / depth
+        shares = np.where(repeats, _REPEAT_SHARE * (depth < _REPEATED_ITEMS), 1)
+        gains = _gains(test) * shares / seen.weights.sum()
         found |= {reading: round(gain, 6) for reading, gain in zip(readings, gains.tolist(), strict=True)}
     return found
 
 
 def _gains(test: ScoreTest) -> Floats:
     """Return what each reading might add on every item, or else on the trait where it helps most."""
-    weight = np.maximum(test.weight[:, 0] + OPTIMISM / np.sqrt(test.precision[:, 0]), 0)
+    precision = test.curvature[:, 0] + PRIOR_ITEMS
+    weight = np.maximum(test.slope[:, 0] / precision + OPTIMISM / np.sqrt(precision), 0)
     on_all = weight**2 * (test.curvature[:, 0] + _LEAST_CURVATURE) / 2
     on_some = np.max(test.gain[:, 1:] - TRAIT_GAIN, 1, initial=0)
     return np.asarray(np.maximum(on_all, on_some))

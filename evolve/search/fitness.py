@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evolve.records.events import Outcome
+from evolve.search.scoring import OutcomeScores
 from evolve.search.settings import SearchSettings
 from evolve.stats.totals import Floats
 
@@ -18,6 +19,9 @@ PARTIAL_CREDIT_SHARE = 0.85
 # That part is as noisy as accuracy. A small weight still ranks strategies that share their views.
 DECISION_WEIGHT = 0.1
 
+BY_ACCURACY = OutcomeScores()
+
+# Whole answers, scored by the objective, or partial credit for their margins.
 Scale = Literal["accuracy", "margin"]
 
 
@@ -28,30 +32,41 @@ class Fitness:
     scale: Scale
     # The fitness that each call per item costs.
     cost: float = 0.0
+    scores: OutcomeScores = BY_ACCURACY
 
     @classmethod
-    def for_run(cls, settings: SearchSettings, start: Sequence[Outcome]) -> Self:
+    def for_run(
+        cls, settings: SearchSettings, start: Sequence[Outcome], scores: OutcomeScores = BY_ACCURACY
+    ) -> Self:
         """Return the fitness for a run whose start had these outcomes.
 
         The scale is chosen once, because scores on different scales cannot be ranked against each other.
         """
-        if settings.fitness == "accuracy":
-            return cls("accuracy", settings.cost)
+        # Only a mean of right answers has a version with partial credit.
+        if settings.fitness == "accuracy" or scores.objective.name in ("macro_f1", "auc"):
+            return cls("accuracy", settings.cost, scores)
         with_margin = sum(outcome.margin is not None for outcome in start)
         answered = sum(outcome.prediction is not None for outcome in start)
-        return cls("margin" if 2 * with_margin > answered else "accuracy", settings.cost)
+        return cls("margin" if 2 * with_margin > answered else "accuracy", settings.cost, scores)
 
     def __call__(self, outcomes: Sequence[Outcome]) -> float:
         return fmean(self.item_scores(outcomes))
 
     def item_scores(self, outcomes: Sequence[Outcome]) -> list[float]:
         if self.scale == "accuracy":
-            return [outcome.correct - self.cost * outcome.calls for outcome in outcomes]
+            pairs = zip(self.scores(outcomes).tolist(), outcomes, strict=True)
+            return [score - self.cost * outcome.calls for score, outcome in pairs]
         margins, right = (
             np.array([o.margin for o in outcomes], float),
             np.array([o.correct for o in outcomes]),
         )
-        credits: list[float] = ranked_margins(margins, right).tolist()
+        partial = ranked_margins(margins, right)
+        credits: list[float] = partial.tolist()
+        if self.scores.objective.name != "accuracy":
+            # Centred, so that a rare class's large weight adds no noise of its own.
+            weights = self.scores.weights(outcomes)
+            mean = (weights * partial).mean()
+            credits = (mean + weights * (partial - mean)).tolist()
         if not self.cost:
             return credits
         return [credit - self.cost * _charged_calls(o) for credit, o in zip(credits, outcomes, strict=True)]

@@ -6,8 +6,9 @@ from statistics import fmean
 import numpy as np
 
 from evolve.records.events import Candidate, Outcome
-from evolve.search.fitness import Fitness
+from evolve.search.fitness import BY_ACCURACY, Fitness
 from evolve.search.islands import best_first
+from evolve.search.scoring import OutcomeScores
 from evolve.search.settings import SearchSettings
 from evolve.stats.paired import jackknife_p
 from evolve.stats.totals import by_group
@@ -28,11 +29,12 @@ def choose(
     holdout: Mapping[int, Sequence[Outcome]],
     groups: Sequence[str],
     settings: SearchSettings,
+    objective: OutcomeScores = BY_ACCURACY,
 ) -> tuple[Candidate, str]:
     """Return the winner and the reason. `holdout` has the outcomes by generation, the start's included."""
     if not entrants:
         return start, "no proposal beat the start in the search"
-    fitness = Fitness.for_run(settings, start.outcomes)
+    fitness = Fitness.for_run(settings, start.outcomes, objective)
     scores = {generation: fitness.item_scores(outcomes) for generation, outcomes in holdout.items()}
     leader = min(entrants, key=lambda entrant: (-fmean(scores[entrant.generation]), entrant.generation))
     if settings.alpha is None:
@@ -41,9 +43,9 @@ def choose(
     if _one_sided_p(leads, groups) > settings.alpha / len(entrants):
         return start, "no finalist's lead on the holdout was more than noise"
     # Partial credit could be won without one more right answer.
-    accuracy = Fitness("accuracy", settings.cost)
-    if accuracy([*leader.outcomes, *holdout[leader.generation]]) <= accuracy([*start.outcomes, *holdout[0]]):
-        return start, "the best finalist was not right more often than the start"
+    whole = Fitness("accuracy", settings.cost, objective)
+    if whole([*leader.outcomes, *holdout[leader.generation]]) <= whole([*start.outcomes, *holdout[0]]):
+        return start, f"the best finalist's {objective.objective.label} was not above the start's"
     return leader, "clearly ahead of the start in fitness on the holdout"
 
 

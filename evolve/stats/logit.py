@@ -1,6 +1,7 @@
 """A conditional logit: each option's score is a weighted sum of what the readings say about it.
 
-A term gives one reading a weight on the items that have one trait. Trait 0 is had by every item.
+A term gives one reading a weight on the items that have one trait. Trait 0 is had by every item. Where the
+options are classes, each class also has an intercept.
 """
 
 from collections.abc import Sequence
@@ -11,11 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from evolve.stats.objective import ACCURACY, Codes, Objective
 from evolve.stats.totals import Floats
 
 Rows = NDArray[np.intp]
 # The precision of the prior on a weight, for features that are scaled to a mean square of 1.
-SHARED_RIDGE, TRAIT_RIDGE = 16.0, 1.0
+SHARED_RIDGE, TRAIT_RIDGE, INTERCEPT_RIDGE = 16.0, 1.0, 2.0
+# In place of a reading's number, this marks the intercept of the class whose number is given as the trait.
+INTERCEPT = -1
 _NEWTON_STEPS = 30
 # Two readings whose features have this cosine say the same, but for a server's rounding.
 _SAME_COSINE = 0.999
@@ -42,26 +46,41 @@ class Sample:
     groups: Rows
     # (readings, items): what each reading costs on each item.
     costs: Floats
-    # A group counts as at most this many items, since its items tend to have the same answers.
-    group_cap: float
+    # (options, items): each option's class, as the objective numbers them.
+    codes: Codes
+    objective: Objective = ACCURACY
+    # The correlation between the results on two items of one group.
+    correlation: float = 0.0
+    # The precision of the prior on a weight for every item.
+    ridge: float = SHARED_RIDGE
 
     @cached_property
     def weights(self) -> Floats:
-        return np.asarray(np.minimum(1.0, self.group_cap / np.bincount(self.groups)[self.groups]))
+        """What each item counts for. Their sum is the effective number of independent items."""
+        weights = self.objective.weights(self.codes[self.gold, np.arange(len(self))])
+        if self.objective.name == "macro_f1":
+            # F1 is highest at a threshold between those of accuracy and of balanced accuracy.
+            weights = np.sqrt(weights)
+        design_effect = 1 + self.correlation * (np.bincount(self.groups)[self.groups].mean() - 1)
+        return np.asarray(weights * weights.sum() / (weights @ weights) / design_effect)
+
+    @property
+    def intercepts(self) -> tuple[Term, ...]:
+        return tuple(Term(INTERCEPT, code) for code in range(len(self.objective.classes)))
 
     def __len__(self) -> int:
         return len(self.gold)
 
     def on(self, items: Rows | slice) -> "Sample":
-        features, options, traits = self.features[..., items], self.options[:, items], self.traits[:, items]
-        return Sample(
-            features,
-            options,
-            traits,
-            self.gold[items],
-            self.groups[items],
-            self.costs[:, items],
-            self.group_cap,
+        return replace(
+            self,
+            features=self.features[..., items],
+            options=self.options[:, items],
+            traits=self.traits[:, items],
+            gold=self.gold[items],
+            groups=self.groups[items],
+            costs=self.costs[:, items],
+            codes=self.codes[:, items],
         )
 
     def without_traits(self) -> "Sample":
@@ -69,8 +88,16 @@ class Sample:
 
     def columns(self, terms: Sequence[Term]) -> Floats:
         """Return each term's feature: its reading's, on the items that have its trait."""
-        readings, traits = np.array(terms, np.intp).reshape(-1, 2).T
-        return self.features[readings] * self.traits[traits][:, None]
+        columns = np.empty((len(terms), *self.options.shape))
+        for column, (reading, trait) in zip(columns, terms, strict=True):
+            intercept = reading == INTERCEPT
+            column[:] = self.codes == trait if intercept else self.features[reading] * self.traits[trait]
+        return columns
+
+    def ridges(self, terms: Sequence[Term]) -> Floats:
+        return np.array(
+            [INTERCEPT_RIDGE if r == INTERCEPT else TRAIT_RIDGE if t else self.ridge for r, t in terms]
+        )
 
     def logprobs(self, terms: Sequence[Term], weights: Floats) -> Floats:
         """Return the log-probabilities, by option and item."""
@@ -99,13 +126,20 @@ def scales(features: Floats) -> Floats:
     return np.asarray(np.maximum(np.sqrt((features**2).sum((1, 2)) / cells), 1e-3))
 
 
-def ridges(terms: Sequence[Term]) -> Floats:
-    return np.array([TRAIT_RIDGE if term.trait else SHARED_RIDGE for term in terms])
+def group_correlation(results: Floats, groups: Rows) -> float:
+    """Return the correlation within groups of results by reading and item, of which 0 marks a missing one."""
+    known = results != 0
+    off = (results - results.sum(1, keepdims=True) / np.maximum(known.sum(1, keepdims=True), 1)) * known
+    sums, counts = (np.array([np.bincount(groups, row) for row in x]) for x in (off, known))
+    pairs, squares = (counts * (counts - 1)).sum(), (off**2).sum()
+    if not pairs or squares < 1e-9:
+        return 0.0
+    return round(float(np.clip(((sums**2).sum() - squares) / pairs / (squares / known.sum()), 0, 1)), 2)
 
 
 def fit(sample: Sample, terms: Sequence[Term], start: Sequence[float] = ()) -> Floats:
     """Return the terms' most probable weights, by Newton's method from the first ones in `start`."""
-    columns, ridge = sample.columns(terms), ridges(terms)
+    columns, ridge = sample.columns(terms), sample.ridges(terms)
     weights, observed = np.zeros(len(terms)), sample.of_gold(columns) @ sample.weights
     weights[: len(start)] = start
 
@@ -136,10 +170,12 @@ class ScoreTest:
     # The slope of the log-likelihood in the new weight, and its curvature once the other weights adjust.
     slope: Floats
     curvature: Floats
+    # By trait, the precision of the prior.
+    ridges: Floats
 
     @property
     def precision(self) -> Floats:
-        return self.curvature + ridges([Term(0, trait) for trait in range(self.slope.shape[1])])
+        return self.curvature + self.ridges
 
     @property
     def weight(self) -> Floats:
@@ -163,13 +199,14 @@ def evidence(sample: Sample, terms: Sequence[Term], weights: Floats, readings: S
     counted = (sample.traits * sample.weights).T
     slope, curvature = sample.of_gold(new) @ counted, (new**2 * p).sum(1) @ counted
     if terms:
-        ridge, weighted = ridges(terms), old * p
+        ridge, weighted = sample.ridges(terms), old * p
         hessian = np.tensordot(weighted * sample.weights, old, ([1, 2], [1, 2])) + np.diag(ridge)
         shared = np.einsum("aoi,roi->rai", weighted, new) @ counted
         adjusted = np.linalg.solve(hessian, shared)
         slope -= (sample.of_gold(old) @ sample.weights - ridge * weights) @ adjusted
         curvature -= (shared * adjusted).sum(1)
-    return ScoreTest(slope, np.maximum(curvature, 0))
+    ridges = sample.ridges([Term(0, trait) for trait in range(len(sample.traits))])
+    return ScoreTest(slope, np.maximum(curvature, 0), ridges)
 
 
 def _log_softmax(scores: Floats, options: NDArray[np.bool_]) -> Floats:

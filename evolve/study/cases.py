@@ -1,6 +1,5 @@
 """A study's cases, by part of the split."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -38,16 +37,6 @@ class SplitCases:
     def mini(self, size: int) -> list[Case]:
         """Return the fixed, stratified sample of the pool on which candidates are scored."""
         return self._stratified[:size]
-
-    @cached_property
-    def spread_pool(self) -> list[Case]:
-        """The pool in the mini's order, but with no group's second item before every group's first."""
-        seen: Counter[str] = Counter()
-        ranks = {}
-        for case in self._stratified:
-            ranks[case.item.id] = seen[case.item.group]
-            seen[case.item.group] += 1
-        return sorted(self._stratified, key=lambda case: ranks[case.item.id])
 
     @cached_property
     def _stratified(self) -> list[Case]:

@@ -16,6 +16,7 @@ from evolve.models.types import Reply
 from evolve.rules.pipeline.combine import ScoreMatrix, combined
 from evolve.rules.pipeline.fitted import Fitted
 from evolve.stats.logit import Term, fit
+from evolve.stats.objective import ACCURACY
 from evolve.stats.stepwise import Logit
 from tests.pipeline.helpers import decide, logs, pipeline, probabilities, question
 
@@ -127,7 +128,7 @@ def test_choosing_examples_makes_no_call(studies, sent):
 
 def filled_table(studies, block, prices):
     evaluator, cases = evaluator_and_cases(studies)
-    table, ask = ReadingTable(block, cases, cases, evaluator, prices), studies.simulator().complete
+    table, ask = ReadingTable(block, cases, cases, evaluator, prices, ACCURACY), studies.simulator().complete
 
     async def fill():
         for depth in (8, 20):

@@ -103,7 +103,7 @@ def test_a_reading_that_is_set_aside_comes_back_and_one_that_repeats_stays_where
     study = studies.run(proposer=proposer.settings, search=ONE_ISLAND, budgets=[8])
     [run] = study.runs
     assert {candidate.status for candidate in run.candidates[1:]} == {"stopped"}
-    assert run.waves[8].depths[:6] == (96, 96, 41, 32, 32, 32)
+    assert run.waves[8].depths[:6] == (54, 54, 37, 37, 37, 32)
     assert sorted(reading.get("prefix", "") for reading in winner(study)["readings"]) == ["", "Late:"]
 
 
@@ -193,7 +193,7 @@ def test_when_the_space_is_exhausted_the_waves_go_on_to_more_items(studies):
     space = NO_THINKING | {"scores": ["verify"], "wording": False}
     [run] = studies.run(search={"space": space}, budgets=[12]).runs
     assert [candidate.status == "invalid" for candidate in run.candidates[1:]] == [False] + [True] * 11
-    assert [len(wave.combined.outcomes) for wave in run.waves[1:]] == [19, 30, 41, 52]
+    assert [len(wave.combined.outcomes) for wave in run.waves[1:]] == [14, 20, 25, 31]
 
 
 @pytest.fixture
@@ -218,7 +218,7 @@ def failing(studies, scripted, answering):
 
 @pytest.mark.parametrize(
     ("place", "status", "depths"),
-    [(2, "invalid", [0, 0, 0]), (12, "invalid", [0, 0, 0]), (20, "scored", [19, 0, 0])],
+    [(2, "invalid", [0, 0, 0]), (12, "invalid", [0, 0, 0]), (20, "scored", [14, 20, 0])],
 )
 def test_a_reading_that_overflows_in_the_pool_is_withdrawn(studies, failing, place, status, depths):
     item = pool_order(studies)[place]

@@ -20,13 +20,13 @@ def raised(sample, depths, items=inf, max_cost=24):
 
 def test_each_wave_adds_a_share_of_the_pool_and_the_common_depth_grows_to_all_of_it():
     schedule = DepthSchedule(FAST, pool=1000, groups=1000, forms=1)
-    assert (schedule.first, schedule.allowance) == (8, 270)
-    assert [schedule.depth(wave) for wave in (1, 10, 100)] == [43, 359, 1000]
+    assert (schedule.first, schedule.allowance) == (8, 300)
+    assert [schedule.depth(wave) for wave in (1, 10, 100)] == [35, 278, 1000]
 
 
 def test_each_form_of_question_needs_its_own_items_and_a_large_group_says_little():
-    assert (DepthSchedule(FAST, 200, 200, 3).first, DepthSchedule(FAST, 200, 200, 3).allowance) == (24, 255)
-    assert DepthSchedule(FAST, 10_000, 100, 1).allowance == 108
+    assert (DepthSchedule(FAST, 200, 200, 3).first, DepthSchedule(FAST, 200, 200, 3).allowance) == (24, 192)
+    assert DepthSchedule(FAST, 10_000, 100, 1).allowance == 120
     assert (DepthSchedule(FAST, 3, 1, 1).first, DepthSchedule(FAST, 3, 1, 1).depth(1)) == (3, 3)
     assert DepthSchedule(FAST.under("paper"), 1000, 1000, 1).first == 256
 

@@ -30,5 +30,5 @@ class Items:
             self.gold,
             np.arange(self.count),
             np.outer(costs or [1] * len(readings), ones),
-            4,
+            np.tile(np.arange(4)[:, None], self.count),
         )

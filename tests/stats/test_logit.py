@@ -5,12 +5,12 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from evolve.stats.logit import SHARED_RIDGE, TRAIT_RIDGE, Term, evidence, fit
+from evolve.stats.logit import SHARED_RIDGE, TRAIT_RIDGE, Term, evidence, fit, group_correlation
 from tests.stats.samples import Items
 
 
 def uneven_sample():
-    """Some items lack their last option, and the first twelve are one group, which counts as four."""
+    """Some items lack their last option, and the first twelve are one group, with a design effect of 2."""
     items = Items(90)
     half = items.every(2)
     sample = items.sample(
@@ -18,7 +18,7 @@ def uneven_sample():
     )
     options = sample.options.copy()
     options[3] = (items.gold == 3) | ~items.every(3)
-    return replace(sample, options=options, groups=np.maximum(sample.groups - 11, 0))
+    return replace(sample, options=options, groups=np.maximum(sample.groups - 11, 0), correlation=90 / 132)
 
 
 def optimum(sample, terms):
@@ -31,7 +31,7 @@ def optimum(sample, terms):
         for item, gold in enumerate(sample.gold):
             used = [w * sample.traits[t.trait, item] for t, w in zip(terms, weights, strict=True)]
             scores = used @ sample.features[[t.reading for t in terms], : sample.options[:, item].sum(), item]
-            total -= (scores[gold] - np.log(np.exp(scores).sum())) * (4 / 12 if item < 12 else 1)
+            total -= (scores[gold] - np.log(np.exp(scores).sum())) / 2
         return total
 
     found = minimize(loss, np.zeros(len(terms)))
@@ -75,3 +75,13 @@ def test_a_reading_repeats_another_at_any_scale_but_not_itself_its_opposite_or_s
         one, 3 * one + 1e-3 * items.reading(0), -one, one + 0.2 * items.reading(0), 0 * one, 0 * one
     )
     assert sample.repeats([0, 1, 2, 3, 4], [0, 5]).tolist() == [False, True, False, False, False]
+
+
+@pytest.mark.parametrize("shared", [0, 0.3, 0.8])
+def test_the_correlation_within_groups_is_found_from_readings_of_any_depth(shared):
+    rng, groups = np.random.default_rng(0), np.arange(1200) % 200
+    results = 1 + shared**0.5 * rng.normal(size=(5, 200))[:, groups]
+    results += (1 - shared) ** 0.5 * rng.normal(size=(5, 1200))
+    results[2:, 500:] = 0
+    assert group_correlation(results, groups) == pytest.approx(shared, abs=0.05)
+    assert group_correlation(results, np.arange(1200)) == 0

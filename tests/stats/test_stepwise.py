@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from evolve.stats.logit import Term
-from evolve.stats.stepwise import Allowed, cross_validated, out_of_fold, stepwise
+from evolve.stats.stepwise import Allowed, stepwise
+from evolve.stats.validation import as_vote, best_method, cross_validated, out_of_fold, with_shared_weights
 from tests.stats.samples import Items
 
 
@@ -61,7 +62,7 @@ def test_where_kinds_do_not_differ_the_traits_that_luck_offers_are_dropped():
 def test_with_too_few_groups_to_cross_validate_nothing_depends_on_the_question():
     items = Items(160)
     sample = items.sample(items.reading(np.where(items.every(3), -3, 3)), traits=[items.every(3)])
-    four = replace(sample, groups=sample.groups % 4, group_cap=40)
+    four = replace(sample, groups=sample.groups % 4)
     assert stepwise(four, allowed(four)).has_traits and not cross_validated(four, allowed(four)).has_traits
 
 
@@ -114,3 +115,20 @@ def test_out_of_fold_no_item_is_scored_with_weights_from_its_own_group():
             sample
         )
         assert changed.any() and not changed[:, own].any()
+
+
+def test_readings_that_err_independently_vote_and_the_votes_probabilities_are_calibrated():
+    items = Items(4000)
+    sample = items.sample(*(items.reading(lead) for lead in (1.2, 1.1, 1)))
+    few = sample.on(slice(100))
+    assert best_method(few, allowed(few)) is as_vote
+    logprobs = as_vote(few, allowed(few)).logprobs(sample)
+    assert np.exp(logprobs.max(0)).mean() == pytest.approx(sample.is_right(logprobs).mean(), abs=0.06)
+
+
+def test_weights_are_fitted_freely_where_one_reading_cancels_anothers_error():
+    items = Items(150)
+    error = 3 * items.reading(0)
+    sample = items.sample(items.reading(3) + error, 0.2 * items.reading(0) + error)
+    assert best_method(sample, allowed(sample)) is with_shared_weights
+    assert cross_validated(sample, allowed(sample)).weights[1] < 0

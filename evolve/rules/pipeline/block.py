@@ -9,7 +9,9 @@ import numpy as np
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from evolve.config.schema import explain
+from evolve.data.classes import class_of
 from evolve.data.images.prepare import ImagePrep
+from evolve.limits import MAX_READINGS
 from evolve.models.types import Ask, Call, Reply
 from evolve.rules.base import Block, Decision, Example, Question, TrainingSet, Wording
 from evolve.rules.pipeline.combine import Combine, ScoreMatrix, combined, confident
@@ -18,9 +20,8 @@ from evolve.rules.pipeline.reading import Reading
 from evolve.rules.pipeline.scores import NOT_READ, ReadingScore, read
 from evolve.rules.pipeline.traits import traits_of
 from evolve.rules.pipeline.weights import FittedWeights, LabelledItems, fit_weights
+from evolve.stats.objective import ACCURACY
 from evolve.stats.totals import Floats
-
-MAX_READINGS = 8
 
 
 class Pipeline(Block):
@@ -69,6 +70,8 @@ class Pipeline(Block):
         numbers = range(1, len(self.readings) + 1) if len(self.fitted.weights) == 1 else ()
         if any(extra.reading not in numbers for extra in self.fitted.by_question):
             raise ValueError(f"fitted.by_question: they do not match the readings. {advice}")
+        if self.fitted.by_class and not numbers:
+            raise ValueError(f"fitted.by_class: it needs `combine: fitted`, without `stop_at`. {advice}")
         return self
 
     @property
@@ -144,6 +147,8 @@ class Pipeline(Block):
 
         scores: list[ReadingScore] = []
         weights = dict(zip(self.stages, self.fitted.weights if self.fitted else (), strict=False))
+        by_class = {each.option: each.weight for each in self.fitted.by_class} if self.fitted else {}
+        intercepts = [by_class.get(class_of(option), 0.0) for option in question.options]
         skipped: list[int] = []
         if self.fitted and self.fitted.by_question:
             own = weights[len(self.readings)] = self.weights_for(question)
@@ -152,7 +157,7 @@ class Pipeline(Block):
             scores.append(NOT_READ if number in skipped else await read(reading, question, ask_once))
             if len(scores) in self.stages:
                 matrix = ScoreMatrix.of([[score.logprobs for score in scores]], [len(question.options)])
-                logprobs = combined(matrix, self.combine, weights.get(len(scores), ()))
+                logprobs = combined(matrix, self.combine, weights.get(len(scores), ()), intercepts)
                 if self.stop_at and confident(logprobs, matrix, self.stop_at)[0]:
                     break
         return logprobs[0], scores
@@ -181,9 +186,8 @@ class Pipeline(Block):
             return self.with_fitted(FittedWeights(), examples)
         items, scores = zip(*await training.map(row), strict=True)
         features = ScoreMatrix.of(scores, [len(item.question.options) for item in items]).features()
-        return self.with_fitted(
-            fit_weights(LabelledItems.of(items), features.transpose(1, 2, 0), self.stages), examples
-        )
+        labelled = LabelledItems.of(items, ACCURACY)
+        return self.with_fitted(fit_weights(labelled, features.transpose(1, 2, 0), self.stages), examples)
 
     def with_fitted(
         self, weights: FittedWeights, examples: Sequence[Example], images: ImagePrep | None = None
@@ -194,6 +198,7 @@ class Pipeline(Block):
             structure=self.unfitted().hash(),
             weights=weights.shared,
             by_question=weights.by_question,
+            by_class=weights.by_class,
             examples=tuple(stored),
             images=images,
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from evolve.stats.totals import Floats
 
@@ -52,11 +52,13 @@ class ScoreMatrix:
         return centred
 
 
-def combined(matrix: ScoreMatrix, method: Combine, weights: Sequence[float] = ()) -> Floats:
+def combined(
+    matrix: ScoreMatrix, method: Combine, weights: Sequence[float] = (), intercepts: ArrayLike = 0
+) -> Floats:
     """Return the log-probability of each option, by item. `fitted` without `weights` uses equal ones."""
     if method == "fitted":
         used = np.array(weights or [1 / matrix.readings] * matrix.readings)
-        return _log_softmax(np.einsum("iro,r->io", matrix.features(), used), matrix.options)
+        return _log_softmax(np.einsum("iro,r->io", matrix.features(), used) + intercepts, matrix.options)
     if matrix.readings == 1:
         return np.where(matrix.options, matrix.logprobs[:, 0], -np.inf)
     present = matrix.readable[:, :, None] & matrix.options[:, None, :]

@@ -71,6 +71,15 @@ class TraitWeight(Settings):
     """It may be negative: a reading that finds what is shown also finds what is missing."""
 
 
+class ClassWeight(Settings):
+    """What is added to the score of one class."""
+
+    option: str
+    """The option's text, in lower case."""
+    weight: float
+    """A higher weight makes this answer more frequent."""
+
+
 class Fitted(Sparse):
     """The state that a pipeline was given by fitting. A study writes it; it does not evolve."""
 
@@ -80,6 +89,8 @@ class Fitted(Sparse):
     """For `combine: fitted`: one weight for each reading. With `stop_at`, one such list for each prefix."""
     by_question: tuple[TraitWeight, ...] = ()
     """Further weights that depend on the question. A reading whose weight is then 0 is not run."""
+    by_class: tuple[ClassWeight, ...] = ()
+    """Where the options are classes: the intercepts, which set the thresholds between them."""
     examples: tuple[StoredExample, ...] = ()
     """The worked examples, and one more to use in place of any from the asked item's own group."""
     images: ImagePrep | None = None

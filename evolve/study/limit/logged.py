@@ -38,9 +38,7 @@ class LoggedCosts:
                 reading for place, reading in enumerate(readings_of(combined)) if place not in left_out
             ]
             client = self._study.models.client("answerer", self._run.log)
-            await RunReadings(self._run, self._study, cases).table.fill(
-                dict.fromkeys(readings, len(cases)), client.ask
-            )
+            await RunReadings(self._run, self._study).costs_on(cases, readings, client.ask)
             usages = [client.usage]
         else:
             cases = self._cases[:_COMPARED_ITEMS]

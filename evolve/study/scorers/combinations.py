@@ -1,19 +1,15 @@
-"""Selecting a pipeline: its finalists, its last fit on the pool and the holdout, and its readings' values."""
+"""Selecting a pipeline: its finalists go to the holdout, and the best of them is fitted again."""
 
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
-from math import hypot
-
-import numpy as np
 
 from evolve.evaluation.outcomes import Outcomes
-from evolve.records.events import Ablation, Candidate, Combination, ReadingValue
-from evolve.stats.logit import Sample, Term, fit
-from evolve.stats.stepwise import Logit, cross_validated, out_of_fold, stepwise
-from evolve.stats.totals import Floats
-from evolve.study.context import RunContext
+from evolve.records.events import Ablation, Candidate, Combination
+from evolve.stats.stepwise import stepwise
+from evolve.stats.validation import cross_validated
+from evolve.study.scorers.last_fit import LastFit
 from evolve.study.scorers.pool import RunReadings, origins, readings_of
+from evolve.study.scorers.steps import outcome_scores
 from evolve.study.selection import Chosen, Scorings
 
 # Beside the whole combination, the best ones of this many readings go to the holdout, for the cost curve.
@@ -22,93 +18,89 @@ _CHEAPER = (3, 2, 1)
 
 async def choose_combination(scorings: Scorings, wave: int, left_out: Collection[int]) -> Chosen:
     """Return the combination of a wave, fitted again with the holdout, unless the start is as good."""
-    run, study, history = scorings.run, scorings.study, scorings.run.history
-    start, whole = history.candidates[0], history.waves[wave].combined
-    if whole is None:
-        return Chosen(start, "nothing was proposed")
-    depth, generations = len(whole.outcomes), wave * run.config.search.islands
-    pool = RunReadings(run, study, [*study.cases.spread_pool[:depth], *study.cases.part("holdout")])
-    every, ask = origins(history.candidates[: 1 + generations]), study.models.client("answerer", run.log).ask
-    own = {reading: every[reading] for n, reading in enumerate(readings_of(whole)) if n not in left_out}
-    await pool.restore(own, [depth] * len(own), start, ask)
-    if left_out:
-        whole = pool.candidate(sample := pool.sample(depth), cross_validated(sample, pool.allowed(depth)))
-
-    def numbered(candidate: Candidate) -> Candidate:
-        # Generation 0 means the start, so another use of its readings counts as the last generation.
-        return candidate if candidate.generation else replace(candidate, generation=generations, parent=0)
-
-    entrants = [numbered(each) for each in _finalists(pool, whole, depth) if each.hash != start.hash]
-    for entrant in entrants:
-        _commit(run, Combination(wave, entrant))
-    holdout = await scorings.holdout([start, *entrants])
-    await pool.deepen(dict.fromkeys(range(len(own)), len(pool.table.cases)), ask)
-    run.log.sync()
-    # A finalist that overflows the context on a holdout item drops out.
-    usable = (e for e in entrants if e.hash in holdout and pool.errors.keys().isdisjoint(readings_of(e)))
-    if (finalist := next(usable, None)) is None:
-        return Chosen(start, "no other way of asking added anything")
-
-    sample = pool.sample(len(pool.table.cases))
-    allowed = replace(pool.allowed(len(sample)), readings=pool.numbers(finalist))
-    model = cross_validated(sample, allowed)
-    refit = replace(numbered(pool.candidate(sample, model)), outcomes=finalist.outcomes)
-    if refit.hash not in history.ablations:
-        # Only its own calls are counted, so that the event is the same whichever budget comes to it first.
-        client = run.answerer(study.models)
-        await pool.costs_on(study.cases.part("holdout"), readings_of(refit), client.ask)
-        values, together = _values(pool, sample, model, depth)
-        run.commit(Ablation(refit.hash or "", values, client.usage, together=together), client)
-    trained = sample if model.has_traits else sample.without_traits()
-    right = sample.is_right(out_of_fold(trained, lambda part: stepwise(part, allowed))).tolist()
-    lead, error = _lead(pool, right, (*start.outcomes, *holdout[start.hash or ""]))
-    # Readings that were added to the start must earn their cost, since luck helped to choose them. But where
-    # another reading has done better than the start's, the start has no claim to the benefit of the doubt.
-    needed = error if readings_of(refit)[0] in readings_of(start) else -error
-    if refit.hash == start.hash or lead <= needed:
-        return Chosen(start, "no combination did well enough against the start, in cross-validation")
-    winner = next((entrant for entrant in entrants if entrant.hash == refit.hash), refit)
-    _commit(run, Combination(wave, winner, finalist.hash))
-    return Chosen(winner, "the best combination, fitted again on the pool and the holdout")
+    return await _Choice(scorings, wave).make(left_out)
 
 
-def _finalists(pool: RunReadings, whole: Candidate, depth: int) -> list[Candidate]:
-    """Return the whole combination, and then the best ones with fewer of its readings, the largest first."""
-    sample, distinct = pool.sample(depth).without_traits(), {whole.hash: whole}
-    for size in (size for size in _CHEAPER if size < len(pool.depths)):
-        cheaper = pool.candidate(sample, stepwise(sample, replace(pool.allowed(depth), most=size)))
-        distinct.setdefault(cheaper.hash, cheaper)
-    return list(distinct.values())
+class _Choice:
+    """The selection among what one run had after one wave."""
 
+    def __init__(self, scorings: Scorings, wave: int) -> None:
+        self._scorings, self._run, self._study, self._wave = scorings, scorings.run, scorings.study, wave
+        history = self._run.history
+        self._start = history.candidates[0]
+        self._whole = history.waves[wave].combined or self._start
+        self._depth, self._generations = len(self._whole.outcomes), wave * self._run.config.search.islands
+        self._pool = RunReadings(self._run, self._study, self._depth)
+        self._ask = self._study.models.client("answerer", self._run.log).ask
 
-def _commit(run: RunContext, combination: Combination) -> None:
-    """Add a combination to the journal, unless it is there as a finalist or from before a resume."""
-    if (combination.wave, combination.candidate.hash) not in run.history.combinations:
-        run.sink.add(combination)
+    async def make(self, left_out: Collection[int]) -> Chosen:
+        start, point = self._start, self._run.config.operating_point
+        if not self._wave:
+            return Chosen(start, "nothing was proposed")
+        finalists = await self._finalists(left_out)
+        entrants = [each for each in finalists if each.hash != start.hash]
+        for entrant in entrants:
+            self._commit(entrant)
+        holdout = await self._scorings.holdout([start, *entrants])
+        await self._pool.deepen(dict.fromkeys(range(len(self._pool.depths)), self._items), self._ask)
+        self._run.log.sync()
+        # A finalist that overflows the context on a holdout item drops out.
+        errors = self._pool.errors.keys()
+        usable = (each for each in entrants if each.hash in holdout and errors.isdisjoint(readings_of(each)))
+        if (finalist := next(usable, None)) is None:
+            return Chosen(start, "no other way of asking added anything")
+        last = LastFit(self._pool, self._pool.numbers(finalist), outcome_scores(self._run, self._study))
+        model = last.at(point) if point else last.model
+        refit = replace(self._numbered(self._pool.candidate(last.sample, model)), outcomes=finalist.outcomes)
+        await self._record_values(refit, last)
+        # The start is not at the operating point, however well it scores.
+        if not point and not self._replaces_start(refit, last, holdout[start.hash or ""]):
+            return Chosen(start, "no combination did well enough against the start, in cross-validation")
+        winner = next((entrant for entrant in entrants if entrant.hash == refit.hash), refit)
+        self._commit(winner, finalist.hash)
+        return Chosen(winner, "the best combination, fitted again on the pool and the holdout")
 
+    @property
+    def _items(self) -> int:
+        return len(self._pool.table.cases)
 
-def _lead(pool: RunReadings, right: list[bool], start: Outcomes) -> tuple[int, float]:
-    """Return how many more items are right than under the start, and the standard error over groups."""
-    before, leads = {outcome.id: outcome.correct for outcome in start if not outcome.refused}, Counter[str]()
-    for case, now in zip(pool.table.cases, right, strict=True):
-        leads[case.item.group] += now - before.get(case.item.id, now)
-    return leads.total(), hypot(*leads.values())
+    async def _finalists(self, left_out: Collection[int]) -> list[Candidate]:
+        """Return the whole combination, and then the best ones with fewer of its readings."""
+        pool, whole, depth = self._pool, self._whole, self._depth
+        every = origins(self._run.history.candidates[: 1 + self._generations])
+        own = {reading: every[reading] for n, reading in enumerate(readings_of(whole)) if n not in left_out}
+        await pool.restore(own, [depth] * len(own), self._start, self._ask)
+        sample, allowed = pool.sample(depth), pool.allowed(depth)
+        if left_out:
+            whole = pool.candidate(sample, cross_validated(sample, allowed))
+        sample, distinct = sample.without_traits(), {whole.hash: whole}
+        for size in (size for size in _CHEAPER if size < len(own)):
+            cheaper = pool.candidate(sample, stepwise(sample, replace(allowed, most=size)))
+            distinct.setdefault(cheaper.hash, cheaper)
+        return list(map(self._numbered, distinct.values()))
 
+    def _numbered(self, candidate: Candidate) -> Candidate:
+        """Generation 0 means the start, so another use of its readings counts as the last generation."""
+        if candidate.generation:
+            return candidate
+        return replace(candidate, generation=self._generations, parent=0)
 
-def _values(
-    readings: RunReadings, sample: Sample, model: Logit, depth: int
-) -> tuple[tuple[ReadingValue, ...], float | None]:
-    """Return what each reading is worth on the holdout, and the accuracy of several together."""
-    pool, holdout = sample.on(slice(depth)), sample.on(slice(depth, None))
+    def _commit(self, candidate: Candidate, finalist: str | None = None) -> None:
+        """Add a combination to the journal, unless it is there as a finalist or from before a resume."""
+        if (self._wave, candidate.hash) not in self._run.history.combinations:
+            self._run.sink.add(Combination(self._wave, candidate, finalist))
 
-    def accuracy(terms: list[Term], weights: Floats) -> float:
-        return float(holdout.is_right(holdout.logprobs(terms, weights)).mean())
+    async def _record_values(self, refit: Candidate, last: LastFit) -> None:
+        if refit.hash not in self._run.history.ablations:
+            # Only its own calls are counted, so that the event is the same whichever budget comes first.
+            client = self._run.answerer(self._study.models)
+            await self._pool.costs_on(self._study.cases.part("holdout"), readings_of(refit), client.ask)
+            values, together = last.values(self._depth)
+            self._run.commit(Ablation(refit.hash or "", values, client.usage, together=together), client)
 
-    values = []
-    for reading in model.readings:
-        rest = [term for term in model.terms if term.reading != reading]
-        without = accuracy(rest, fit(pool, rest)) if rest else None
-        tokens = round(readings.table.tokens(readings.readings[reading], depth), 1)
-        values.append(ReadingValue(tokens, accuracy([Term(reading)], np.ones(1)), without))
-    terms = list(model.terms)
-    return tuple(values), accuracy(terms, fit(pool, terms)) if len(values) > 1 else None
+    def _replaces_start(self, refit: Candidate, last: LastFit, on_holdout: Outcomes) -> bool:
+        lead, error = last.lead_over((*self._start.outcomes, *on_holdout))
+        # Readings that were added to the start must earn their cost, since luck helped to choose them. But
+        # where another reading has done better than the start's, the start has no claim to any doubt.
+        needed = error if readings_of(refit)[0] in readings_of(self._start) else -error
+        return refit.hash != self._start.hash and lead > needed

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 
 from evolve.errors import ContextOverflow
-from evolve.evaluation.evaluator import Trial
 from evolve.evaluation.outcomes import Outcomes
 from evolve.models.types import Ask
 from evolve.proposers.base import ProposalContext
@@ -17,7 +16,7 @@ from evolve.search.islands import Islands, Request
 from evolve.search.race import Race
 from evolve.search.selection import choose, finalists
 from evolve.study.context import RunContext, StudyContext
-from evolve.study.scorers.steps import Proposing, child_of, first_wave
+from evolve.study.scorers.steps import Proposing, child_of, first_wave, outcome_scores, pool_trial
 from evolve.study.selection import Chosen, Scorings
 from evolve.study.stored_items import block_of
 
@@ -32,7 +31,8 @@ class DirectScorer:
 
     @cached_property
     def _fitness(self) -> Fitness:
-        return Fitness.for_run(self._settings, self._run.history.candidates[0].outcomes)
+        start = self._run.history.candidates[0]
+        return Fitness.for_run(self._settings, start.outcomes, outcome_scores(self._run, self._study))
 
     async def start(self) -> Wave:
         block = await self._fit(self._run.config.start)
@@ -52,7 +52,7 @@ class DirectScorer:
         errors: dict[int, str] = {}
         while race.running:
             cases = [self._mini[id_] for id_ in race.ask()]
-            trials = [Trial(blocks[generation], cases, self._ask) for generation in race.running]
+            trials = [pool_trial(blocks[g], cases, self._run, self._ask) for g in race.running]
             results = dict(zip(race.running, await self._study.evaluator.evaluate(trials), strict=True))
             errors |= {g: str(r) for g, r in results.items() if isinstance(r, ContextOverflow)}
             race.tell({g: r for g, r in results.items() if not isinstance(r, ContextOverflow)})
@@ -77,7 +77,7 @@ class DirectScorer:
         best = islands.best
         if not self._settings.due(self._settings.milestone_every, islands.wave) or best.generation in scored:
             return None
-        trial = Trial(block_of(best), self._study.cases.part("pool"), self._ask)
+        trial = pool_trial(block_of(best), self._study.cases.part("pool"), self._run, self._ask)
         [outcomes] = await self._study.evaluator.evaluate([trial])
         return None if isinstance(outcomes, ContextOverflow) else Milestone(best.generation, outcomes)
 
@@ -91,7 +91,8 @@ async def choose_candidate(scorings: Scorings, wave: int, left_out: Collection[i
     entrants = [entrant for entrant in entrants if entrant.hash in scored]
     holdout = {c.generation: _as_on_the_mini(scored[c.hash or ""], c) for c in (start, *entrants)}
     groups = [case.item.group for case in scorings.study.cases.part("holdout")]
-    winner, reason = choose(start, entrants, holdout, groups, settings)
+    objective = outcome_scores(scorings.run, scorings.study)
+    winner, reason = choose(start, entrants, holdout, groups, settings, objective)
     return Chosen(winner, reason, tuple(entrant.generation for entrant in entrants))
 
 

@@ -10,12 +10,15 @@ from evolve.evaluation.cases import Case
 from evolve.evaluation.readings import ReadingTable
 from evolve.models.types import Ask
 from evolve.records.events import Candidate
+from evolve.records.objective import gold_class
 from evolve.rules.pipeline import Pipeline
 from evolve.rules.pipeline.reading import Reading
 from evolve.search.allocation import allowed
+from evolve.search.order import pool_order
 from evolve.stats.logit import Sample
-from evolve.stats.stepwise import Allowed, Logit, out_of_fold, refitted
+from evolve.stats.stepwise import Allowed, Logit
 from evolve.stats.totals import Floats
+from evolve.stats.validation import out_of_fold, refitted
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.stored_items import block_of
 
@@ -33,15 +36,23 @@ def origins(candidates: Iterable[Candidate]) -> dict[Reading, Candidate]:
 
 
 class RunReadings:
-    """Some of a run's readings on some cases. Models and depths know a reading by its place in `readings`."""
+    """Some of a run's readings on the pool, or on its first `depth` items and then the holdout.
 
-    def __init__(self, run: RunContext, study: StudyContext, cases: Sequence[Case]) -> None:
+    Models and depths know a reading by its place in `readings`.
+    """
+
+    def __init__(self, run: RunContext, study: StudyContext, depth: int | None = None) -> None:
         self._config, start = run.config, cast(Pipeline, run.config.start).unfitted()
         mini = study.cases.mini(run.config.search.mini)
+        prices, objective = run.config.prices, run.config.objective
         self._new_table = partial(
-            ReadingTable, start, mini=mini, evaluator=study.evaluator, prices=run.config.prices
+            ReadingTable, start, mini=mini, evaluator=study.evaluator, prices=prices, objective=objective
         )
-        self._pool, self.table = study.cases.spread_pool, self._new_table(cases)
+        pool = study.cases.mini(len(study.cases.pool_items))
+        groups, golds = [case.item.group for case in pool], [gold_class(case.item) for case in pool]
+        self._pool = [pool[place] for place in pool_order(groups, golds, objective)]
+        cases = self._pool if depth is None else [*self._pool[:depth], *study.cases.part("holdout")]
+        self.table = self._new_table(cases)
         self.origins: dict[Reading, Candidate] = {}
         self.depths: list[int] = []
         # Why a reading was withdrawn, if that happened in this process.

@@ -11,7 +11,8 @@ from evolve.records.events import Candidate, Milestone, Wave
 from evolve.rules.pipeline import Pipeline
 from evolve.search.allocation import ROUNDS, DepthSchedule, contributions, deepen
 from evolve.search.islands import Islands, Request
-from evolve.stats.stepwise import cross_validated, stepwise
+from evolve.stats.stepwise import stepwise
+from evolve.stats.validation import cross_validated, for_vote
 from evolve.study.blind import has_images
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.scorers.new_readings import NewReadings
@@ -28,7 +29,7 @@ class ReadingScorer:
 
     def __init__(self, run: RunContext, study: StudyContext, ask: Ask) -> None:
         self._run, self._study, self._ask, self._settings = run, study, ask, run.config.search
-        self._pool = RunReadings(run, study, study.cases.spread_pool)
+        self._pool = RunReadings(run, study)
         self._new = NewReadings(run, study, self._pool, ask)
 
     @cached_property
@@ -81,8 +82,10 @@ class ReadingScorer:
         fitted = cast(Pipeline, block_of(leader)).fitted
         by_question = self._schedule.forms > 1 or bool(fitted and fitted.by_question)
         for rounds in range(ROUNDS, 0, -1):
-            sample = pool.sample(depth) if by_question else pool.sample(depth).without_traits()
-            model = stepwise(sample, pool.allowed(depth))
+            sample, allowed = pool.sample(depth), pool.allowed(depth)
+            if not by_question:
+                sample, allowed = for_vote(sample, allowed)
+            model = stepwise(sample, allowed)
             models = [reading.model for reading in pool.origins]
             raised = deepen(sample, model, pool.depths, models, left / rounds, self._settings.max_cost)
             if not raised:

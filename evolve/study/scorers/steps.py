@@ -6,7 +6,7 @@ from functools import cached_property
 
 from evolve.evaluation.cases import Case
 from evolve.evaluation.evaluator import Trial
-from evolve.evaluation.outcomes import Outcomes
+from evolve.evaluation.outcomes import Outcomes, score, score_in_full
 from evolve.models.open import PROPOSER
 from evolve.models.types import Ask
 from evolve.proposers.base import ProposalContext, Proposer, Tried
@@ -17,18 +17,30 @@ from evolve.records.events import Candidate, Usage, Wave
 from evolve.rules.base import Block
 from evolve.search.fitness import Fitness
 from evolve.search.islands import Request
+from evolve.search.scoring import OutcomeScores
 from evolve.search.streams import stream
 from evolve.study.blind import has_images, score_blind
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.stored_items import block_of
 
 
+def outcome_scores(run: RunContext, study: StudyContext) -> OutcomeScores:
+    """Return the run's objective on the items that may decide anything: the pool's and the holdout's."""
+    holdout = {case.item.id: case.item for case in study.cases.part("holdout")}
+    return OutcomeScores(run.config.objective, study.cases.pool_items | holdout)
+
+
+def pool_trial(block: Block, cases: Sequence[Case], run: RunContext, ask: Ask) -> Trial:
+    """Return a trial whose outcomes have what the objective needs. Only the AUC needs all probabilities."""
+    return Trial(block, cases, ask, scorer=score_in_full if run.config.objective.name == "auc" else score)
+
+
 async def first_wave(
     block: Block, cases: Sequence[Case], run: RunContext, study: StudyContext, ask: Ask
 ) -> Wave:
     """Score the fitted start, and again without images, which shows whether the model sees."""
-    outcomes = await study.evaluator.evaluate_one(trial := Trial(block, cases, ask))
-    fitness = Fitness.for_run(run.config.search, outcomes)(outcomes)
+    outcomes = await study.evaluator.evaluate_one(trial := pool_trial(block, cases, run, ask))
+    fitness = Fitness.for_run(run.config.search, outcomes, outcome_scores(run, study))(outcomes)
     start = Candidate(
         0, None, None, "scored", block.hash(), block.plain(), fitness=fitness, outcomes=outcomes
     )

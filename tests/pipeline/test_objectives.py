@@ -1,0 +1,86 @@
+"""What the search and the fitted weights do where one class is rare."""
+
+import pytest
+
+from evolve import predict, replay_study
+from evolve.report.exports import strategy_files
+from evolve.report.results import Results
+from tests.pipeline.helpers import predictions, winner
+
+SEARCH = {"mini": 96, "space": {"scores": ["letters", "option_text"], "think_tokens": 0, "examples": 0}}
+
+
+@pytest.fixture
+def rare(studies, answering):
+    """One item in nine is Present. The model has real skill, and seldom says so."""
+
+    def changes(n):
+        return {"options": ["Present", "Absent"], "answer": "B" if n % 9 else "A"}
+
+    studies.use_items(180, 135, 360, images=0, group_size=1, changes=changes)
+    simulator = studies.simulator(ability=2, gains={}, option_bias={"Absent": 1.8})
+    answering(lambda call, text: simulator.answer(call))
+    return studies
+
+
+def on_test(study, hash_=None):
+    [run] = study.runs
+    return run.scorings[hash_ or run.selections[3].hash, "test", "published"].outcomes
+
+
+def recalls(study, hash_=None):
+    """Returns the sensitivity and the specificity on the test part."""
+    by_gold = ([o.correct for o in on_test(study, hash_) if study.items[o.id].answer == g] for g in "AB")
+    return [sum(right) / len(right) for right in by_gold]
+
+
+def test_by_default_a_rare_class_is_found_more_often_and_not_optimised_away(rare):
+    study = rare.run(search=SEARCH, budgets=[3])
+    before, after = recalls(study, study.runs[0].candidates[0].hash), recalls(study)
+    assert after[0] > 0.8 > 0.65 > before[0] and sum(after) > sum(before) + 0.15
+    assert replay_study(rare.home / "out").waves == 1
+
+
+def test_each_objective_moves_the_threshold_its_own_way(rare):
+    found = {
+        name: recalls(rare.run(name, search=SEARCH, budgets=[3], objective=name))
+        for name in ("accuracy", "macro_f1", "balanced_accuracy")
+    }
+    assert found["accuracy"][0] <= found["macro_f1"][0] < found["balanced_accuracy"][0]
+    assert found["accuracy"][1] >= found["macro_f1"][1] > found["balanced_accuracy"][1]
+
+
+@pytest.mark.parametrize(("measure", "target"), [("sensitivity", 0.95), ("specificity", 0.6)])
+def test_an_operating_point_is_stored_in_the_winner_and_used_by_predict(rare, measure, target):
+    study = rare.run(search=SEARCH, budgets=[3], operating_point={"class": "Present", measure: target})
+    assert recalls(study)[measure == "specificity"] == pytest.approx(target, abs=0.07)
+    assert [each["option"] for each in winner(study)["fitted"]["by_class"]] == ["absent", "present"]
+    (path := rare.home / "winner.yaml").write_text(strategy_files(Results(study), (), None)["winner.yaml"])
+    predict(path, rare.data, rare.home / "predict", "simulated")
+    found = predictions(rare.home / "predict" / "predictions.jsonl")
+    assert all(found[outcome.id] == outcome.prediction for outcome in on_test(study))
+
+
+@pytest.mark.parametrize("objective", ["balanced_accuracy", "macro_f1", "auc", "accuracy"])
+def test_a_named_rule_takes_the_wording_that_its_objective_prefers(rare, scripted, answering, objective):
+    """The proposal has less skill than the start, but nearly always says no."""
+    even, timid = rare.simulator(ability=1.4), rare.simulator(ability=0.4, option_bias={"Absent": 5})
+    answering(lambda call, text: (timid if "Be careful" in text else even).answer(call))
+    block = (
+        "rule: fixed\nsystem: Answer.\ncaption: 'Image {n}:'\nprefix: 'Answer:'\ninstructions: Be careful."
+    )
+    keys = {"strategies": ["fixed"], "objective": objective, "proposer": scripted(block).settings}
+    search = {"islands": 1, "mini": 180, "attempts": 1, "race": [], "fitness": "accuracy"}
+    [run] = rare.run(search=search, budgets=[1], **keys).runs
+    assert run.candidates[1].error is None
+    assert (run.candidates[1].fitness > run.candidates[0].fitness) == (objective == "accuracy")
+    assert objective == "accuracy" or run.selections[1].generation == 0
+
+
+def test_a_reading_that_changes_no_answer_is_left_out_of_the_winner(studies):
+    studies.use_items(60, 40, 4, images=0, group_size=1)
+    simulator = studies.simulator(ability=1, gains={"think": 2}, own_noise={"think": 1})
+    server = studies.serve(simulator.answer, logprobs=False, prefill=False)
+    study = studies.run(answerer=server.settings, budgets=[1], search={"islands": 1})
+    assert len(study.runs[0].waves[1].combined.block["readings"]) == 2
+    assert [reading["score"] for reading in winner(study)["readings"]] == ["reasoned"]
