@@ -1,4 +1,4 @@
-"""Compare the reply readers of both format versions with the stored verdicts on raw replies to MMMU-Pro.
+"""Compare the reply readers of all format versions with the stored verdicts on raw replies to MMMU-Pro.
 
     python analysis/replies.py FOLDER [--show]
 
@@ -20,16 +20,13 @@ from string import ascii_uppercase as LETTERS
 from time import process_time
 from typing import Any
 
-from evolve.data.v1 import replies as answers_v1
-from evolve.models.parsing import answers
+from evolve.models.parsing.answers import read_answer
+from evolve.models.parsing.reader import reader_of
 
 Reader = Callable[[str, Sequence[str]], int | None]
 READERS: dict[str, Reader] = {
-    "version 1": answers_v1.read_answer,
-    "version 2": answers.read_answer,
-    "version 2, without the options' texts": lambda text, options: answers.read_answer(
-        text, [""] * len(options)
-    ),
+    **{f"version {version}": reader_of(version).read_answer for version in (1, 2, 3)},
+    "version 3, without the options' texts": lambda text, options: read_answer(text, [""] * len(options)),
 }
 COUNTS = ("replies", "same", "other letter", "unclear", "right", "stored right", "certain", "misread")
 
@@ -68,7 +65,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument(
-        "--show", action="store_true", help="print each reply that version 2 reads differently"
+        "--show", action="store_true", help="print each reply that version 3 reads differently"
     )
     options = parser.parse_args()
     paths = sorted(options.folder.glob("*.jsonl"))
@@ -78,7 +75,7 @@ def main() -> None:
         rows = [json.loads(line) for line in path.read_bytes().splitlines()]
         for name, read in READERS.items():
             began = process_time()
-            counts = compare(rows, read, options.show and name == "version 2")
+            counts = compare(rows, read, options.show and name == "version 3")
             figures = ", ".join(f"{count} {counts[count]}" for count in COUNTS)
             print(
                 f"{path.name}, {name}: {figures}; {(process_time() - began) / len(rows) * 1e3:.2f} ms a reply"

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -86,6 +87,11 @@ def _detect_encoding(path: Path) -> str:
     encoding = found["encoding"]
     if encoding is None or (encoding == "cp1252" and _ANOTHER_SCRIPT.search(data)):
         raise InputError(f"{path}: not recognised as UTF-8, UTF-16, UTF-32 or Windows-1252 text. {_FIX}")
+    # Every ASCII character has a zero byte, whose side shows the byte order if no mark does.
+    if encoding in ("utf-16-le", "utf-16-be") and not data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        little = data[1::2].count(0) > data[::2].count(0)
+        if little != (encoding == "utf-16-le"):
+            raise InputError(f"{path}: UTF-16 whose byte order is not clear, since it has no mark. {_FIX}")
     before, nul, _ = data[:_HEAD_BYTES].decode(encoding, "ignore").partition("\0")
     if nul:
         line = before.count("\n") + 1

@@ -238,6 +238,73 @@ def test_slices_are_ordered_by_position_and_not_by_name_or_number(tmp_path, axes
     assert greys(item(tmp_path, ["ct"])) == [1, 3, 2, 0]
 
 
+AXIAL, CORONAL = [1, 0, 0, 0, 1, 0], [1, 0, 0, 0, 0, -1]
+
+
+def at(z, axes=AXIAL, **tags):
+    return {"ImageOrientationPatient": axes, "ImagePositionPatient": [0, z, z], **tags}
+
+
+@pytest.mark.parametrize(
+    ("tags", "order"),
+    [
+        # Echoes that are numbered slice by slice, and b-values.
+        ([at(z, EchoTime=t, InstanceNumber=z + t // 80) for z in (4, 0) for t in (80, 9)], [3, 1, 2, 0]),
+        ([at(z, DiffusionBValue=b) for z in (0, 4) for b in (800.0, 0.0)], [1, 3, 0, 2]),
+        # Two fields at once.
+        (
+            [
+                at(z, TemporalPositionIdentifier=t, EchoNumbers=e)
+                for z in (0, 4)
+                for e in (1, 2)
+                for t in (1, 2)
+            ],
+            [0, 4, 2, 6, 1, 5, 3, 7],
+        ),
+        # The second phase is longer, and the patient has moved.
+        ([at(z, AcquisitionNumber=1 + (z != int(z))) for z in (0.5, 5, 5.5, 10, 10.5)], [1, 3, 0, 2, 4]),
+        # Each slice has its own time, from the head down, or has only a number.
+        ([at(8 - 4 * (n % 3), AcquisitionTime=f"10000{n}") for n in range(6)], [2, 1, 0, 5, 4, 3]),
+        ([at(4 * (n % 2), InstanceNumber=9 - n) for n in range(4)], [2, 3, 0, 1]),
+        # Two planes.
+        ([at(4 - 4 * (n // 2), (AXIAL, CORONAL)[n % 2]) for n in range(4)], [2, 0, 3, 1]),
+    ],
+)
+def test_phases_echoes_and_planes_are_shown_one_after_the_other(tmp_path, caplog, tags, order):
+    series(tmp_path / "mr", tags)
+    assert greys(item(tmp_path, ["mr"])) == order
+    assert "shown one after the other: mr." in caplog.text
+
+
+def test_one_pass_whose_slices_were_taken_in_two_turns_stays_whole(tmp_path, caplog):
+    series(tmp_path / "mr", [at(z, AcquisitionNumber=z % 2) for z in (0, 2, 1, 3)])
+    assert greys(item(tmp_path, ["mr"])) == [0, 2, 1, 3]
+    assert "one after the other" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "odd", [at(1, CORONAL), {}, at(1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])], ids=range(3)
+)
+def test_a_scout_is_left_out_and_the_slices_keep_their_order(tmp_path, caplog, odd):
+    series(tmp_path / "ct", [at(8), odd, at(0), at(4)])
+    assert greys(item(tmp_path, ["ct"])) == [2, 3, 0]
+    assert "scout or another single view beside their slices, which is LEFT OUT: ct." in caplog.text
+
+
+def test_a_rotating_view_keeps_every_frame(tmp_path):
+    turns = [[round(np.cos(a), 5), round(np.sin(a), 5), 0, 0, 0, -1] for a in (0, 0.4, 0.8, 1.2)]
+    series(tmp_path / "mip", [at(0, axes, InstanceNumber=9 - n) for n, axes in enumerate(turns)])
+    assert greys(item(tmp_path, ["mip"])) == [3, 2, 1, 0]
+
+
+def test_version_2_keeps_its_own_order_of_frames(tmp_path):
+    series(tmp_path / "phases", [at(z, AcquisitionNumber=n) for n in (1, 2) for z in (0, 4)])
+    series(tmp_path / "scout", [at(8), at(1, CORONAL), at(0), at(4)])
+    item(tmp_path, ["phases", "scout"])
+    (path,) = tmp_path.glob("*.jsonl")
+    assert greys(read_items(DataSource(path=path).at_version(2))[0]) == [0, 2, 1, 3, 0, 1, 2, 3]
+
+
 def test_without_positions_the_order_is_by_number_and_then_by_name(tmp_path):
     series(tmp_path / "numbered", [{"InstanceNumber": n} for n in (10, 2, 1)])
     series(tmp_path / "named", [{}] * 11)

@@ -1,6 +1,5 @@
 import pytest
 
-from evolve import check_data
 from evolve.errors import InputError
 
 GAP = ["A. liver", "B. spleen", "D. kidney", "E. heart"]
@@ -146,10 +145,9 @@ def test_a_copy_of_the_options_is_removed_despite_its_punctuation(items_of, list
     )
 
 
-def test_a_list_too_long_to_search_for_stays_and_is_reported(source_of):
-    question = f"Which? (A) rib (B) hip (C) {'long ' * 2001}"
-    result = check_data(source_of({"question": question, "answer": "A"}))
-    assert "options_in_question" in {problem.kind for problem in result.problems}
+def test_a_list_with_a_very_long_option_is_removed(items_of):
+    (item,) = items_of({"question": f"Which? (A) rib (B) hip (C) {'long ' * 2001}", "answer": "A"})
+    assert item.question == "Which?"
 
 
 def test_a_list_holds_options_only_if_the_answer_is_among_them(items_of):

@@ -12,7 +12,8 @@ from PIL import Image
 from evolve import check_data, evaluate
 from evolve.data.formats.numbers import formatted
 from evolve.data.formats.rows import unpacked
-from evolve.data.mapping.listed import listed_options, without_options
+from evolve.data.mapping.listed import separate_options
+from evolve.data.mapping.repeated import without_options
 from evolve.data.reader import read_items
 from evolve.data.source import DataSource
 from evolve.errors import InputError
@@ -89,7 +90,7 @@ def test_a_list_in_a_question_is_read_whole_and_removed():
         options = rng.sample(WORDS, rng.randint(2, 4))
         stem = rng.choice(["Which?", "Panels (a) and (b) show it. Which?", "He takes vitamin A. Why?"])
         question = stem + rng.choice([" ", "\n", "\nOptions:\n"]) + listing(rng, options)
-        found = listed_options(question)
+        found = separate_options(question)
         assert (list(found.values()), without_options(question, found)) == (options, stem), seed
 
 
@@ -116,7 +117,7 @@ def damaged(rng, text):
     return text
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_damaged_file_is_read_or_refused_with_a_message(tmp_path, version):
     path, verdicts = tmp_path / "d.txt", Counter()
     for seed in range(300):

@@ -238,3 +238,97 @@ def test_positions_from_0_and_from_1_are_paired_only_if_gold_or_the_user_says_so
     assert evolve_cli("compare", path, theirs, "--id-offset", "1")[0] == 2
     with pytest.raises(InputError, match="disagree on the gold of '1', '2'"):
         compare({"path": lmms("BAB"), "id_offset": 1}, theirs)
+
+
+def log(questions, **columns):
+    """Returns the rows of a log that numbers its documents by position. Every gold answer is A."""
+    return [
+        {"doc_id": n, "target": "A", "resps": [["A"]], "acc": int(text == "rib")}
+        | {name: make(text) for name, make in columns.items()}
+        for n, text in enumerate(questions)
+    ]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"doc_hash": str.upper},
+        {"doc": lambda text: {"question": "Broken?", "image": text}},
+        {"input": "Is the {} broken?".format},
+    ],
+    ids=["hash", "document", "prompt"],
+)
+def test_logs_that_number_their_documents_differently_are_refused(tmp_path, columns):
+    a = saved(tmp_path, log(["rib", "hip", "jaw"], **columns))
+    with pytest.raises(InputError, match=r"different questions under the ids '0', '1',.*--column id="):
+        compare(a, b := saved(tmp_path, log(["hip", "rib", "jaw"], **columns), "b.csv"))
+    if "doc_hash" in columns:
+        assert compare(a, b, columns={"id": "doc_hash"}).items == 3
+
+
+def test_other_questions_are_refused_but_other_prompts_and_unstable_hashes_are_not(tmp_path):
+    def side(name, questions):
+        columns = {"doc": lambda text: {"question": text}, "doc_hash": name.__add__, "input": name.__add__}
+        return saved(tmp_path, log(questions, **columns), name)
+
+    assert compare(side("a.jsonl", ["rib", "hip"]), side("b.jsonl", ["rib", "hip"])).items == 2
+    with pytest.raises(InputError, match="different questions under the ids '0', '1'"):
+        compare(side("a.jsonl", ["rib", "hip"]), side("b.jsonl", ["toe", "jaw"]))
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+@pytest.mark.parametrize("scores", [[[-2.0, False], [-1.0, True]], [["-2", "False"], ["-1", "True"]]])
+def test_a_wrong_item_that_was_scored_by_likelihoods_is_not_blank(tmp_path, name, scores):
+    rows = [{"doc_id": n, "target": n, "filtered_resps": scores, "acc": n} for n in (0, 1)]
+    result = alone(saved(tmp_path, rows, name))
+    assert (result.a, result.blank) == (0.5, (0, 0))
+    rows = [{"id": n, "prediction": {"A": 0.1, "B": 0.9}, "correct": n} for n in (0, 1)]
+    assert alone(saved(tmp_path, rows)).blank == (0, 0)
+
+
+@pytest.mark.parametrize("name", ["name", "Sample Key", "example_id"])
+def test_a_column_of_distinct_names_is_the_id_and_one_of_letters_is_not(tmp_path, name):
+    rows = [
+        {name: id_, "gold": "<answer>A</answer>", "pred": said} for id_, said in (("x1", "A"), ("x2", "B"))
+    ]
+    assert compare(saved(tmp_path, rows, "a.csv"), saved(tmp_path, rows[::-1])).a == 0.5
+    with pytest.raises(InputError, match="--column id=NAME"):
+        alone(saved(tmp_path, table("key pred", "AA", "BA")))
+
+
+@pytest.mark.parametrize("names", [("none", "maj@8"), ("1", "2")], ids=["named", "older"])
+def test_one_filter_of_a_log_is_chosen_by_its_name(tmp_path, evolve_cli, names):
+    rows = [
+        {"doc_id": n, "target": "A", "resps": [["Hm, A"]], "exact_match": int(n <= at)}
+        | ({} if name.isdigit() else {"filter": name})
+        for n in range(4)
+        for at, name in enumerate(names)
+    ]
+    status, _, error = evolve_cli("compare", path := saved(tmp_path, rows), path)
+    assert status == 2
+    assert f"filters, which are {', '.join(names)}" in error
+    found = evolve_cli("compare", path, path, "--data-subset", names[0], "--data-subset", f"B:{names[1]}")[1]
+    assert (found["a"], found["b"], found["items"]) == (0.25, 0.5, 4)
+
+
+RECORDS = {"x": {"gold": "A", "pred": "A"}, "y": {"gold": "A", "pred": "B"}}
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"predictions": RECORDS},
+        {"config": {"model": "m"}, "items": RECORDS},
+        {"seed": 1, "run": {"model": "m", "outputs": RECORDS}},
+        {"run": {"rows": [{"id": id_} | record for id_, record in RECORDS.items()]}},
+    ],
+)
+def test_records_are_found_inside_another_object(tmp_path, document):
+    assert alone(saved(tmp_path, document, "a.json")).a == 0.5
+
+
+def test_of_several_maps_of_records_one_must_be_chosen(tmp_path):
+    path = saved(tmp_path, {"small": RECORDS, "large": RECORDS | {"y": RECORDS["x"]}}, "a.json")
+    with pytest.raises(InputError, match=r"small, large.*--data-split"):
+        alone(path)
+    assert alone(path, data_split="large").a == 1

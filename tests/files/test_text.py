@@ -1,5 +1,6 @@
 import random
 from base64 import b64encode
+from contextlib import suppress
 
 import pytest
 
@@ -45,6 +46,15 @@ def test_a_file_full_of_control_characters_is_read_only_if_its_encoding_is_named
         read(text.encode())
     with text_file(tmp_path / "f", "utf-8").open() as file:
         assert file.read() == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_full_of_control_characters_is_never_read_in_the_wrong_byte_order(read, encoding):
+    rng = random.Random(0)
+    for letters in ("abc def", "жук", "肺部骨折") * 4:
+        text = "id,question\n1," + "".join(rng.choices(letters + "\x01\x07\x1b\x7f\x85\x90", k=200))
+        with suppress(InputError):
+            assert read(text.encode(encoding)) == text
 
 
 @pytest.mark.parametrize("start", ["BMI,", "MZ,", "# coding: latin-1\n", '<meta charset="windows-1252">'])

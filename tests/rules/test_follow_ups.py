@@ -135,6 +135,13 @@ def test_a_reply_from_a_version_1_log_is_read_as_it_was(tmp_path):
     assert [reply.spoken for reply in replies] == [text, "B"]
 
 
+def test_a_reply_from_a_version_2_log_is_read_as_it_was(tmp_path):
+    replies = [
+        logged(text, version, tmp_path) for text in ("答えはBとは違う。", "Bを選ぶ。") for version in (2, 3)
+    ]
+    assert [reply.reader.read_answer(reply.text, ["", ""]) for reply in replies] == [1, None, None, 1]
+
+
 def test_a_study_with_follow_ups_replays_and_reports_them(tmp_path, data):
     keys = {"data": str(data), "answerer": simulator(unclear=1), "strategies": ["fixed"], "seeds": [0]}
     keys |= {"budgets": [2], "search": {"islands": 2, "mini": 8}}

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from evolve.files.text import TextFile, text_file
 from evolve.messages import abbreviate
 
 _GAP = re.compile(r"[\s,\ufeff\x1a]*")
+_DEEPEST = 4
 
 
 class _BadJson(InputError):
@@ -146,8 +148,8 @@ def _is_conversation(value: Any) -> bool:
 def _unwrapped(value: Any, path: Path, split: str | None) -> list[Any] | None:
     """Return the rows inside a file's only value, or None if that value is itself a row.
 
-    The value can be a list of rows, a dict of columns, a dict that holds lists of rows, or a dict of rows by
-    id.
+    The value can be a list of rows, a dict of columns, a dict of rows by id, or a dict that holds such lists
+    or dicts of rows at any depth.
     """
     if not isinstance(value, dict):
         return value if isinstance(value, list) and not _is_conversation(value) else None
@@ -166,6 +168,9 @@ def _unwrapped(value: Any, path: Path, split: str | None) -> list[Any] | None:
             raise InputError(f"{path}: its columns differ in length. Save it as a list of rows.")
         return [{k: column.get(at) for k, column in columns.items()} for at in next(iter(columns.values()))]
     lists = {k: v for k, v in value.items() if isinstance(v, list) and v and isinstance(v[0], dict)}
+    if not (_is_map_of_rows(value) or path.suffix.lower() == ".jsonl"):
+        deeper = dict(_tables(value))
+        lists = deeper if not lists or split in deeper else lists
     if len(lists) > 1 and split not in lists:
         raise InputError(f"{path}: holds several lists ({abbreviate(lists)}). Choose one with --data-split.")
     labelled = any(key.lower() == "split" for rows in lists.values() for key in rows[0])
@@ -175,6 +180,27 @@ def _unwrapped(value: Any, path: Path, split: str | None) -> list[Any] | None:
         )
     if lists:
         return lists.get(split or "") or next(iter(lists.values()))
-    if value and all(isinstance(inner, dict) for inner in value.values()):
-        return [{"id": key} | inner for key, inner in value.items()]
-    return None
+    return _with_ids(value) if value and all(isinstance(inner, dict) for inner in value.values()) else None
+
+
+def _with_ids(rows: dict[str, Any]) -> list[Any]:
+    return [{"id": key} | row for key, row in rows.items()]
+
+
+def _is_map_of_rows(value: dict[str, Any], depth: int = _DEEPEST) -> bool:
+    """Return whether a dict's values are several dicts that mostly share a key, and are no such maps."""
+    if not depth or len(value) < 2 or not all(isinstance(row, dict) for row in value.values()):
+        return False
+    shared = max(Counter(key for row in value.values() for key in row).values(), default=0)
+    return shared > len(value) / 2 and not any(_is_map_of_rows(row, depth - 1) for row in value.values())
+
+
+def _tables(value: dict[str, Any], path: str = "") -> Iterator[tuple[str, list[Any]]]:
+    """Yield each list or map of rows inside a dict, under a name such as `run.results`."""
+    for key, inner in value.items():
+        if isinstance(inner, list) and inner and isinstance(inner[0], dict):
+            yield path + key, inner
+        elif isinstance(inner, dict) and _is_map_of_rows(inner):
+            yield path + key, _with_ids(inner)
+        elif isinstance(inner, dict) and "question" not in inner and path.count(".") < _DEEPEST:
+            yield from _tables(inner, f"{path}{key}.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from evolve.data.images.dicom.files import HEAD_BYTES, frame_count, is_dicom, open_frame, read_header, reading
+from evolve.data.images.dicom.order import FrameOrder, anatomical_order
 from evolve.data.images.refs import IMAGE_SUFFIXES, FileImage
 from evolve.data.items import ImageRef
 from evolve.errors import InputError
@@ -38,14 +39,14 @@ class Frame:
         return buffer.getvalue()
 
 
-def frames_of(ref: ImageRef) -> list[ImageRef]:
+def frames_of(ref: ImageRef, order: FrameOrder = anatomical_order) -> list[ImageRef]:
     """Return all the frames that `ref` stands for, in order. An ordinary image stands for itself."""
     if isinstance(ref, FileImage) and ref.name.lower().endswith(_RASTER):
         return [ref]
     # Unlike Path.is_dir, this answers False for a name that is too long.
     if isinstance(ref, FileImage) and os.path.isdir(ref.name):  # noqa: PTH112
-        return _folder_frames(ref)
-    return (holds_dicom(ref) and _dicom_frames([ref], ref.name)) or [ref]
+        return _folder_frames(ref, order)
+    return (holds_dicom(ref) and _dicom_frames([ref], ref.name, order)) or [ref]
 
 
 def holds_dicom(ref: ImageRef) -> bool:
@@ -63,7 +64,7 @@ def _open(ref: ImageRef) -> BinaryIO:
     return Path(ref.name).open("rb") if isinstance(ref, FileImage) else BytesIO(ref.read())
 
 
-def _folder_frames(folder: FileImage) -> list[ImageRef]:
+def _folder_frames(folder: FileImage, order: FrameOrder) -> list[ImageRef]:
     """Return a folder's DICOM frames or, if it has none, its other images in the order of their names."""
     try:
         entries = [entry for entry in os.scandir(folder.name) if not entry.name.startswith(".")]
@@ -81,7 +82,7 @@ def _folder_frames(folder: FileImage) -> list[ImageRef]:
             slices.append(file)
         elif file.name.lower().endswith(".dcm"):
             raise InputError(f"{file.name}: cannot be read as DICOM. Copy it again, or remove it.")
-    if frames := _dicom_frames(slices, folder.name) or rasters:
+    if frames := _dicom_frames(slices, folder.name, order) or rasters:
         return frames
     inner = abbreviate(entry.name for entry in entries if entry.is_dir())
     advice = f"Name one of the folders in it: {inner}." if inner else "Correct the path."
@@ -93,7 +94,7 @@ def _natural(name: str) -> list[str | int]:
     return [int(part) if n % 2 else part for n, part in enumerate(re.split("([0-9]+)", name.casefold()))]
 
 
-def _dicom_frames(files: list[ImageRef], name: str) -> list[ImageRef]:
+def _dicom_frames(files: list[ImageRef], name: str, order: FrameOrder) -> list[ImageRef]:
     """Return the frames of one series' files. Files of other kinds, such as DICOMDIR, are passed over."""
     frames: list[ImageRef] = []
     found = []
@@ -101,7 +102,7 @@ def _dicom_frames(files: list[ImageRef], name: str) -> list[ImageRef]:
     series: dict[str | None, str] = {}
     for file in files:
         with reading(file.name), _open(file) as stream:
-            from evolve.data.images.dicom.order import anatomical_order, places
+            from evolve.data.images.dicom.places import places
 
             header = read_header(stream)
             kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
@@ -121,4 +122,4 @@ def _dicom_frames(files: list[ImageRef], name: str) -> list[ImageRef]:
             f"{name}: holds {len(series):,} series (those of {abbreviate(series.values())}). "
             "Put each in a folder of its own, or list the files to show."
         )
-    return [frames[index] for index in anatomical_order(found)] if frames else []
+    return [frames[index] for index in order(found)] if frames else []

@@ -30,7 +30,7 @@ _NAMES = {
 }
 _RANKED = {role: [name.replace("_", "") for name in names.split()] for role, names in _NAMES.items()}
 # Other names for the question. They can mean other things too, so one counts only if it is the only one.
-_VAGUE_QUESTION_NAMES = ("text", "statement", "sentence", "claim", "instruction", "input", "caption")
+VAGUE_QUESTION_NAMES = ("text", "statement", "sentence", "claim", "instruction", "input", "caption")
 _OWN_FORMAT = {"id", "question", "options", "answer", "images"}
 _OPTION = re.compile(r"((?:option|choice|answer|opt|op)_?|)\(?([a-z]|\d{1,2})\)?[.:]?")
 _FRAME = re.compile(r"(?:image|img|frame)_?(?:path|file)?_?(\d{1,4})(?:_path|_file)?")
@@ -112,7 +112,7 @@ def vague_question_column(rows: Sequence[Row], columns: Columns, *_: object) -> 
     """Choose the one unused column, with a name such as `text`, that can hold the missing questions."""
     filled = {
         key: sum(isinstance(cell := row.cells.get(key), str) and bool(cell.strip()) for row in rows)
-        for key in _VAGUE_QUESTION_NAMES
+        for key in VAGUE_QUESTION_NAMES
         if key in columns.metadata
     }
     found = [key for key, count in filled.items() if count == max(filled.values()) > len(rows) / 2]

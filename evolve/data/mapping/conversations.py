@@ -143,7 +143,7 @@ def _exchanges(row: Row, key: str) -> list[dict[str, Any]]:
                 turns.append({key: []})
             turns[-1][key].append(text)
         elif turns:
-            turns[-1]["answer"] = _stated_answer(text)
+            turns[-1]["answer"] = stated_answer(text)
     if not turns:
         raise BadCell(f"the column {key} has no message from the user. Add one, or remove the row.")
     if len(turns) == 1 and not is_blank(row.cells.get("answer")):
@@ -193,7 +193,7 @@ def _without_outer_images(question: str) -> str:
     return "\n".join(lines).strip()
 
 
-def _stated_answer(reply: str) -> str:
+def stated_answer(reply: str) -> str:
     """Return the answer in a reply such as `<think>...</think>The answer is **B**.`"""
     text = reply.rpartition("</think>")[2].rpartition("<answer>")[2].partition("</answer>")[0]
     text = text.replace("**", "").strip()

@@ -8,6 +8,7 @@ from evolve.data.formats.rows import BadCell, Row, as_text, is_blank, unpacked
 from evolve.data.items import Item
 from evolve.data.mapping.choices import names_letters, written_options
 from evolve.data.mapping.columns import Columns
+from evolve.data.mapping.conventions import Conventions
 from evolve.data.mapping.fields import answers_are_letters, gold_of, id_of, item_of, question_of
 from evolve.data.mapping.frames import ImageFinder
 from evolve.data.mapping.gold import (
@@ -20,7 +21,7 @@ from evolve.data.mapping.gold import (
     read_gold,
 )
 from evolve.data.mapping.labels import Labelling, RowOptions, without_labels
-from evolve.data.mapping.listed import has_irregular_list, has_rival_lists, listed_options, without_options
+from evolve.data.mapping.listed import has_irregular_list, has_rival_lists, listed_options
 from evolve.data.mapping.row_warnings import ROW_WARNINGS
 from evolve.data.mapping.unreadable import Unreadable, refusal
 from evolve.data.source import DataSource
@@ -56,6 +57,7 @@ def items_from(
     columns: Columns,
     finder: ImageFinder,
     source: DataSource,
+    conventions: Conventions,
     *,
     keep_open: bool,
     needs_gold: bool = True,
@@ -67,7 +69,7 @@ def items_from(
     """
     errors: dict[int, BadCell] = {}
     lettered = answers_are_letters(rows, columns)
-    drafts = _drafts(rows, columns, finder, source, lettered, errors)
+    drafts = _drafts(rows, columns, finder, source, conventions, lettered, errors)
     interpretations = fitting_interpretations([draft.gold for draft in drafts.values()], source.answer_base)
     with_options = sum(bool(draft.item.options) for draft in drafts.values())
     has_options = bool(columns.options) or with_options > (0 if lettered else len(rows) / 2)
@@ -118,6 +120,7 @@ def _drafts(
     columns: Columns,
     finder: ImageFinder,
     source: DataSource,
+    conventions: Conventions,
     lettered: bool,
     errors: dict[int, BadCell],
 ) -> dict[int, _Draft]:
@@ -133,12 +136,12 @@ def _drafts(
                 raise BadCell(
                     f"duplicate id: {place} has it too. Give each row its own, or use --column id=none."
                 )
-            written[index] = _written_options(row, columns, lettered)
+            written[index] = _written_options(row, columns, conventions, lettered)
     labelling = Labelling.of(written.values(), source)
     drafts = {}
     for index, options in written.items():
         with _collect_error(errors, index):
-            drafts[index] = _draft(rows[index], index, columns, finder, options, labelling)
+            drafts[index] = _draft(rows[index], index, columns, finder, options, labelling, conventions)
     return drafts
 
 
@@ -159,12 +162,17 @@ def _unreadable(row: Row, index: int, columns: Columns, error: BadCell) -> Unrea
     return Unreadable(name, row.fault or f"{place}: {error}")
 
 
-def _written_options(row: Row, columns: Columns, lettered: bool) -> dict[str, str]:
+def _written_options(row: Row, columns: Columns, conventions: Conventions, lettered: bool) -> dict[str, str]:
     """Return the options in the row's columns or, if the set has no such columns, in its question."""
     question = question_of(row, columns)
     if columns.options:
         return written_options(row, columns.options)
-    listed = listed_options(question)
+    listed = conventions.find_list(question)
+    if lettered and not listed and listed_options(question):
+        raise BadCell(
+            "the letters in its question are part of its sentences, and no list of options. "
+            'Give the options in a column `options`, such as ["image A", "image B"].'
+        )
     if lettered or not listed or not columns.answer or is_blank(row.cells.get(columns.answer[0])):
         return listed
     # An open question can have a list too, so the list holds options only if the answer is among them.
@@ -179,7 +187,13 @@ def _written_options(row: Row, columns: Columns, lettered: bool) -> dict[str, st
 
 
 def _draft(
-    row: Row, index: int, columns: Columns, finder: ImageFinder, written: dict[str, str], labelling: Labelling
+    row: Row,
+    index: int,
+    columns: Columns,
+    finder: ImageFinder,
+    written: dict[str, str],
+    labelling: Labelling,
+    conventions: Conventions,
 ) -> _Draft:
     question = question_of(row, columns)
     settled = RowOptions(written)
@@ -193,7 +207,7 @@ def _draft(
     # A cell with a line for each option is divided at its line breaks, and not at its labels.
     listing = listing if isinstance(unpacked(listing), str) and "\n" not in str(listing) else ""
     irregular = options and has_irregular_list(str(listing) if columns.options else question)
-    item = item_of(row, index, columns, finder, options, without_options)
+    item = item_of(row, index, columns, finder, options, conventions.remove_list)
     doubts = {"option_labels": settled.doubtful, "several_lists": rivals, "irregular_list": irregular}
     return _Draft(item, gold, tuple(kind for kind, found in doubts.items() if found))
 

@@ -1,4 +1,4 @@
-"""Lists of options inside a question: finding one, and removing it."""
+"""Lists of options inside a question: finding the one that holds an item's options."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ INLINE_LABEL = (
 )
 # Chinese and Japanese text has its own brackets and stops, and no space before a label.
 _WIDE_BRACKET, _WIDE_STOPS = "\uff08", "\u3002\uff0c\uff1a\uff1b\uff1f"
-_ANY_LABEL = rf"(?:{INLINE_LABEL}|\uff08{{0}}\uff09|(?<=[{_WIDE_STOPS}]){{0}}[.\u3001\uff0e])"
+ANY_LABEL = rf"(?:{INLINE_LABEL}|\uff08{{0}}\uff09|(?<=[{_WIDE_STOPS}]){{0}}[.\u3001\uff0e])"
 HEADING = re.compile(
     r"(?:(?:answer |possible )?(?:choices|options|answers)(?: are)?|"
     r"(?:select|choose) from(?: the following(?: choices| options)?)?)\s*[:.]\s*$"
@@ -23,14 +23,18 @@ HEADING = re.compile(
 )
 # Options that are made of another list's letters, such as `ABCD`, `b-a-c` or `a and c only`.
 _OF_LETTERS = re.compile(r"(?:[A-Fa-f]++\b|\W|and\b|only\b|then\b)++")
-# The marks in which two copies of an option may differ.
-_MARKS = r"""\s.,;:!?'"\u2018\u2019\u201c\u201d\u3002"""
+STOPS = ".!?\u3002\uff01\uff1f\u061f\u0964"
+_SENTENCE_BREAK = re.compile(r"[^\W\d_A-Z]{2}[.!] +[^\W\d_a-z]|\u3002\w")
+# An entry that only leads on to the next letter, or to the end of the sentence.
+_JOINED = re.compile(
+    r"(?:^|[ ,])(?:and|or|with|than|vs\.?|versus|und|oder|et|ou)$|^[.,?]*$|^[\u548c\u4e0e\u6216\u3068]$"
+)
 _LOOSE_LABEL = re.compile(r"\s*+\(?[A-Ja-j][.):] ")
 _BULLETS = ("- ", "* ")
 _BEFORE_INITIAL = ("by", "of", "to", "with", "from", "for")
 _BEFORE_LETTER = ("vitamin", "hepatitis", "type", "group", "grade", "class")
-# These bound the work on one question, far above what any real one needs.
-_MOST_LISTS, _MOST_COMPARISONS, _MOST_LISTED_CHARS = 8, 5_000_000, 10_000
+# This bounds the work on one question, far above what any real one needs.
+_MOST_LISTS = 8
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,35 @@ class _List:
 def listed_options(text: str) -> dict[str, str]:
     """Return the options in a text of the form `... (A) one (B) two`, or {} if it has no such list."""
     return found.options if (found := _best_list(text)) else {}
+
+
+def separate_options(text: str) -> dict[str, str]:
+    """Return the options like `listed_options`, or {} if the letters only name things in running text."""
+    if not (found := _best_list(text)):
+        return {}
+    first, (*earlier, last) = found.labels["A"], found.options.values()
+    before = text[: first.start()].rstrip(" *-")
+    asked_before = has_question(before)
+    asked_later = not asked_before and has_question(text[first.end() :])
+    runs_on = bool(_SENTENCE_BREAK.search(last)) and not any(map(_SENTENCE_BREAK.search, earlier))
+    if all(map(_starts_line, found.labels.values())):
+        return {} if asked_later and runs_on and has_question(last) else found.options
+    if has_question(before[-1:]) or HEADING.search(before):
+        earlier[-1] = re.sub(",? or$", "", earlier[-1])
+    if before[-1:] in f"{STOPS}\n:>)\uff09\uff1a":
+        running = asked_later and "," in last and has_question(last)
+    else:
+        # A list that starts in the middle of a sentence must end it, with nothing but its entries.
+        same_noun = earlier[0].lower().split()[-1:] == before.lower().split()[-1:]
+        running = asked_later or same_noun or (len(earlier) == 1 and last[-1] == "." != earlier[0][-1])
+    if running or (runs_on and not asked_before) or any(map(_JOINED.search, (*earlier, last))):
+        return {}
+    return dict(zip(found.labels, (*earlier, last), strict=True))
+
+
+def has_question(text: str) -> bool:
+    """Return whether a text has a question mark, in any script."""
+    return any(mark in text for mark in "?\uff1f\u061f")
 
 
 def has_irregular_list(text: str) -> bool:
@@ -106,7 +139,7 @@ def has_rival_lists(text: str) -> bool:
 
 
 def _lists(text: str) -> list[_List]:
-    firsts = list(re.finditer(_ANY_LABEL.format("[Aa]"), text))[-_MOST_LISTS:]
+    firsts = list(re.finditer(ANY_LABEL.format("[Aa]"), text))[-_MOST_LISTS:]
     lists = [found for first in firsts if (found := _list_from(text, first)).options]
     # In `(A) A. one (B) B. two`, the inner labels start no list of their own.
     inner = {len(text) - len(text[found.labels["A"].end() :].lstrip()) for found in lists}
@@ -167,66 +200,3 @@ def _next_label(earlier: list[re.Match[str]], matches: list[re.Match[str]]) -> r
 
 def _starts_line(label: re.Match[str]) -> bool:
     return not label.string[max(0, label.start() - 20) : label.start()].rpartition("\n")[2].strip(" \t-*")
-
-
-def without_options(question: str, options: dict[str, str]) -> str:
-    """Remove a list of the options from the question, since it would contradict a reordering of them."""
-    if sum(map(len, options.values())) > _MOST_LISTED_CHARS or not _may_list(question, options):
-        return question
-    # Compiling a pattern is most of the work, so each is tried only while it could match.
-    for pattern in _listings(options):
-        question = _without_matches(question, pattern, max(options))
-        if not _may_list(question, options):
-            break
-    return question
-
-
-def _may_list(question: str, options: dict[str, str]) -> bool:
-    """Return whether every option's text is in the question, and few enough times to search for a list."""
-    ignored = re.compile(f"[{_MARKS}]+")
-    squeezed = ignored.sub("", question.lower())
-    parts = [ignored.sub("", text.lower()).rstrip(".") for text in options.values()]
-    if not parts or not all(part in squeezed for part in parts):
-        return False
-    return squeezed.count(parts[0][:8]) * sum(map(len, options.values())) <= _MOST_COMPARISONS
-
-
-def _without_matches(question: str, pattern: str, last_letter: str) -> str:
-    letter = re.escape(chr(ord(last_letter) + 1))
-    following = re.compile(r"(?:(?:and|or)\s+)?" + _ANY_LABEL.format(f"(?i:{letter})"))
-    for match in reversed(list(re.finditer(pattern, question, re.I))[-_MOST_LISTS:]):
-        before, after = HEADING.sub("", question[: match.start()]), question[match.end() :]
-        # A list with more entries is a different list. It is kept whole, and `check` reports it.
-        more = following.match(after.lstrip(" \n,;|"))
-        other_case = more and more[0].islower() and not re.search(r"\ba\b", match[0][:12])
-        if not more or other_case:
-            question = f"{before.rstrip()}\n{after.lstrip()}".strip()
-    return question
-
-
-def _listings(options: dict[str, str]) -> list[str]:
-    """Return patterns for the options as a labelled list, one to a line, and after `Options:`."""
-    words = {letter: _spelling(text) for letter, text in options.items()}
-    again = r"\s*+(?:\(?{0}[.):]\s*+)?"
-    labelled = r"[\s,;|]*+(?:(?:or|and)\s++)?(?:[-*]\s*+)?".join(
-        _ANY_LABEL.format(f"(?:{letter}|{number})") + again.format(letter) + text
-        for number, (letter, text) in enumerate(words.items(), 1)
-    )
-    line_end = r"(?=[^\S\n]*+(?:\n|$))"
-    lines = r"[^\S\n]*+\n(?:[^\S\n]*+\n)*+".join(rf"[-*• \t]{{0,20}}{text}" for text in words.values())
-    quoted = r"\s*+[,;|]\s*+(?:or\s++)?".join(rf"['\"]?{text}['\"]?" for text in words.values())
-    return [
-        rf"(?:(?<=\n)[-*]\s*+)?{labelled}(?!\w)\??",
-        rf"(?<=\n){lines}{line_end}",
-        rf"\b(?:answer )?(?:choices|options):\s*+\[?{quoted}\]?\.?{line_end}",
-    ]
-
-
-def _spelling(text: str) -> str:
-    """Return a pattern for an option's text, in which the punctuation may differ."""
-    words = [word for word in re.split(f"[{_MARKS}]+", text) if word]
-    if not words:
-        return r"\s*+".join(map(re.escape, text.rstrip(".").split())) + r"\.{0,20}"
-    closing = r"""(?: ?[.!'"\u2019\u201d\u3002]| ?[?:](?![^\s,;|])){0,5}"""
-    closing += "[,;]?" * text.endswith((",", ";"))
-    return r"""[.'"\u2018\u201c]{0,3}""" + f"[{_MARKS}]*+".join(map(re.escape, words)) + closing

@@ -61,7 +61,7 @@ def load_set(source: DataSource, need: Need, conventions: Conventions) -> Loaded
     finder = ImageFinder(rows, columns, image_folders(source, files[0]))
     keep_open = need == "open" or source.skip_open
     all_items, ids, bad = items_from(
-        rows, columns, finder, source, keep_open=keep_open, needs_gold=need != "unlabelled"
+        rows, columns, finder, source, conventions, keep_open=keep_open, needs_gold=need != "unlabelled"
     )
     all_items = without_gold_copies(grouped_by_image(all_items, columns), columns, source.path)
     items = all_items if need == "open" else multiple_choice_items(all_items, columns, source, need)
@@ -70,7 +70,8 @@ def load_set(source: DataSource, need: Need, conventions: Conventions) -> Loaded
     notes |= assumptions([row for row in rows if not row.fault], columns, source) | {
         "unused_setting": unused_settings(rows, source)
     }
-    items, notes["sampled_frames"] = with_series(items, source.max_frames)
+    items, series_notes = with_series(items, source.max_frames, conventions.frame_order)
+    notes |= series_notes
     warnings = {kind: f"{source.path}: {message}" for kind, message in notes.items() if message}
     if len(items) < len(all_items):
         ids["open_questions"] = tuple(item.id for item in all_items if not item.options)
@@ -109,7 +110,8 @@ def _table(
             )
     if need == "unlabelled":
         rows = with_blank_answers(rows, chosen, source.path)
-    return rows, _columns(rows, chosen, source, conventions), notes
+    columns = _columns(rows, chosen, source, conventions)
+    return conventions.plain_answers(rows, columns), columns, notes
 
 
 def _columns(

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
+from evolve.data.images.dicom.order import FrameOrder
 from evolve.data.images.refs import FileImage
 from evolve.data.images.series import frames_of, holds_dicom
 from evolve.data.items import ImageRef, Item
 from evolve.errors import InputError
+from evolve.files.notices import collected_notices
 from evolve.limits import MAX_IMAGES_PER_ITEM
+from evolve.messages import abbreviate
 
 _PLACEHOLDER = re.compile(r"<image ([0-9]{1,4})>")
 
@@ -25,19 +28,24 @@ class _Unusable:
         raise InputError(self.message)
 
 
-def with_series(items: list[Item], max_frames: int) -> tuple[list[Item], str]:
-    """Return the items with up to `max_frames` frames for each series, and a warning if any are left out."""
+def with_series(items: list[Item], max_frames: int, order: FrameOrder) -> tuple[list[Item], dict[str, str]]:
+    """Return the items with up to `max_frames` frames for each series, and the warnings by kind."""
     refs = dict.fromkeys(ref for item in items for ref in item.images)
     # Reading every embedded image would be slow, so the first one speaks for the rest.
     embedded = next((ref for ref in refs if not isinstance(ref, FileImage)), None)
     all_kinds = embedded is not None and holds_dicom(embedded)
     shown: dict[ImageRef, list[ImageRef]] = {}
     long: list[int] = []
+    # The names of the series, by the kind and the words of a notice about them.
+    noticed: dict[tuple[str, str], list[str]] = {}
     for ref in (ref for ref in refs if all_kinds or isinstance(ref, FileImage)):
-        try:
-            frames = frames_of(ref)
-        except InputError as error:
-            frames = [_Unusable(ref.name, str(error))]
+        with collected_notices() as notices:
+            try:
+                frames = frames_of(ref, order)
+            except InputError as error:
+                frames = [_Unusable(ref.name, str(error))]
+        for each in notices.items():
+            noticed.setdefault(each, []).append(ref.written if isinstance(ref, FileImage) else ref.name)
         if frames != [ref]:
             shown[ref] = [frames[index] for index in even_sample(len(frames), max_frames)]
         if len(frames) > max_frames:
@@ -48,7 +56,12 @@ def with_series(items: list[Item], max_frames: int) -> tuple[list[Item], str]:
         "(`max_frames` in a study file)."
     )
     expanded = [_expanded(item, shown) if shown.keys() & item.images else item for item in items]
-    return expanded, warning if long else ""
+    warnings = {
+        kind: f"{len(names):,} of its series {words}: {abbreviate(names)}. "
+        "To show other frames, list their files."
+        for (kind, words), names in noticed.items()
+    }
+    return expanded, warnings | {"sampled_frames": warning if long else ""}
 
 
 def even_sample(total: int, most: int) -> Sequence[int]:

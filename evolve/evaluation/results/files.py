@@ -1,6 +1,7 @@
 """Reading a file of predictions, from this tool or another."""
 
 import re
+import shlex
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any
 from evolve.data.formats.rows import BadCell, Row, as_text, column_key, is_blank, unpacked
 from evolve.data.formats.table import read_rows
 from evolve.data.items import LETTERS
+from evolve.data.mapping.answer_forms import unwrapped
 from evolve.data.mapping.choices import read_options
 from evolve.data.mapping.gold import as_letter, written_gold
 from evolve.data.source import DataSource
@@ -33,6 +35,8 @@ from evolve.records.setup import Setup
 _ROTATION = 1_000_000
 _NESTING = 3
 _TOTALS = ("total", "sum", "mean", "average", "overall")
+# The columns that say which question a row is about.
+_CONTENTS = ("question", "doc.question", "doc_hash", "doc", "prompt_hash", "input")
 # What VLMEvalKit writes in place of a reply.
 _FAILED = "Failed to obtain answer"
 
@@ -47,6 +51,7 @@ def read_file(path: Path, source: ResultSource) -> Predictions:
     rows = log.rows if log else read_rows([path], table)
     layout = find_layout(rows)
     rows = [Row(row.place, _flat(row.cells, _NESTING, unpack=bool(layout.tool))) for row in rows]
+    rows = _of_filter(rows, source.data_subset, path)
     columns = find_columns(rows, layout, source.columns, str(path))
     rows = rows[:-1] if len(rows) > 1 and _is_total(rows[-1], columns) else rows
     written = _answers(rows, columns)
@@ -90,6 +95,25 @@ def _flat(cells: dict[str, Any], depth: int, *, unpack: bool) -> dict[str, Any]:
             nested = {f"{key}.{column_key(name)}": _plain(cell) for name, cell in inner.items()}
             flat |= _flat(nested, depth - 1, unpack=unpack)
     return flat
+
+
+def _of_filter(rows: list[Row], chosen: str | None, path: Path) -> list[Row]:
+    """Return one filter's rows, if the log has each document's reply once for each way of reading it."""
+    seen: Counter[str] = Counter()
+    filters: dict[str, list[Row]] = {}
+    for row in rows if "doc_id" in rows[0].cells else ():
+        seen[reply := str([row.cells.get(key) for key in ("doc_id", "doc", "resps")])] += 1
+        # Older logs do not name their filters, which then go by their order.
+        filters.setdefault(str(row.cells.get("filter") or seen[reply]), []).append(row)
+    if len(filters) < 2 or (len(set(seen.values())) > 1 and "filter" not in rows[0].cells):
+        return rows
+    if chosen not in filters:
+        unnamed = " in the order of its rows" * ("filter" not in rows[0].cells)
+        raise InputError(
+            f"{path}: it has each document once for each of its filters, which are {abbreviate(filters, 20)}"
+            f"{unnamed}. Choose one, as in --data-subset {shlex.quote(next(iter(filters)))}."
+        )
+    return filters[chosen]
 
 
 def _plain(value: Any) -> Any:
@@ -141,16 +165,23 @@ def _answer(row: Row, id_: str, columns: ResultColumns) -> Answer:
         reply = _only(listed)
     verdict = _verdict(row, columns)
     # Only the verdict is needed, if there is one. The rest may be, say, a log-likelihood for each option.
+    has_reply = columns.of["prediction"] in row.cells and not _nested(reply)
     gold, reply = (None if verdict is not None and _nested(cell) else cell for cell in (gold, reply))
     # A reply with its reasoning may be longer than the limit for a question's text.
     long = isinstance(reply, str) and len(reply) > MAX_TEXT_CHARS
     text = str(reply).strip() if long else written_gold(reply, {})
-    predicted = text if columns.of["prediction"] in row.cells else None
+    predicted = text if has_reply or text else None
     group = _key(row, columns.of["group"], "the group")
     options = _options(row, columns) if verdict is None else {}
+    gold = gold if gold in [*options.values()] else unwrapped(gold)
     answer = Answer(id_, group, written_gold(gold, {}), predicted, verdict, options, place=row.place)
     _check_verdict(answer, columns)
-    return answer
+    return answer if "id" in columns.named else replace(answer, contents=_contents(row))
+
+
+def _contents(row: Row) -> dict[str, str]:
+    texts = {key.removeprefix("doc."): str(row.cells[key]) for key in _CONTENTS if row.cells.get(key)}
+    return {kind: " ".join(text.split()) for kind, text in texts.items()}
 
 
 def _only(value: Any) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from evolve.data.formats.rows import Row, column_key, is_blank
+from evolve.data.mapping.contents import id_column
 from evolve.errors import InputError
 from evolve.messages import abbreviate
 
@@ -115,6 +116,9 @@ def find_columns(
         of["prediction"] = finder.first("prediction", _RARER["prediction"], strict=not of["correct"])
     if "gold" not in named and not of["gold"]:
         of["gold"] = _gold(finder, of, sure=bool(layout.tool or scored or named.get("prediction")))
+    if "id" not in named and not of["id"]:
+        unused = [key for key in free if key not in of.values()]
+        of["id"] = id_column(rows, unused, [of["gold"], of["prediction"], of["options"]])
     columns = ResultColumns(layout, of, frozenset(named), tuple(role for role in wanted if role not in named))
     if missing := "id" if not of["id"] else "" if of["correct"] or of["prediction"] else "prediction":
         raise InputError(

@@ -52,6 +52,7 @@ def pair(a: Predictions, b: Predictions) -> Pairing:
             f"The two sides have different items: {'; '.join(only)}. Score both on the same items, or "
             f"name the column of their ids with --column id=NAME.{_offset_advice(a, b)}"
         )
+    _require_same_questions(a, b)
     setups = {label: replace(side.setup, ids=frozenset(_ids(side))) for label, side in (("A", a), ("B", b))}
     warnings = setup_differences(setups, "The two sides")
     warnings += [
@@ -125,6 +126,26 @@ def _gold_confirms(a: Predictions, b: Predictions) -> bool:
     first, second = ({x.id: normalised(x.gold) for x in side.answers[::-1]} for side in (a, b))
     pairs = {(first[id_], second[id_]) for id_ in first.keys() & second}
     return len(pairs) > 1 and all(one and one == other for one, other in pairs)
+
+
+def _require_same_questions(a: Predictions, b: Predictions) -> None:
+    """Raise InputError if the files show that an id stands for different questions on the two sides."""
+    for kind in dict.fromkeys(kind for answer in a.answers for kind in answer.contents):
+        first, second = (
+            {x.id: x.contents[kind] for x in s.answers[::-1] if kind in x.contents} for s in (a, b)
+        )
+        shared, theirs = first.keys() & second, set(second.values())
+        differing = sorted(id_ for id_ in shared if first[id_] != second[id_])
+        moved = any(first[id_] in theirs for id_ in differing)
+        # Prompts differ on purpose, and some tools' hashes of one document differ in every run.
+        telling = kind == "question" or (kind.startswith("doc") and len(differing) < len(shared))
+        if moved or (differing and telling and "ids" in (a.positional, b.positional)):
+            hashed = all("doc_hash" in side.answers[0].contents for side in (a, b))
+            raise InputError(
+                f"{a.name} and {b.name} have different questions under the ids "
+                f"{abbreviate(map(repr, differing), 10)}, going by `{kind}`. Name a column that identifies "
+                f"the items in both, as in --column id={'doc_hash' if hashed else 'NAME'}."
+            )
 
 
 def _offset_advice(a: Predictions, b: Predictions) -> str:

@@ -23,7 +23,7 @@ class ResultSource(Settings):
     data_split: str | None = None
     """The publisher's split, in a file that holds several."""
     data_subset: str | None = None
-    """The sheet of a workbook."""
+    """The sheet of a workbook, or the filter of a log that has each item once for each filter."""
     encoding: str | None = None
     """The encoding of a text file."""
     id_offset: int | None = None
@@ -71,6 +71,8 @@ class Answer:
     seed: int | None = None
     # Where the row is, for messages.
     place: str = ""
+    # What tells which question it is apart from its id, by kind: its text, its document, or a hash.
+    contents: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

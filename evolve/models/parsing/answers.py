@@ -1,19 +1,21 @@
 """Reading the chosen option from a reply's text. A reply that does not clearly choose one has no answer.
 
 The reader goes by what holds in every language: where a letter stands, how it is set off, and whether it is
-one of several. The small words in `words.yaml` strengthen or cancel what that shows. Every search looks at a
-bounded stretch around a mention, so the time is linear in the reply.
+one of several. The small words in `words.yaml` strengthen or cancel what that shows, and outside English any
+other word next to the letter leaves it unclear. Every search looks at a bounded stretch around a mention, so
+the time is linear in the reply.
 """
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from evolve.models.parsing.context import Context, context_of
+from evolve.models.parsing.clauses import read_clauses
+from evolve.models.parsing.context import Context
 from evolve.models.parsing.lists import in_lists, in_rows
-from evolve.models.parsing.mentions import MASK, Marked, find_mentions
+from evolve.models.parsing.mentions import MASK, Marked
 from evolve.models.parsing.thinking import without_thinking
 from evolve.models.parsing.words import words
 
@@ -30,6 +32,9 @@ _KEYS = ("final_answer", "answer", "correct_answer", "correct_option", "choice",
 _FIELD = r'(?m:^)[\W_]{0,6}(?:final )?<answer>"? ?: ?\S'
 # Up to this many characters, "It is B." is an answer. In a longer reply, B may be a point in a figure.
 _LONGEST_BARE_REPLY = 32
+
+# Takes a reply and the options, and returns the marked reply and the context of each mention.
+_Marker = Callable[[str, Sequence[str]], tuple[Marked, list[Context]]]
 
 
 class _Strength(IntEnum):
@@ -50,13 +55,15 @@ class _Strength(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class _Claim:
-    # None where the reply offers several options, or something that is no option.
+    # None where the reply offers several options, something that is no option, or words that may deny it.
     option: int | None
     strength: _Strength
     start: int
 
 
-def read_answer(text: str, options: Sequence[str], *, truncated: bool = False) -> int | None:
+def read_answer(
+    text: str, options: Sequence[str], *, truncated: bool = False, mark: _Marker = read_clauses
+) -> int | None:
     """Return the index of the chosen option as shown (A is 0), or None if the reply is not clear.
 
     An option whose text is not known may be given as "". Thinking is ignored. `truncated` means that the
@@ -64,9 +71,9 @@ def read_answer(text: str, options: Sequence[str], *, truncated: bool = False) -
     """
     text = without_thinking(text)
     for part in (_json_answer(text), _NEXT_TURN.split(text, maxsplit=1)[0]):
-        if part != text and (option := _read(part, options, truncated=False)) is not None:
+        if part != text and (option := _read(part, options, mark, truncated=False)) is not None:
             return option
-    return _read(text, options, truncated)
+    return _read(text, options, mark, truncated)
 
 
 def _json_answer(text: str) -> str:
@@ -80,10 +87,9 @@ def _json_answer(text: str) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _read(text: str, options: Sequence[str], truncated: bool) -> int | None:
+def _read(text: str, options: Sequence[str], mark: _Marker, truncated: bool) -> int | None:
     # An answer that the reply retracts does not count, even if nothing replaces it.
-    reply = find_mentions(_RETRACTED.split(text)[-1], options)
-    contexts = [context_of(reply.text, mention) for mention in reply.mentions]
+    reply, contexts = mark(_RETRACTED.split(text)[-1], options)
     # An option's text in the middle of a clause is ordinary prose.
     contexts = [c for c in contexts if c.mention.by_letter or c.ends_clause or c.affirmed]
     listed, joined = in_lists(contexts), in_rows(reply.text, contexts)
@@ -97,7 +103,7 @@ def _read(text: str, options: Sequence[str], truncated: bool) -> int | None:
             if strength >= _Strength.STATED:
                 claims.append(_Claim(None, strength, mention.start))
         elif strength:
-            claims.append(_Claim(mention.option, strength, mention.start))
+            claims.append(_Claim(None if context.unread else mention.option, strength, mention.start))
     if not claims:
         return None
     best = max(claims, key=lambda claim: (claim.strength, claim.start))

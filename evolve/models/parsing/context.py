@@ -1,9 +1,10 @@
 """What the words and layout around a mention say about it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evolve.models.parsing.mentions import MASK, Mention
+from evolve.models.parsing.mentions import MASK, Marked, Mention, find_mentions
 from evolve.models.parsing.words import words
 
 # The most characters that are read on each side of a mention.
@@ -13,7 +14,7 @@ _SENTENCE_END = re.compile(r"[.!?](?= |\Z)|\n")
 _EXAMPLE = re.compile(r"(?:e\.g\.|example|format)[^.]{0,12}[\"']answer: ?\Z")
 # The patterns below are templates for `words`.
 _CLAUSE_END = r"[,;()\[\]]| - |<reason contrast>"
-_PHRASE_END = rf"[.!?:\n]|{_CLAUSE_END}|<instead>"
+PHRASE_END = rf"[.!?:\n]|{_CLAUSE_END}|<instead>"
 _BULLET = rf"([^\w{MASK}]{{0,6}}(?:\d{{1,2}}[.)] )?)(?:<option> ?)?\Z"
 _LEAD_IN = r'(?:<link option>|[\s,:=>#\-\u2022\u2192"(\[])\Z'
 _FIELD_NAME = rf"(?:\A|[\"'{MASK}] ?|final )[\W_]{{0,6}}<answer>\Z"
@@ -60,6 +61,8 @@ class Context:
     # Whether "but" comes next, and whether it does so within the sentence.
     contrasted: bool
     qualified: bool
+    # Whether its clause has words that are not known, and so may deny it.
+    unread: bool = False
 
     @property
     def opens_line(self) -> bool:
@@ -78,6 +81,12 @@ class Context:
         return self.bullet, self.mention.punctuation, self.mention.by_letter, self.commented
 
 
+def read_contexts(reply: str, options: Sequence[str]) -> tuple[Marked, list[Context]]:
+    """Return a reply with its mentions marked, and their contexts, with no regard to its language."""
+    marked = find_mentions(reply, options)
+    return marked, [context_of(marked.text, mention) for mention in marked.mentions]
+
+
 def context_of(text: str, mention: Mention) -> Context:
     """Return the context of a mention in the text that `find_mentions` gave."""
     above, newline, line = text[max(0, mention.start - _REACH) : mention.start].rpartition("\n")
@@ -87,7 +96,7 @@ def context_of(text: str, mention: Mention) -> Context:
     sentence = _SENTENCE_END.split(_heading(above, line) if opening else line)[-1]
     core, lead_in = _without_lead_in(sentence)
     clause = words(_CLAUSE_END).split(core)[-1]
-    tail, *closed = words(_PHRASE_END).split(after, maxsplit=1)
+    tail, *closed = words(PHRASE_END).split(after, maxsplit=1)
     remark = _remark(rest, mention)
     verdict = _first_phrase(remark.lstrip(" :-(,\u2192")) if opening else ""
     # What follows "A." is the option's text in some other wording, and not the rest of a sentence.
@@ -128,7 +137,7 @@ def _has(template: str, text: str) -> bool:
 
 
 def _first_phrase(text: str) -> str:
-    return words(_PHRASE_END).split(text, maxsplit=1)[0]
+    return words(PHRASE_END).split(text, maxsplit=1)[0]
 
 
 def _heading(above: str, bullet: str) -> str:

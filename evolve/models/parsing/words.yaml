@@ -88,3 +88,45 @@ contrast: >-
   but however yet pero sin_embargo mas porém mais cependant aber jedoch sondern sino ma però
   maar ale ancak ama fakat tetapi namun nhưng но однако але αλλά אבל لكن اما लेकिन แต่ 但 然而 而是 しかし ですが
   하지만 그러나
+
+# The lists below are those of `clauses.py`, and came with format version 3.
+
+# Words that only English has.
+english: >-
+  the and answer answers choice this that it it's which with would likely based shows suggest* consistent
+  diagnosis findings because my pick
+
+# Stems that choose the option beside them.
+verdict: >-
+  elegiría selecciono elijo escolheria выбираю seçiyorum doğrudur bonne 選び 選ぶ 選ん 選択 正答 正しそう 適切 適切な 最も適切な 妥当な 適当 妥当 最適 該当 当てはま
+  あてはま 可能性が高 可能性の高い 可能性が最も高 맞 옳 답 선택 택 고르 고릅 고른 고를 골랐 적절 적합 타당 알맞 가능성이_높 가능성이_가장_높 選擇 我選
+  故選 應選 答 合适 合適 符合 恰当 恰當 合理 准确 準確 最佳 对的 對的
+
+# Words and endings that neither choose nor deny. No negation may be made of them.
+filler: >-
+  aquí ici hier qui aqui sí olmalı olmalıdır olur olacaktır olabilir होना होनी चाहिए
+  で でしょう だろう であり であろう でございます ます ました した します しました する しょう され さ れ られ れる る ると
+  たい いたします なり なる なっ います いる いです べき のみ ね よ 思 思い 思う 思わ 考え 判断 診断 回答 解答 言え いえ でき 最も 一番
+  したがって よって つまり おそらく やはり 私 입니다 예요 이에요 에요 이죠 야 다 이며 이고 습니다 합니다 됩니다 겠 하 한 할 했 한다
+  해요 아요 어요 인 일 것 것_같 같 생각 판단 사료 보입니다 보인다 봅니다 가장 제일 따라서 그러므로 바로 저 제 的 了 吧 就 才 最 更 即 则 則 所以
+  因此 故 我 认为 認為 觉得 覺得 本题 本題 此题 此題 这题 這題 應 應該 会 會 应当 应是 項
+
+# Words that cannot end a clause, because its verb is still to come.
+particle: >-
+  ko は が を と に て も の から 은 는 이 가 을 를 로 으로 라고 이라고
+
+# What rejects the option before it, in favour of the one that follows.
+replaced: >-
+  değil_de ではなく ではなくて では無く でなく でなくて でもなく じゃなく じゃなくて 가_아니라 이_아니라 가_아니고 이_아니고 가_아닌 이_아닌
+
+# "According to", which opens an explanation as a `reason` does.
+source: >-
+  según selon laut gemäß conforme secondo согласно
+
+# Double negatives.
+doubtless: >-
+  şüphesiz 間違いありません 間違いない 間違いなく 間違い無い 틀림없 没错 沒錯 无疑 無疑
+
+# Words of one language's lists that deny in another, with their neighbours.
+misleading: >-
+  odgovor_ni to_ni

@@ -1,12 +1,12 @@
 """Putting the frames of a series, or of one file, in anatomical order."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from operator import mul
 
-import numpy as np
-
-from evolve.data.images.dicom.display import of_frame
+from evolve.files.notices import notice
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,39 +17,68 @@ class Place:
     normal: tuple[float, ...] | None
     depth: float | None
     instance: int | None
+    # Its time point, echo and so on.
+    fields: tuple[tuple[float, str], ...]
+    scout: bool
+
+    def parallel(self, other: "Place") -> bool:
+        if self.normal and other.normal:
+            return bool(sum(map(mul, self.normal, other.normal)) > 0.999)
+        return self.normal == other.normal
 
 
-def places(header: Any, frames: int) -> list[Place]:
-    """Return the place of each of a file's frames."""
-    number = header.get("InstanceNumber")
-    instance = int(number) if isinstance(number, int | float) else None
-    if header.get("PerFrameFunctionalGroupsSequence"):
-        return [_place(header, index, instance) for index in range(frames)]
-    return [_place(header, 0, instance)] * frames
+# Takes the frames' places, and returns the indices of those to show, in order.
+FrameOrder = Callable[[Sequence[Place]], list[int]]
 
 
 def anatomical_order(frames: Sequence[Place]) -> list[int]:
-    """Return the frames' indices by depth if they are parallel, and otherwise by instance number.
+    """Return the frames' indices by plane, then by phase, and then by depth, without any scouts.
 
-    Frames that neither of these tells apart keep their order.
+    Frames that none of these tells apart go by their instance numbers, or else keep their order.
     """
-    normals = [frame.normal for frame in frames if frame.normal]
-    parallel = len(normals) == len(frames) and bool((np.array(normals) @ normals[0] > 0.999).all())
     numbered = all(frame.instance is not None for frame in frames)
+    indices = sorted(range(len(frames)), key=lambda n: (frames[n].instance or 0) * numbered)
+    planes: list[list[int]] = []
+    for n in [n for n in indices if not frames[n].scout] or indices:
+        # Only the latest planes are tried, since a rotating view has a new one in every frame.
+        if plane := next((p for p in planes[-32:] if frames[p[0]].parallel(frames[n])), None):
+            plane.append(n)
+        else:
+            planes.append([n])
+    if max(map(len, planes)) > max(2, len(frames) / 2):
+        planes = [plane for plane in planes if len(plane) > 1]
+    volumes = [volume for plane in planes for volume in _volumes(frames, plane)]
+    if sum(map(len, volumes)) < len(frames):
+        notice("scouts", "hold a scout or another single view beside their slices, which is LEFT OUT")
+    if sum(len(volume) > 1 for volume in volumes) > 1:
+        notice(
+            "several_volumes", "hold several phases, echoes or planes, which are shown one after the other"
+        )
+    return [n for volume in volumes for n in volume]
 
-    def key(index: int) -> tuple[float, int]:
-        frame = frames[index]
-        return (frame.depth or 0) if parallel else 0, (frame.instance or 0) if numbered else 0
 
-    return sorted(range(len(frames)), key=key)
-
-
-def _place(header: Any, index: int, instance: int | None) -> Place:
-    position = np.ravel(of_frame(header, index, "PlanePositionSequence").get("ImagePositionPatient"))
-    axes = np.ravel(of_frame(header, index, "PlaneOrientationSequence").get("ImageOrientationPatient"))
-    if (len(position), len(axes)) != (3, 6):
-        return Place(None, None, instance)
-    normal = np.cross(*axes.astype(float).reshape(2, 3))
-    # Whichever way the image faces, depth grows towards the head, the back or the patient's left.
-    normal *= np.sign(normal[np.abs(normal).argmax()])
-    return Place(tuple(normal), round(float(normal @ position.astype(float)), 2), instance)
+def _volumes(frames: Sequence[Place], plane: list[int]) -> list[list[int]]:
+    """Divide parallel frames into sets that each pass through the patient once, and sort those by depth."""
+    depth = {n: frames[n].depth or 0 for n in plane}
+    ordered = sorted(plane, key=depth.__getitem__)
+    if len(set(depth.values())) == 1:
+        return [ordered]
+    # The patient may have moved a little between two phases.
+    gaps = sorted(depth[b] - depth[a] for a, b in pairwise(ordered))
+    twins = [(a, b) for a, b in pairwise(ordered) if depth[b] - depth[a] <= 0.3 * gaps[len(gaps) * 9 // 10]]
+    for at in range(len(frames[0].fields)):
+        if all(frames[a].fields[at] == frames[b].fields[at] for a, b in twins):
+            continue
+        parts: dict[tuple[float, str], list[int]] = {}
+        for n in ordered:
+            parts.setdefault(frames[n].fields[at], []).append(n)
+        # A field that changes along one pass, as its time may, gives parts that do not all overlap.
+        if max(depth[part[0]] for part in parts.values()) < min(depth[part[-1]] for part in parts.values()):
+            return [volume for value in sorted(parts) for volume in _volumes(frames, parts[value])]
+    # Failing that, the first frame in each position belongs to the first pass.
+    passes: dict[int, list[int]] = {}
+    seen: Counter[float] = Counter()
+    for n in sorted(ordered, key=lambda n: (depth[n], frames[n].fields)):
+        passes.setdefault(seen[depth[n]], []).append(n)
+        seen[depth[n]] += 1
+    return list(passes.values())

@@ -1,0 +1,48 @@
+"""Reading where and when each frame of a DICOM file was taken."""
+
+from typing import Any
+
+import numpy as np
+
+from evolve.data.images.dicom.display import of_frame
+from evolve.data.images.dicom.order import Place
+
+# The fields that tell apart frames in the same position, those that change most slowly first. Each has the
+# group that holds it in an enhanced file, and its names.
+_FIELDS = (
+    ("FrameContentSequence", "TemporalPositionIndex", "TemporalPositionIdentifier"),
+    ("FrameContentSequence", "FrameAcquisitionNumber", "AcquisitionNumber"),
+    ("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime", "TriggerTime"),
+    ("MREchoSequence", "EffectiveEchoTime", "EchoTime", "EchoNumbers"),
+    ("MRDiffusionSequence", "DiffusionBValue"),
+    ("FrameContentSequence", "FrameAcquisitionDateTime", "AcquisitionDateTime", "AcquisitionTime"),
+    ("MRImageFrameTypeSequence", "FrameType", "ImageType"),
+)
+
+
+def places(header: Any, frames: int) -> list[Place]:
+    """Return the place of each of a file's frames."""
+    if header.get("PerFrameFunctionalGroupsSequence"):
+        return [_place(header, index) for index in range(frames)]
+    return [_place(header, 0)] * frames
+
+
+def _place(header: Any, index: int) -> Place:
+    number = header.get("InstanceNumber")
+    instance = int(number) if isinstance(number, int | float) else None
+    fields = tuple(_value(of_frame(header, index, group), names) for group, *names in _FIELDS)
+    scout = "LOCALIZER" in (header.get("ImageType") or ())
+    position = np.ravel(of_frame(header, index, "PlanePositionSequence").get("ImagePositionPatient"))
+    axes = np.ravel(of_frame(header, index, "PlaneOrientationSequence").get("ImageOrientationPatient"))
+    if (len(position), len(axes)) != (3, 6):
+        return Place(None, None, instance, fields, scout)
+    normal = np.cross(*axes.astype(float).reshape(2, 3))
+    # Whichever way the image faces, depth grows towards the head, the back or the patient's left.
+    normal *= np.sign(normal[np.abs(normal).argmax()])
+    return Place(tuple(normal), round(float(normal @ position.astype(float)), 2), instance, fields, scout)
+
+
+def _value(attributes: Any, names: list[str]) -> tuple[float, str]:
+    """Return the first of some attributes that is set, in a form that sorts numbers and texts alike."""
+    value = next((found for name in names if (found := attributes.get(name)) not in (None, "")), "")
+    return (float(value), "") if isinstance(value, int | float) else (0, str(value))
