@@ -69,10 +69,12 @@ def test_a_named_rule_takes_the_wording_that_its_objective_prefers(rare, scripte
     block = (
         "rule: fixed\nsystem: Answer.\ncaption: 'Image {n}:'\nprefix: 'Answer:'\ninstructions: Be careful."
     )
-    keys = {"strategies": ["fixed"], "objective": objective, "proposer": scripted(block).settings}
+    proposer = scripted(block)
+    keys = {"strategies": ["fixed"], "objective": objective, "proposer": proposer.settings}
     search = {"islands": 1, "mini": 180, "attempts": 1, "race": [], "fitness": "accuracy"}
     [run] = rare.run(search=search, budgets=[1], **keys).runs
     assert run.candidates[1].error is None
+    assert ("What counts is" in proposer.prompts[0]) == (objective != "accuracy")
     assert (run.candidates[1].fitness > run.candidates[0].fitness) == (objective == "accuracy")
     assert objective == "accuracy" or run.selections[1].generation == 0
 

@@ -81,10 +81,14 @@ class Proposing:
         return proposals, client.usage if client else Usage()
 
     def _feedback(self, request: Request, outcomes: Outcomes) -> str:
+        goal = ""
+        if (objective := self.run.config.objective).name != "accuracy":
+            value = outcome_scores(self.run, self.study)(outcomes).mean()
+            goal = f"\nWhat counts is the {objective.label} over the classes, which is {value:.1%}."
         if self.run.config.search.feedback == "score":
-            return score_feedback(outcomes)
+            return score_feedback(outcomes) + goal
         rng = stream(request.seed, request.wave, request.island, "feedback")
-        return failure_feedback(outcomes, self.study.cases.pool_items, rng)
+        return failure_feedback(outcomes, self.study.cases.pool_items, rng) + goal
 
 
 def child_of(request: Request, proposal: Proposal, error: str | None) -> Candidate:
