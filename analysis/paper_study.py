@@ -4,8 +4,8 @@
 
 ITEMS.jsonl has a `group` and an `images` list in each row. The script keeps the first groups, and in each the
 questions about the same images as its first question, because those share most of their prompt. It runs or
-resumes the study in DIR/out with SmolVLM-256M in process, and prints the table. As a control, it then searches
-`pipeline` on the same split, in DIR/control.
+resumes the study in DIR/out with SmolVLM-256M in process, and prints the table. As a control, it then
+searches `pipeline` on the same split, in DIR/control.
 """
 
 import argparse

@@ -140,15 +140,22 @@ class Evaluator:
             raise results
         return [value for result in results for value in result]
 
+    async def answer(
+        self, trial: Trial, case: Case, pictures: tuple[Picture, ...], examples: Sequence[Example]
+    ) -> Outcome:
+        """Return the outcome of one case, whose pictures are at hand. A refusal is raised."""
+        block, shown = trial.block, trial.frames(case.item, pictures) if trial.frames else pictures
+        question = with_examples(question_of(block, case, shown), case.item.group, examples)
+        return trial.scorer(case, await self.predict(block, question, trial.ask))
+
     async def _outcome(
         self, trial: Trial, case: Case, pictures: tuple[Picture, ...], examples: Sequence[Example]
     ) -> Outcome:
         if case.item.id in self.refused:
             return refused_outcome(case.item.id)
-        block, shown = trial.block, trial.frames(case.item, pictures) if trial.frames else pictures
-        question = with_examples(question_of(block, case, shown), case.item.group, examples)
+        block = trial.block
         try:
-            return trial.scorer(case, await self.predict(block, question, trial.ask))
+            return await self.answer(trial, case, pictures, examples)
         except Refusal as refusal:
             self.refused.add(case.item.id, f"{block.rule} {block.hash()}", refusal)
             return refused_outcome(case.item.id)

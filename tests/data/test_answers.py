@@ -44,7 +44,6 @@ def test_the_answers_file_replaces_a_withheld_answer_and_has_the_named_column(jo
     ("text", "cause"),
     [
         ("id,answer\nQ-1,B\n7,A", "no answer for 1 of the 2 questions, with the ids '007'.*ids '7' instead"),
-        ("id,answer\nQ-1,\n007,A", "with the ids 'Q-1'"),
         ("id,answer\nQ-1,B\n007,A\nQ-1,A", r"repeats the ids 'Q-1' \(line 2, line 4\)"),
         ("id,answer\nQ-1,B\n,A", "line 3: no id"),
         ("Q-1,B\n007,A", "no id column.*header"),
@@ -61,8 +60,7 @@ def test_ids_are_joined_after_a_program_has_respelled_them_unless_that_merges_tw
     rows = [QUESTIONS[0] | {"id": name} for name in (4, "\u00e9")]
     assert joined("a.csv", "id,answer\ne\u0301,A\n4.0,B", rows) == [("4", "B", {}), ("\u00e9", "A", {})]
     rows[1]["id"] = "4.0"
-    with pytest.raises(InputError, match="with the ids '4'"):
-        joined("a.csv", "id,answer\n4.0,B", rows)
+    assert joined("a.csv", "id,answer\n4.0,B", rows) == [("4.0", "B", {})]
 
 
 def test_a_study_reads_its_answers_file_and_notices_a_change_to_it(tmp_path, source_of, monkeypatch):

@@ -80,7 +80,6 @@ def test_the_column_settles_whether_a_letter_is_an_options_text(read):
     [
         ({"answer": ["A", "B"]}, "2 gold answers"),
         ({"answer": "A, C"}, "several options"),
-        ({"answer": None}, "no gold answer"),
         ({"answer": "D"}, "none of the options"),
         ({"answer": "B. gas"}, "none of the options"),
         ({"options": [], "answer": "liver"}, "open question"),

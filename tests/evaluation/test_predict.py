@@ -155,8 +155,8 @@ def test_options_in_the_question_are_found_with_and_without_an_answer(tmp_path):
 
 
 def test_a_question_without_options_or_a_wrong_answer_is_refused(tmp_path):
-    (tmp_path / "q.csv").write_text("id,question\na,Is there a mass?\n")
-    with pytest.raises(InputError, match="also if they are only yes and no"):
+    (tmp_path / "q.csv").write_text("id,question\na,Where is the mass?\n")
+    with pytest.raises(InputError, match="it has no options"):
         predict("fixed", tmp_path / "q.csv", tmp_path / "out", "simulated")
     with pytest.raises(InputError, match="'E' is none of the options"):
         predict("fixed", write_csv(tmp_path, "a,One?,x,y,,,E"), tmp_path / "out", "simulated")

@@ -143,7 +143,16 @@ class ImageStore:
         digest = picture_digest(file_digest, self.prep)
         if (data := cache.load(digest)) is None:
             cache.save(digest, data := _encoded(stored, ref.name, self.prep))
-        return Picture(digest, data, mime_of(data), transform_mime=f"image/{self.prep.format}")
+        return _picture(digest, data, self.prep)
+
+
+def prepared(stored: bytes, digest: str, name: str, prep: ImagePrep) -> Picture:
+    """Return the picture that an `ImageStore` gives for a file's bytes, without using the disk."""
+    return _picture(digest, _encoded(stored, name, prep), prep)
+
+
+def _picture(digest: str, data: bytes, prep: ImagePrep) -> Picture:
+    return Picture(digest, data, mime_of(data), transform_mime=f"image/{prep.format}")
 
 
 def file_digests(items: Iterable[Item]) -> dict[str, tuple[str, ...]]:

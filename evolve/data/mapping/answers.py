@@ -37,7 +37,9 @@ def with_answers(rows: Sequence[Row], columns: Columns, source: DataSource) -> t
     others = f"the ids {abbreviate(map(repr, sorted(unused)), 10)}"
     given = {name: found[0].cells.get(key) for name, found in by_id.items()}
     missing = [name for name in ids if is_blank(given.get(name))]
-    if len(missing) == len(ids) > 0 or (missing and not source.skip_unreadable):
+    # Answers that match no question, beside questions that have none, are a sign of misspelled ids.
+    misspelled = unused and not by_id.keys() >= set(ids) and not source.skip_unreadable
+    if len(missing) == len(ids) > 0 or misspelled:
         raise InputError(
             f"{source.answers}: no answer for {len(missing):,} of the {len(ids):,} questions, with the ids "
             f"{abbreviate(map(repr, missing), 10)}. "

@@ -55,8 +55,8 @@ def answers_are_letters(rows: Sequence[Row], columns: Columns) -> bool:
     """Return whether a set with no options column is still multiple choice, going by its answers."""
     if columns.options or not columns.answer:
         return False
-    cells = (row.cells.get(columns.answer[0]) for row in rows)
-    return sum(bool(as_letter(str(cell).strip("[]'\" "))) for cell in cells) > len(rows) / 2
+    cells = [cell for row in rows if not is_blank(cell := row.cells.get(columns.answer[0]))]
+    return sum(bool(as_letter(str(cell).strip("[]'\" "))) for cell in cells) > len(cells) / 2
 
 
 def question_of(row: Row, columns: Columns) -> str:

@@ -23,6 +23,7 @@ from evolve.data.mapping.gold import (
 from evolve.data.mapping.labels import Labelling, RowOptions, without_labels
 from evolve.data.mapping.listed import has_irregular_list, has_rival_lists, listed_options
 from evolve.data.mapping.row_warnings import ROW_WARNINGS
+from evolve.data.mapping.unlabelled import asks_yes_or_no
 from evolve.data.mapping.unreadable import Unreadable, refusal
 from evolve.data.source import DataSource
 
@@ -77,24 +78,24 @@ def items_from(
     pairs = shared or {word: pair for pair in _PAIRS for word in pair}
     # Letters with no options anywhere are the answers of a file that holds only metadata.
     letters_only = lettered and not (has_options or shared)
+    answered = {pairs.get(_plain(d.gold.written)) for d in drafts.values() if d.gold.written}
+    only_pair = answered.pop() if len(answered) == 1 else None
     items = []
     for index, draft in drafts.items():
         with _collect_error(errors, index):
             item = draft.item
-            if not (needs_gold or draft.gold.written):
-                if not (item.options or keep_open):
-                    raise BadCell(
-                        "no options. Add them in a column `options`, also if they are only yes and no, "
-                        "or leave out open questions with --skip-open."
-                    )
-            elif item.options and columns.answer:
-                options = dict(zip(item.letters, item.options, strict=True))
-                item = replace(item, answer=gold_letter(draft.gold, options, interpretations))
-            elif not item.options and has_options and not keep_open:
+            if not item.options and has_options and not keep_open:
                 raise BadCell(
                     "no options, although other rows have them. "
                     "Add them, or leave out open questions with --skip-open."
                 )
+            if not (needs_gold or draft.gold.written):
+                if not (item.options or letters_only) and (only_pair or asks_yes_or_no(item.question)):
+                    item = replace(item, options=only_pair or _PAIRS[0], letters="AB")
+                    drafts[index] = draft if only_pair else replace(draft, doubts=("assumed_yes_no",))
+            elif item.options and columns.answer:
+                options = dict(zip(item.letters, item.options, strict=True))
+                item = replace(item, answer=gold_letter(draft.gold, options, interpretations))
             elif columns.answer:
                 item = _without_choices(item, draft.gold.written, letters_only, pairs)
             items.append(item)
@@ -214,7 +215,7 @@ def _draft(
 
 def _shared_pair(drafts: Iterable[_Draft]) -> dict[str, tuple[str, str]]:
     """Return the options for each answer, if the answers are all Y or N, all T or F, or another pair."""
-    answers = {_plain(draft.gold.written) for draft in drafts if draft.item.question}
+    answers = {_plain(draft.gold.written) for draft in drafts if draft.item.question} - {""}
     fitting = [pair for pair in _PAIRS if answers <= {word[0] for word in pair}]
     fitting += [pair for pair in _OTHER_PAIRS if answers == set(pair)]
     return {answer: pair for pair in fitting for answer in answers}

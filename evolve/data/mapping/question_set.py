@@ -20,7 +20,7 @@ from evolve.data.mapping.frames import ImageFinder
 from evolve.data.mapping.items import items_from
 from evolve.data.mapping.row_warnings import row_warning
 from evolve.data.mapping.series import with_series
-from evolve.data.mapping.unlabelled import with_blank_answers
+from evolve.data.mapping.unlabelled import with_answer_column, with_blank_answers
 from evolve.data.mapping.unreadable import refusal, skipped_warning, with_usable_images
 from evolve.data.source import DataSource
 from evolve.errors import InputError
@@ -47,7 +47,7 @@ class LoadedSet:
     @property
     def left_out(self) -> dict[str, int]:
         """The number of rows that give no item, by the kind of their warning."""
-        kinds = ("unreadable", "several_answers", "open_questions")
+        kinds = ("unreadable", "several_answers", "open_questions", "unlabelled")
         return {kind: len(self.ids[kind]) for kind in kinds if kind in self.ids}
 
 
@@ -58,14 +58,26 @@ def load_set(source: DataSource, need: Need, conventions: Conventions) -> Loaded
     if missing := _missing_column(rows, columns, source, need):
         # The column may be in a row that cannot be read.
         raise InputError("\n".join([*[row.fault for row in rows if row.fault][:1], missing]))
+    blanked, lacking = with_blank_answers(rows, columns)
+    needs_gold = need != "unlabelled" and (
+        need == "open" or lacking in (0, sum(not row.fault for row in rows))
+    )
+    rows = conventions.plain_answers(rows if needs_gold else blanked, columns)
     finder = ImageFinder(rows, columns, image_folders(source, files[0]))
     keep_open = need == "open" or source.skip_open
     all_items, ids, bad = items_from(
-        rows, columns, finder, source, conventions, keep_open=keep_open, needs_gold=need != "unlabelled"
+        rows, columns, finder, source, conventions, keep_open=keep_open, needs_gold=needs_gold
     )
     all_items = without_gold_copies(grouped_by_image(all_items, columns), columns, source.path)
     items = all_items if need == "open" else multiple_choice_items(all_items, columns, source, need)
     items = [replace(item, positional=source.positional) for item in items]
+    choices = len(items)
+    if not needs_gold and need != "unlabelled":
+        ids.pop("assumed_yes_no", None)
+        if unlabelled := tuple(item.id for item in items if not item.answer):
+            ids["unlabelled"], items = unlabelled, [item for item in items if item.answer]
+        if not items:
+            raise InputError(_open_ended(source))
     notes |= {kind: row_warning(kind, concerned, len(rows)) for kind, concerned in ids.items()}
     notes |= assumptions([row for row in rows if not row.fault], columns, source) | {
         "unused_setting": unused_settings(rows, source)
@@ -73,11 +85,11 @@ def load_set(source: DataSource, need: Need, conventions: Conventions) -> Loaded
     items, series_notes = with_series(items, source.max_frames, conventions.frame_order)
     notes |= series_notes
     warnings = {kind: f"{source.path}: {message}" for kind, message in notes.items() if message}
-    if len(items) < len(all_items):
+    if choices < len(all_items):
         ids["open_questions"] = tuple(item.id for item in all_items if not item.options)
         kind = "yes/no" if all(item.options == ("yes", "no") for item in items) else "multiple-choice"
         warnings["open_questions"] = (
-            f"{source.path}: {len(all_items) - len(items):,} of its {len(all_items):,} questions are "
+            f"{source.path}: {len(all_items) - choices:,} of its {len(all_items):,} questions are "
             f"open-ended and are LEFT OUT. Results cover only the {len(items):,} {kind} questions."
         )
     if source.skip_unreadable:
@@ -109,9 +121,8 @@ def _table(
                 "%s: its column %s is not used, since there is an answers file.", source.path, *own.answer
             )
     if need == "unlabelled":
-        rows = with_blank_answers(rows, chosen, source.path)
-    columns = _columns(rows, chosen, source, conventions)
-    return conventions.plain_answers(rows, columns), columns, notes
+        rows = with_answer_column(rows, chosen, source.path)
+    return rows, _columns(rows, chosen, source, conventions), notes
 
 
 def _columns(

@@ -8,6 +8,10 @@ from evolve.messages import abbreviate
 # What is said of the rows that have each kind of warning.
 ROW_WARNINGS = {
     "several_answers": "have several gold answers and are LEFT OUT: {ids}.",
+    "unlabelled": "have no gold answer and are LEFT OUT: {ids}. `evolve predict --part unlabelled` answers "
+    "them.",
+    "assumed_yes_no": "have no options and no answer, and are worded as yes/no questions, so they get those "
+    "two options: {ids}. To give them others, add a column `options`.",
     "option_labels": "have options that start with letters which may or may not be labels: {ids}. "
     + LABEL_ADVICE,
     "irregular_list": "have a list whose labels repeat, are out of order or differ in style, or whose last "

@@ -18,6 +18,7 @@ _LEFT_OUT = {
     "unreadable": "whose row or images could not be read",
     "several_answers": "with several gold answers",
     "open_questions": "without options",
+    "unlabelled": "without a gold answer",
 }
 _BACKEND_LIBRARIES = {"transformers": "Transformers", "torch": "PyTorch"}
 
