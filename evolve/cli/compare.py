@@ -1,7 +1,7 @@
 """`evolve compare`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -9,6 +9,12 @@ from evolve.cli.app import Output, command
 from evolve.errors import InputError
 
 _Repeated = list[str] | None
+ObjectiveOption = Annotated[
+    Literal["accuracy", "balanced_accuracy", "macro_f1", "auc"] | None,
+    Option(
+        help="The score. Default: the study's, or balanced accuracy for skewed classes, or else accuracy."
+    ),
+]
 
 
 def side_options(
@@ -78,6 +84,7 @@ def compare(
     method: Annotated[
         str, Option(help="The interval: jackknife or bootstrap (over groups), or item-bootstrap.")
     ] = "jackknife",
+    objective: ObjectiveOption = None,
 ) -> Output:
     """Compute the paired difference A - B between two sets of predictions.
 
@@ -85,5 +92,5 @@ def compare(
     """
     from evolve.evaluation.compare import compare
 
-    result = compare({"path": a, **sides[0]}, {"path": b, **sides[1]}, method=method)
+    result = compare({"path": a, **sides[0]}, {"path": b, **sides[1]}, method=method, objective=objective)
     return result, str(result)

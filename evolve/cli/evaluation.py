@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from evolve.cli.app import Output, command, given
+from evolve.cli.compare import ObjectiveOption
 from evolve.cli.data import data_options, data_source
 from evolve.cli.progress import shown_progress
 from evolve.errors import InputError
@@ -122,13 +123,19 @@ def evaluate(
         Literal["published", "balanced"],
         Option(help="Show options as in the data, or reordered to spread gold answers evenly."),
     ] = "published",
+    objective: ObjectiveOption = None,
 ) -> Output:
     """Score one strategy, and write its predictions."""
     from evolve.evaluation.evaluate import evaluate
 
     with shown_progress() as progress:
         result = evaluate(
-            data=data_source(data, reading), model=answerer, positions=positions, progress=progress, **task
+            data=data_source(data, reading),
+            model=answerer,
+            positions=positions,
+            objective=objective,
+            progress=progress,
+            **task,
         )
     return result, str(result)
 

@@ -77,7 +77,9 @@ def finished(result: "StudyResult") -> Output:
     """Log a finished study's warnings, and return its result with the text to print."""
     for warning in result.warnings:
         logging.getLogger(__name__).warning("%s", warning)
-    return result, "\n\n".join([result.table, "\n".join(result.answers), f"Report: {result.report}"])
+    return result, "\n\n".join(
+        [result.objective, result.table, "\n".join(result.answers), f"Report: {result.report}"]
+    )
 
 
 def _estimate(study: Path, out: Path, max_calls: int | None, reuse: Path | None) -> Output:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -13,6 +13,7 @@ from evolve.data.source import DataSource
 from evolve.evaluation.cases import Case, present
 from evolve.evaluation.diagnostics import warn_of_answers
 from evolve.evaluation.effects import effects_of, neutral_scores, sentences
+from evolve.evaluation.objective import task_objective
 from evolve.evaluation.output import note_test_use, predicted_rows, settings_of
 from evolve.evaluation.overlap import warn_of_overlap
 from evolve.evaluation.refusals import refusal_notes
@@ -27,6 +28,7 @@ from evolve.rules.base import Block
 from evolve.rules.registry import RulePaths
 from evolve.stats.calibration import calibration_error, confidence_bins
 from evolve.stats.estimate import Effect
+from evolve.stats.objective import Objective, ObjectiveName
 
 _CONDITIONS = {
     "published": "as published",
@@ -78,6 +80,10 @@ class Audit:
     sentences: tuple[str, ...] = ()
     # Those of the calls that asked again for the letter, after a reply that was not clear.
     follow_ups: int = 0
+    # The objective, and its value under each condition. It is the measure of the effects that do not
+    # concern letters or tie-breaks.
+    objective: ObjectiveName = "accuracy"
+    scores: dict[str, float] = field(default_factory=dict)
 
     def __str__(self) -> str:
         figures = {
@@ -124,7 +130,8 @@ def audit(
     """
     folder = Path(out)
     task = load_task(strategy, source_for(data, folder), model, split, part, images, models, rules)
-    balanced = present(task.items, "balanced")
+    balanced, objective = present(task.items, "balanced"), task_objective(task)
+    task = replace(task, needs_probabilities=objective.name == "auc")
     several = [case for case in balanced if len(case.item.images) > 1]
     conditions = {
         "published": Condition(present(task.items, "published")),
@@ -144,10 +151,11 @@ def audit(
     note_test_use(task, "evolve audit", scored, "published", "published")
     note_test_use(task, "evolve audit", scored, "balanced", "balanced")
     warn_of_answers(task.block.rule, scored.outcomes["balanced"])
-    result = _figures(balanced, scored)
+    result = _figures(balanced, scored, objective)
     refusals = refusal_notes([outcome.id for outcome in scored.outcomes["published"] if outcome.refused])
     findings = (
         _summary(result),
+        *_by_objective(result, objective),
         *overlap,
         *refusals,
         *_unanswered(scored),
@@ -167,10 +175,10 @@ def _shuffled(item: Item, pictures: tuple[Picture, ...]) -> tuple[Picture, ...]:
     return tuple(pictures[index] for index in order)
 
 
-def _figures(cases: list[Case], scored: EvalResult) -> Audit:
+def _figures(cases: list[Case], scored: EvalResult, objective: Objective) -> Audit:
     items = [case.item for case in cases]
     by_id = {item.id: item for item in items}
-    scores = {name: outcome_scores(outcomes, by_id) for name, outcomes in scored.outcomes.items()}
+    scores = {name: outcome_scores(outcomes, by_id, objective) for name, outcomes in scored.outcomes.items()}
     accuracies = {name: table.accuracy for name, table in scores.items()}
     published, balanced = scored.outcomes["published"], scored.outcomes["balanced"]
     letter = scores["published"].commonest_gold
@@ -202,6 +210,8 @@ def _figures(cases: list[Case], scored: EvalResult) -> Audit:
         follow_ups=scored.usage.follow_ups,
         unanswered=scores["published"].unanswered,
         simulated=scored.simulated,
+        objective=objective.name,
+        scores={name: table.value for name, table in scores.items()},
     )
 
 
@@ -211,6 +221,13 @@ def _summary(result: Audit) -> str:
         f"evenly over the letters. Always answering {result.commonest_letter} would score "
         f"{result.majority_letter:.1%}."
     )
+
+
+def _by_objective(result: Audit, objective: Objective) -> list[str]:
+    """Return a sentence on the objective's values, unless it is accuracy."""
+    values = "; ".join(f"{value:.1%} {_CONDITIONS[name]}" for name, value in result.scores.items())
+    uses = "The differences below are in its points, apart from those on letters, views and tie-breaks."
+    return [f"{objective.sentence} It is {values}. {uses}"] * (objective.name != "accuracy")
 
 
 def _unanswered(scored: EvalResult) -> list[str]:

@@ -2,20 +2,24 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from evolve.errors import InputError
+from evolve.evaluation.results.classes import compared_classes
 from evolve.evaluation.results.folders import is_study, open_studies, read_predictions, study_results
-from evolve.evaluation.results.pairing import pair, shared_seeds
-from evolve.evaluation.results.scoring import score
+from evolve.evaluation.results.pairing import Pairing, pair, shared_seeds
+from evolve.evaluation.results.scoring import normalised, score
 from evolve.evaluation.results.source import Predictions, ResultSource
 from evolve.messages import counted, simulated_prefix
 from evolve.records.events import Positions
-from evolve.stats.contrast import contrast
+from evolve.stats.constant import best_constant
+from evolve.stats.contrast import beats, contrast
 from evolve.stats.estimate import Effect
+from evolve.stats.objective import Objective, ObjectiveName
 from evolve.stats.power import effective_groups
+from evolve.stats.scores import ScoreTable
 
 log = logging.getLogger(__name__)
 GivenResults = str | Path | Mapping[str, Any]
@@ -23,7 +27,7 @@ GivenResults = str | Path | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Comparison(Effect):
-    """The result of `compare`. `delta` is A's accuracy minus B's, and `a` and `b` are the accuracies."""
+    """The result of `compare`. `a` and `b` are the objective's values, and `delta` is A's minus B's."""
 
     a: float
     b: float
@@ -39,16 +43,25 @@ class Comparison(Effect):
     unclear: tuple[int, ...] = (0, 0)
     seeds: int = 1
     warnings: tuple[str, ...] = ()
+    objective: ObjectiveName = "accuracy"
+    accuracies: tuple[float, ...] = ()
+    # What the best constant answer scores on these items, and whether the leading side is shown to beat it.
+    # None where the gold answers are not known.
+    constant: float | None = None
+    above_constant: bool | None = None
 
     def __str__(self) -> str:
         low, high = self.ci
         verdict = "A is better" if low > 0 else "B is better" if high < 0 else "Neither is shown to be better"
+        if self.sign and self.above_constant is False:
+            verdict = f"{'A' if low > 0 else 'B'} scores higher, but is not shown to beat a constant answer"
+        measure = "" if self.objective == "accuracy" else f" in {Objective(self.objective).label}"
         basis = f"{counted(self.groups, 'group')} ({self.effective_groups:.0f} effective), by {self.method}"
         if self.method == "item-bootstrap":
             basis = "an item-level bootstrap, which ignores groups and so is too narrow where they matter"
         seeds = f" and {self.seeds} seeds" if self.seeds > 1 else ""
         return (
-            f"{simulated_prefix(self.simulated)}A {self.a:.1%}, B {self.b:.1%}, "
+            f"{simulated_prefix(self.simulated)}A {self.a:.1%}, B {self.b:.1%}{measure}, "
             f"on {counted(self.items, 'item')}{seeds}; {basis}.\n"
             f"{verdict}: A - B = {100 * self.delta:+.2f} points, "
             f"95% interval {100 * low:+.2f} to {100 * high:+.2f}, p = {self.p:.2g}."
@@ -62,13 +75,15 @@ def compare(
     method: str = "jackknife",
     columns: Mapping[str, str] | None = None,
     data_split: str | None = None,
+    objective: str | None = None,
 ) -> Comparison:
     """Return the paired difference A - B between two sets of predictions.
 
     `a` and `b` are results files, or folders that `eval` or `run` wrote. Either can be a mapping with its
     `path` and any of `columns`, `data_split`, `data_subset`, `encoding`, `id_offset`, `strategy`, `seed`,
     `budget`, `positions` and `cell`. The arguments `columns` and `data_split` apply to both. `method` is
-    `jackknife` or `bootstrap`, both over groups, or `item-bootstrap`.
+    `jackknife` or `bootstrap`, both over groups, or `item-bootstrap`. `objective` is as in a study file. Left
+    out, it is the one that the sides' folders record, or else it is chosen from the compared items.
     """
     both = {"columns": dict(columns or {}), "data_split": data_split}
     read = _read([_source(side, both, label) for side, label in ((a, "A"), (b, "B"))])
@@ -78,8 +93,16 @@ def compare(
     first, second = pairing.sides
     scored = score(first, pairing.gold), score(second, pairing.gold)
     seeds, seed_warnings = shared_seeds(*(list(side.by_seed) for side in scored))
-    tables = [pairing.table(side, own) for side, own in zip(scored, seeds, strict=True)]
+    classes = compared_classes(pairing, objective)
+    tables = [
+        replace(pairing.table(scored[n], seeds[n]), answers=classes.answers(n, seeds[n])) for n in (0, 1)
+    ]
     tested = contrast(tables[0], tables[1], method=method)
+    leader = max(tables, key=lambda table: table.value)
+    if (constant := _constant(leader, pairing)) is not None:
+        log.info(
+            "%s The best constant answer scores %.1f%%.", classes.objective.sentence, 100 * constant.value
+        )
     found = (*first.warnings, *second.warnings, *scored[0].warnings, *scored[1].warnings)
     warnings = tuple(dict.fromkeys([*found, *pairing.warnings, *seed_warnings]))
     for warning in warnings:
@@ -88,8 +111,8 @@ def compare(
         tested.estimate.value,
         tested.estimate.ci,
         tested.p,
-        a=tables[0].accuracy,
-        b=tables[1].accuracy,
+        a=tables[0].value,
+        b=tables[1].value,
         items=tested.items,
         groups=len(set(pairing.groups)),
         effective_groups=effective_groups(pairing.groups),
@@ -100,7 +123,22 @@ def compare(
         blank=tuple(side.blank for side in scored),
         unclear=tuple(side.unclear for side in scored),
         warnings=warnings,
+        objective=classes.objective.name,
+        accuracies=tuple(table.accuracy for table in tables),
+        constant=constant.value if constant else None,
+        above_constant=beats(leader, constant) if constant else None,
     )
+
+
+def _constant(like: ScoreTable, pairing: Pairing) -> ScoreTable | None:
+    """Return the scores of the constant answer that does best on these items, if their gold is known."""
+    if not all(like.gold):
+        return None
+    counts = {a.id: len(a.options) for side in pairing.sides for a in side.answers if a.options}
+    options = [counts[id_] for id_ in like.ids] if len(counts) == like.items else []
+    like = replace(like, gold=[*map(normalised, like.gold)], options=options)
+    balanced = all(side.setup.facts.get("the positions") == "balanced" for side in pairing.sides)
+    return best_constant(like, balanced=balanced).scores(like)
 
 
 def _source(side: GivenResults, both: Mapping[str, Any], label: str) -> ResultSource:

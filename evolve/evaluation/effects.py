@@ -6,6 +6,7 @@ from evolve.data.items import Item
 from evolve.evaluation.outcomes import Outcomes
 from evolve.rules.base import Block
 from evolve.rules.order_vote import Voting
+from evolve.stats.constant import best_constant
 from evolve.stats.contrast import contrast
 from evolve.stats.estimate import Effect
 from evolve.stats.scores import ScoreTable
@@ -16,6 +17,11 @@ _WORDING = {
         "It beats always giving that letter",
         "It is not shown to beat always giving that letter",
         "It does worse than always giving that letter",
+    ),
+    "over_constant": (
+        "It beats the best constant answer",
+        "It is not shown to beat the best constant answer",
+        "It does worse than the best constant answer",
     ),
     "apparent_gain": (
         "On published positions it gains over its own first view",
@@ -68,6 +74,8 @@ def effects_of(
     """Return, by name, each paired difference that applies. `outcomes` and `scores` are by condition."""
     published, balanced = scores["published"], scores["balanced"]
     sides = {"over_majority": (published, published.always(published.commonest_gold))}
+    if published.answers:
+        sides["over_constant"] = published, best_constant(published).scores(published)
     if any(outcome.calls > 1 and outcome.votes for outcome in outcomes["published"]):
         sides["apparent_gain"] = published, _one_view(published, outcomes["published"], first=True)
         if any(outcome.tied for outcome in outcomes["published"]):
@@ -84,12 +92,16 @@ def effects_of(
     if with_images := [item for item in items if item.images]:
         blind = scores["blind"].of(item.id for item in with_images)
         sides["images"] = balanced.of(blind.ids), blind
-        sides["text_alone"] = blind, blind.with_credit([1 / len(item.options) for item in with_images])
+        sides["text_alone"] = blind, best_constant(blind, balanced=True).scores(blind)
     if "shuffled" in scores:
         all_frames = balanced.of(scores["shuffled"].ids)
         sides["frame_order"] = all_frames, scores["shuffled"]
         sides["later_frames"] = all_frames, scores["single"]
-    contrasts = {name: contrast(*pair) for name, pair in sides.items()}
+    # An expected score under random choices has no classes, so it is compared by accuracy.
+    contrasts = {
+        name: contrast(a, b) if a.by_class == b.by_class else contrast(a.as_accuracy, b.as_accuracy)
+        for name, (a, b) in sides.items()
+    }
     return {name: Effect(c.estimate.value, c.estimate.ci, c.p) for name, c in contrasts.items()}
 
 

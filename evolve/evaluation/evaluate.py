@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from evolve.data.source import DataSource
 from evolve.evaluation.cases import check_positions, present
 from evolve.evaluation.diagnostics import warn_of_answers, warn_of_tie_break
+from evolve.evaluation.objective import task_objective, with_options
 from evolve.evaluation.output import note_test_use, predicted_rows, settings_of, write_result
 from evolve.evaluation.overlap import warn_of_overlap
 from evolve.evaluation.refusals import refusal_notes
@@ -16,17 +17,20 @@ from evolve.messages import counted, follow_up_lines, simulated_prefix
 from evolve.models.settings import ModelSettings
 from evolve.progress import Watcher
 from evolve.records.events import Positions
-from evolve.records.scores import predicted_scores
+from evolve.records.scores import outcome_scores, predicted_scores
 from evolve.rules.base import Block
 from evolve.rules.registry import RulePaths
 from evolve.stats.calibration import calibration_error
+from evolve.stats.constant import best_constant
+from evolve.stats.contrast import beats
+from evolve.stats.objective import Objective, ObjectiveName
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One strategy's accuracy on a set of items, and what it cost."""
+    """One strategy's scores on a set of items, and what it cost."""
 
     accuracy: float
     # The 95% interval, over groups.
@@ -53,14 +57,31 @@ class Evaluation:
     calibration_error: float | None = None
     # The items that the strategy's search had met, themselves or through an image or a group.
     searched: int = 0
+    # The objective, its classes and the reason for it, and its value with the 95% interval.
+    objective: ObjectiveName = "accuracy"
+    classes: tuple[str, ...] = ()
+    objective_reason: str = ""
+    score: float = 0.0
+    score_ci: tuple[float, float] = (0.0, 1.0)
+    # What the best constant answer scores, and whether the strategy is shown to beat it.
+    constant_score: float = 0.0
+    above_constant: bool = False
 
     def __str__(self) -> str:
         refusals = "".join(f" {note}" for note in refusal_notes(self.refused))
         cached = "" if self.cached_rate is None else f", {self.cached_rate:.0%} of prompt tokens cached"
+        objective, (low, high) = Objective(self.objective, reason=self.objective_reason), self.score_ci
+        why = (
+            ""
+            if self.objective == "accuracy"
+            else f"{objective.sentence} The accuracy is {self.accuracy:.1%}.\n"
+        )
+        verdict = "beats" if self.above_constant else "is not shown to beat"
         return (
-            f"{simulated_prefix(self.simulated)}Accuracy {self.accuracy:.1%} "
-            f"(95% interval {self.ci[0]:.1%} to {self.ci[1]:.1%}) on {counted(self.items, 'item')}, "
-            f"{self.positions} positions; {self.unanswered} unanswered.{refusals}\n"
+            f"{simulated_prefix(self.simulated)}{objective.label[0].upper()}{objective.label[1:]} "
+            f"{self.score:.1%} (95% interval {low:.1%} to {high:.1%}) on {counted(self.items, 'item')}, "
+            f"{self.positions} positions; {self.unanswered} unanswered.{refusals}\n{why}"
+            f"It {verdict} the best constant answer, which scores {self.constant_score:.1%}.\n"
             f"{counted(self.calls, 'call')} ({self.new_calls:,} new), {self.tokens:,} tokens{cached}.\n"
             + "".join(f"{line}\n" for line in follow_up_lines(self.follow_ups, self.calls))
             + f"Predictions: {self.predictions}"
@@ -82,6 +103,7 @@ def evaluate(
     max_calls: int | None = None,
     max_refused: int = 0,
     progress: Watcher | None = None,
+    objective: str | None = None,
 ) -> Evaluation:
     """Score a strategy, and write `out/predictions.jsonl`. The same call resumes.
 
@@ -89,12 +111,14 @@ def evaluate(
     `images`. With a `split`, only its `part` (by default the test) is scored. `models` maps names to
     the further models that the readings of a pipeline ask. `rules` is a Python file, or several,
     with rules of your own. Up to `max_refused` items that the server refuses count as unanswered.
+    `objective` is as in a study file. Left out, it is that of the study, or is chosen from the data.
     """
     check_positions(positions)
     folder = Path(out)
     source = source_for(data, folder)
     task = load_task(strategy, source, model, split, part, images, models, rules)
-    cases = present(task.items, positions)
+    cases, chosen = present(task.items, positions), task_objective(task, objective)
+    task = replace(task, needs_probabilities=chosen.name == "auc")
     searched, warnings = warn_of_overlap(strategy, task)
     warnings += task.warnings
     warnings += warn_of_tie_break(task.block.rule, task.block, cases)
@@ -105,13 +129,14 @@ def evaluate(
         )
     scored = run_task(task, {"all": Condition(cases)}, positions, folder, max_calls, progress, max_refused)
     outcomes = scored.outcomes["all"]
-    rows = predicted_rows(task.items, outcomes, scored.simulated, searched)
+    rows = with_options(predicted_rows(task.items, outcomes, scored.simulated, searched), task.items, chosen)
     note_test_use(task, "evolve eval", scored, "all", positions)
-    scores = predicted_scores(rows)
+    scores = outcome_scores(outcomes, {item.id: item for item in task.items}, chosen)
+    constant = best_constant(scores, balanced=positions == "balanced").scores(scores)
     refused = tuple(outcome.id for outcome in outcomes if outcome.refused)
     result = Evaluation(
         accuracy=scores.accuracy,
-        ci=scores.estimate.ci,
+        ci=scores.as_accuracy.estimate.ci,
         items=scores.items,
         unanswered=scores.unanswered,
         calls=scored.usage.calls,
@@ -125,8 +150,15 @@ def evaluate(
         warnings=(*warnings, *refusal_notes(refused), *warn_of_answers(task.block.rule, outcomes)),
         predictions=folder / "predictions.jsonl",
         refused=refused,
-        calibration_error=calibration_error(scores),
+        calibration_error=calibration_error(predicted_scores(rows)),
         searched=len(searched),
+        objective=chosen.name,
+        classes=chosen.classes,
+        objective_reason=chosen.reason,
+        score=scores.value,
+        score_ci=scores.estimate.ci,
+        constant_score=constant.value,
+        above_constant=beats(scores, constant),
     )
     write_result(folder, "eval", source, task, rows, asdict(result) | settings_of(task, scored))
     return result

@@ -72,7 +72,7 @@ def note_test_use(
         if seen := [outcome for outcome in result.outcomes[condition] if outcome.id in used]:
             model, strategy = task.model.model, result.block.hash()
             accuracy = outcome_scores(seen, labelled).accuracy
-            use = TestUse(when, command, model, strategy, positions, len(seen), accuracy)
+            use = TestUse(when, command, model, strategy, positions, len(seen), accuracy, result.simulated)
             try:
                 study.note_test_use(use)
             except OSError as error:

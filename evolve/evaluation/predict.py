@@ -8,6 +8,7 @@ from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.evaluation.cases import present
 from evolve.evaluation.diagnostics import warn, warn_of_answers, warn_of_tie_break
+from evolve.evaluation.objective import task_objective, with_options
 from evolve.evaluation.output import note_test_use, predicted_rows, settings_of, write_result
 from evolve.evaluation.overlap import studies_behind, warn_of_overlap
 from evolve.evaluation.task import Condition, EvalTask, Given, load_task, run_task, source_for
@@ -19,6 +20,7 @@ from evolve.records.setup import settings_differences
 from evolve.rules.base import Block
 from evolve.rules.registry import RulePaths
 from evolve.stats.calibration import calibration_error
+from evolve.stats.objective import Objective, ObjectiveName
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,11 @@ class Labelled:
     simulated: bool
     warnings: tuple[str, ...]
     predictions: Path
+    # The objective, its classes and the reason for it, and its value without the threshold.
+    objective: ObjectiveName = "accuracy"
+    classes: tuple[str, ...] = ()
+    objective_reason: str = ""
+    score: float | None = None
 
     def __str__(self) -> str:
         answered = self.items - self.unanswered - self.abstained
@@ -64,6 +71,8 @@ class Labelled:
             figures = f"With gold answers: {self.with_gold:,}. Accuracy {self.accuracy:.1%}"
             if self.threshold is not None and self.answered_accuracy is not None:
                 figures += f" without the threshold, and {self.answered_accuracy:.1%} on those answered"
+            if self.objective != "accuracy":
+                figures += f"; {Objective(self.objective).label} {self.score:.1%}"
             if self.calibration_error is not None:
                 figures += f"; calibration error {100 * self.calibration_error:.1f} points"
             lines.append(f"{figures}.")
@@ -111,10 +120,15 @@ def predict(
     if refused := tuple(outcome.id for outcome in outcomes if outcome.refused):
         warnings += warn(f"The server refused {abbreviate(map(repr, refused))}. These are unanswered.")
     rows = predicted_rows(task.items, outcomes, scored.simulated, searched)
+    objective = task_objective(task)
+    if objective.name == "auc" and not any(row.probabilities for row in rows):
+        objective = task_objective(task, "balanced_accuracy")
+    rows = with_options(rows, task.items, objective)
     if threshold is not None:
         warnings += _check_probabilities(rows)
         rows = [_at_threshold(row, threshold) for row in rows]
-    scores, answered = predicted_scores(rows), predicted_scores(row for row in rows if row.prediction)
+    scores = predicted_scores(rows, objective)
+    answered = predicted_scores(row for row in rows if row.prediction)
     result = Labelled(
         items=len(rows),
         unanswered=sum(row.answer is None for row in rows),
@@ -134,6 +148,10 @@ def predict(
         simulated=scored.simulated,
         warnings=tuple(warnings),
         predictions=folder / "predictions.jsonl",
+        objective=objective.name,
+        classes=objective.classes,
+        objective_reason=objective.reason,
+        score=scores.value if scores.items else None,
     )
     record = asdict(result) | {"positions": "published"} | settings_of(task, scored)
     write_result(folder, "predict", source, task, rows, record)

@@ -18,6 +18,7 @@ from evolve.evaluation.cases import MINI_ITEMS, Case, check_metadata, present, s
 from evolve.evaluation.evaluator import Evaluator, FrameFilter, Trial
 from evolve.evaluation.examples import joined_for, stored_examples, with_example_ids
 from evolve.evaluation.outcomes import Outcomes, score_in_full
+from evolve.evaluation.probabilities import require_probabilities
 from evolve.evaluation.refusals import RefusedItems
 from evolve.evaluation.requirements import check_features, check_readings, models_used, needs_features
 from evolve.messages import abbreviate
@@ -68,6 +69,7 @@ class EvalTask:
     refused: Mapping[str, str] = field(default_factory=dict)
     # The folder of `study`.
     split_folder: Path | None = None
+    needs_probabilities: bool = field(default=False, kw_only=True)
     # The number of the data's rows that gave no item, by the kind of their warning.
     left_out: Mapping[str, int] = field(default_factory=dict)
     # The reader's warning about those that cannot be read, if there are any.
@@ -277,6 +279,9 @@ def run_task(
             evaluator = Evaluator(
                 images.pictures, {item.id: item for item in (*task.pool, *task.examples)}, refused
             )
+            if task.needs_probabilities:
+                first, ask = next(iter(conditions.values())).cases, models.client("answerer", calls).ask
+                await require_probabilities(task.block.rule, task.block, first, evaluator, ask)
             training = _training_cases(task, positions) if task.block.needs_fit else []
             settled = None
             # An item that is refused may already be answered in another condition. A second pass is free.

@@ -14,6 +14,7 @@ from evolve.records.events import Positions
 from evolve.records.folder import Folder, read_record
 from evolve.records.plan import is_grid
 from evolve.records.scores import PredictedRow, predicted_scores
+from evolve.stats.objective import Objective, ObjectiveName
 from evolve.stats.scores import ScoreTable
 
 
@@ -47,6 +48,10 @@ class EvalRecord:
     # Only `predict` writes these. Its accuracy is that on the items with gold, without the threshold.
     with_gold: int | None = None
     threshold: float | None = None
+    # The objective, if it was recorded, with its classes and the reason for it.
+    objective: ObjectiveName | None = None
+    classes: tuple[str, ...] = ()
+    objective_reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -115,7 +120,11 @@ def read_predicted(folder: Path) -> tuple[EvalRecord, list[PredictedRow]]:
         except ValidationError:
             raise InputError(f"{file}, line {number} is not a row that `{command}` wrote. {rerun}") from None
     scores = predicted_scores(rows)
-    whole = rows and len(rows) == len({row.id for row in rows}) == record.items
+    whole = (
+        all(row.options or not record.classes for row in rows)
+        and rows
+        and len(rows) == len({row.id for row in rows}) == record.items
+    )
     if (
         not whole
         or scores.items != (len(rows) if record.with_gold is None else record.with_gold)
@@ -144,7 +153,8 @@ def open_evaluation(path: str | Path) -> StoredEvaluation:
         notes.append(f"The accuracy is that without the threshold of {record.threshold:g}.")
     record = replace(record, warnings=(*record.warnings, *notes))
     searched = sum(row.searched is not None for row in scored)
-    return StoredEvaluation(folder.resolve().name, record, predicted_scores(scored), searched)
+    objective = Objective(record.objective or "accuracy", record.classes, record.objective_reason)
+    return StoredEvaluation(folder.resolve().name, record, predicted_scores(scored, objective), searched)
 
 
 def _record_file(folder: Path) -> Path:

@@ -101,7 +101,7 @@ class StudyRecord:
     def objective(self) -> Objective:
         """What the runs optimise. A study from before there was a choice has accuracy and no classes."""
         stored = self.settings.get("objective")
-        return Objective(stored["name"], tuple(stored["classes"]), stored["reason"]) if stored else ACCURACY
+        return Objective(**stored | {"classes": tuple(stored["classes"])}) if stored else ACCURACY
 
     @property
     def operating_point(self) -> OperatingPoint | None:
@@ -157,6 +157,11 @@ class TestUse:
     positions: Positions
     items: int
     accuracy: float
+    simulated: bool = False
+
+    def counts_in(self, study: StudyRecord) -> bool:
+        """Whether it could inform a choice in a study. A simulator's scores say nothing of a real model."""
+        return study.simulated or not (self.simulated or self.model == "simulated")
 
     @classmethod
     def of(cls, scoring: Scoring, by: str, model: str) -> Self:
@@ -313,7 +318,8 @@ def outside_uses(studies: Iterable[Study]) -> int:
     uses: Counter[tuple[str, ...]] = Counter()
     for study in studies:
         own = {run.name for run in study.runs}
-        uses |= Counter((use.time, use.by, use.hash) for use in study.test_uses if use.by not in own)
+        others = (use for use in study.test_uses if use.by not in own and use.counts_in(study.record))
+        uses |= Counter((use.time, use.by, use.hash) for use in others)
     return uses.total()
 
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from evolve.errors import RunError
-from evolve.records.folder import read_record, write_record
+from evolve.records.folder import Folder, read_record, write_record
 from evolve.records.journal import read_run
 
 
@@ -50,8 +50,12 @@ def write_declarations(folder: Path, declarations: tuple[Declaration, ...]) -> N
 
 def holds_test_scores(folder: Path) -> bool:
     """Whether anything has been scored on a test part of a study or a grid, even a start."""
-    if any(folder.glob("test-uses/*.json")) or any(folder.glob("cells/**/test-uses/*.json")):
-        return True
+    for cell in (
+        Folder(path.parent) for path in (*folder.glob("test-uses"), *folder.glob("cells/**/test-uses"))
+    ):
+        record = cell.record() if cell.record_file.is_file() else None
+        if any(record is None or use.counts_in(record) for use in cell.noted_test_uses()):
+            return True
     journals = [*folder.glob("runs/*/seed-*/journal.jsonl"), *folder.glob("cells/**/journal.jsonl")]
     try:
         return any(s.part == "test" for path in journals for s in read_run(path, "", 0).scorings.values())

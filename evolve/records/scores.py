@@ -2,14 +2,28 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from math import exp
 from typing import Any
 
 import numpy as np
 
+from evolve.data.classes import class_codes
 from evolve.data.items import Item
 from evolve.records.events import Outcome
 from evolve.records.folder import ItemRecord
+from evolve.stats.answers import ClassAnswers
+from evolve.stats.objective import ACCURACY, UNANSWERED, Objective
 from evolve.stats.scores import ScoreTable
+
+
+@dataclass(frozen=True, slots=True)
+class OptionAnswer:
+    """An answer to an item, by the places of its options. Probabilities need not add up to 1."""
+
+    options: tuple[str, ...]
+    gold: int
+    predicted: int | None = None
+    probabilities: Sequence[float] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,12 +43,17 @@ class PredictedRow:
     # Under a threshold: whether it withheld an answer, and that answer.
     abstained: bool | None = None
     withheld: str | None = None
+    # The text of each option by its letter, where the items share classes.
+    options: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         if (self.gold is None) != (self.correct is None):
             raise ValueError("`gold` and `correct` come together")
         if self.probabilities and self.answer not in self.probabilities:
             raise ValueError("the prediction has no probability")
+        letters = {self.gold, self.answer, *(self.probabilities or ())} - {None}
+        if self.options is not None and not letters <= self.options.keys():
+            raise ValueError("a letter is not one of the options")
 
     @property
     def answer(self) -> str | None:
@@ -46,6 +65,16 @@ class PredictedRow:
         """The probability of `answer`."""
         return self.probabilities[self.answer] if self.probabilities and self.answer else None
 
+    @property
+    def by_option(self) -> OptionAnswer:
+        """The answer of a row that has `options` and a gold answer."""
+        letters, texts = zip(*(self.options or {}).items(), strict=True)
+        predicted = letters.index(self.answer) if self.answer else None
+        probabilities = (
+            [self.probabilities.get(letter, 0) for letter in letters] if self.probabilities else None
+        )
+        return OptionAnswer(texts, letters.index(self.gold), predicted, probabilities)
+
     def stored(self) -> dict[str, Any]:
         """Return the keys that are written. Only the prediction and its probabilities may be null."""
         values = ((field.name, getattr(self, field.name)) for field in fields(self))
@@ -53,21 +82,68 @@ class PredictedRow:
         return {key: value for key, value in values if value is not None or key in nullable}
 
 
-def outcome_scores(outcomes: Sequence[Outcome], items: Mapping[str, Item | ItemRecord]) -> ScoreTable:
-    """Return the table of one strategy's outcomes, in their order. `items` are by id."""
+def class_answers(
+    objective: Objective, given: Sequence[OptionAnswer], folds: Sequence[int] | None = None
+) -> ClassAnswers:
+    """Return answers by option as answers by class."""
+    count = len(objective.classes)
+    gold, predicted = np.zeros(len(given), dtype=np.int64), np.full(len(given), UNANSWERED)
+    width = count + max((len(answer.options) for answer in given), default=0)
+    weights, offered = np.zeros((len(given), width)), np.zeros((len(given), width), dtype=bool)
+    for place, answer in enumerate(given):
+        codes = class_codes(answer.options, objective.classes)
+        gold[place], offered[place, codes] = codes[answer.gold], True
+        if answer.predicted is not None:
+            predicted[place] = codes[answer.predicted]
+            for code, probability in zip(codes, answer.probabilities or (), strict=False):
+                weights[place, code] += probability
+    totals = weights.sum(axis=1, keepdims=True)
+    probabilities = weights[:, :count] / np.where(totals > 0, totals, np.nan)
+    by_fold = None if folds is None else np.array(folds)
+    return ClassAnswers(objective, gold, predicted, probabilities, offered[:, :count], by_fold)
+
+
+def outcome_scores(
+    outcomes: Sequence[Outcome],
+    items: Mapping[str, Item | ItemRecord],
+    objective: Objective = ACCURACY,
+    folds: Sequence[int] | None = None,
+) -> ScoreTable:
+    """Return the table of one strategy's outcomes, in their order. `items` are by id.
+
+    In a cross-validation, `folds` has the fold of each outcome.
+    """
+    own = [items[outcome.id] for outcome in outcomes]
+    given = list(map(_outcome_answer, outcomes, own)) if objective.classes else []
     return ScoreTable(
         [outcome.id for outcome in outcomes],
-        [items[outcome.id].group for outcome in outcomes],
-        [items[outcome.id].answer for outcome in outcomes],
+        [item.group for item in own],
+        [item.answer for item in own],
         np.array([[outcome.correct for outcome in outcomes]], dtype=float),
         np.array([[outcome.prediction or "" for outcome in outcomes]], dtype=str),
         np.array([[outcome.confidence for outcome in outcomes]], dtype=float),
+        [[class_answers(objective, given, folds)]] if given else (),
+        [len(item.options) for item in own],
     )
 
 
-def predicted_scores(rows: Iterable[PredictedRow]) -> ScoreTable:
+def gold_scores(items: Iterable[Item | ItemRecord], objective: Objective) -> ScoreTable:
+    """Return the table of a system that answers none of the items, which holds their gold answers."""
+    by_id = {item.id: item for item in items}
+    return outcome_scores([Outcome(id_, None, False) for id_ in by_id], by_id, objective)
+
+
+def _outcome_answer(outcome: Outcome, item: Item | ItemRecord) -> OptionAnswer:
+    gold, logprobs = item.letters.index(item.answer), outcome.logprobs
+    predicted = item.letters.index(outcome.prediction) if outcome.prediction else None
+    return OptionAnswer(item.options, gold, predicted, logprobs and [exp(each) for each in logprobs])
+
+
+def predicted_scores(rows: Iterable[PredictedRow], objective: Objective = ACCURACY) -> ScoreTable:
     """Return the table of the rows that have a gold answer. An answer that was withheld counts as given."""
     scored = [row for row in rows if row.gold]
+    given = [row.by_option for row in scored] if objective.classes else []
+    counts = [len(row.options or row.probabilities or ()) for row in scored]
     return ScoreTable(
         [row.id for row in scored],
         [row.group for row in scored],
@@ -75,4 +151,6 @@ def predicted_scores(rows: Iterable[PredictedRow]) -> ScoreTable:
         np.array([[row.correct or row.withheld == row.gold for row in scored]], dtype=float),
         np.array([[row.answer or "" for row in scored]], dtype=str),
         np.array([[row.confidence for row in scored]], dtype=float),
+        [[class_answers(objective, given)]] if given else (),
+        counts if all(counts) else (),
     )

@@ -10,6 +10,7 @@ from evolve.records.data_digest import data_digest
 from evolve.records.evaluation import EvalRecord
 from evolve.records.events import Positions
 from evolve.records.folder import ItemRecord, Study, StudyRecord
+from evolve.stats.objective import ObjectiveName
 
 _PROTOCOL = "the protocol"
 
@@ -29,11 +30,12 @@ class Setup:
     search: Mapping[str, Any] = field(default_factory=dict)
     # The scored items that the search behind an evaluation's strategy had met.
     searched: frozenset[str] = frozenset()
+    objective: ObjectiveName | None = None
 
 
 def evaluation_setup(record: EvalRecord, ids: Iterable[str]) -> Setup:
     facts = _facts(record.model, record.models, record.images, record.positions)
-    return Setup(facts, frozenset(ids), record.data_digest)
+    return Setup(facts, frozenset(ids), record.data_digest, objective=record.objective)
 
 
 def study_setup(folds: Sequence[Study], positions: Positions) -> Setup:
@@ -51,6 +53,7 @@ def study_setup(folds: Sequence[Study], positions: Positions) -> Setup:
         items,
         frozenset(item.id for item in items.values() if item.part == "holdout"),
         settings.get("search", {}),
+        objective=record.objective.name,
     )
 
 

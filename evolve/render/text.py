@@ -16,6 +16,11 @@ def shorten(text: str, length: int) -> str:
     return one_line(text if len(text) <= length else text[: length - 1] + "…")
 
 
+def capitalised(text: str) -> str:
+    """Return text with a capital first letter, and the others as they are."""
+    return text[:1].upper() + text[1:]
+
+
 def listing(names: Sequence[str]) -> str:
     """Join names as in "a, b and c"."""
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)

@@ -7,6 +7,7 @@ from typing import get_args
 from evolve.records.events import Part, Usage
 from evolve.records.journal import Run
 from evolve.render.tables import Cell, Column, MeanAndSd, Table
+from evolve.render.text import capitalised
 from evolve.report.results import Results, RunResult
 from evolve.report.sides import Side, budget_sides
 from evolve.report.table import KEY_COLUMNS, key_cells
@@ -19,7 +20,7 @@ def search_cost(side: Side, measure: str) -> float:
 
 
 def estimates(side: Side) -> tuple[Estimate, Estimate, Estimate]:
-    """Return the accuracy on the holdout and on the test, and the test gain over the start."""
+    """Return the score on the holdout and on the test, and the test gain over the start."""
     return side.scores("holdout").estimate, side.scores().estimate, side.gain().estimate
 
 
@@ -28,7 +29,7 @@ def _steps(study: Results) -> list[Side]:
 
 
 def budget_table(study: Results) -> Table:
-    """Return the table of accuracies and gains at each budget."""
+    """Return the table of scores and gains at each budget."""
     columns = [
         *KEY_COLUMNS,
         Column("Holdout", "percent", "interval"),
@@ -45,7 +46,14 @@ def budget_table(study: Results) -> Table:
         "What each budget would have selected, taken from the same runs and paired by seed. "
         "The 95% intervals are over groups and seeds, and are not corrected for multiple comparisons."
     )
-    return Table("budgets", "Accuracy by budget", note, columns, rows, study.record.simulated)
+    return Table(
+        "budgets",
+        f"{capitalised(study.objective.label)} by budget",
+        note,
+        columns,
+        rows,
+        study.record.simulated,
+    )
 
 
 def cost_table(study: Results) -> Table:
@@ -106,18 +114,18 @@ def _scoring_usage(run: Run) -> list[Usage]:
 
 
 def gap_table(study: Results) -> Table:
-    """Return the table of how accuracy changes from the search to the holdout to the test."""
+    """Return the table of how the score changes from the search to the holdout to the test."""
     columns = [*KEY_COLUMNS, *(Column(stage, "percent", "spread") for stage in ("Search", "Holdout", "Test"))]
     columns += [Column(gap, "points", "spread") for gap in ("Search to holdout", "Holdout to test")]
     rows = []
     for side in _steps(study):
-        scores = [stage_accuracies(result) for result in side.results]
+        scores = [stage_scores(result) for result in side.results]
         row = [*key_cells(side), *map(MeanAndSd.of, zip(*scores, strict=True))]
         rows.append(row + [MeanAndSd.of(s[stage + 1] - s[stage] for s in scores) for stage in (0, 1)])
     note = (
-        "Accuracy of the selected strategy at each stage, mean ± SD over seeds. The search and holdout "
-        "scores were used to select it, so they are biased upwards. The stages also use different items, "
-        "which may be easier or harder."
+        f"{capitalised(study.objective.label)} of the selected strategy at each stage, mean ± SD over seeds. "
+        "The search and holdout scores were used to select it, so they are biased upwards. The stages also "
+        "use different items, which may be easier or harder."
     )
     note += study.search_note
     return Table("gaps", "From search to holdout to test", note, columns, rows, study.record.simulated)
@@ -139,9 +147,9 @@ def gain_table(study: Results) -> Table:
     return Table("gains", "Gain over the start at each stage", note, columns, rows, study.record.simulated)
 
 
-def stage_accuracies(result: RunResult) -> list[float]:
-    """Return the accuracy in the search, on the holdout and on the test."""
-    return [result.scores(part).accuracy for part in get_args(Part)]
+def stage_scores(result: RunResult) -> list[float]:
+    """Return the score in the search, on the holdout and on the test."""
+    return [result.scores(part).value for part in get_args(Part)]
 
 
 def stage_gains(result: RunResult) -> list[float]:
@@ -150,5 +158,5 @@ def stage_gains(result: RunResult) -> list[float]:
     for part in get_args(Part):
         selected, start = result.scores(part), result.unsearched.scores(part)
         shared = sorted({*selected.ids} & {*start.ids})
-        gains.append(selected.of(shared).accuracy - start.of(shared).accuracy)
+        gains.append(selected.of(shared).value - start.of(shared).value)
     return gains

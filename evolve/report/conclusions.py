@@ -1,10 +1,9 @@
-"""The conclusions that open the report. They claim only what is significant after Holm's correction."""
+"""The conclusions that open the report. They claim only what is significant after the page's correction."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from evolve.messages import counted
 from evolve.render.tables import show
 from evolve.render.text import listing, one_line
 from evolve.report.contrasts import StudyContrast, pairing_obstacle
@@ -13,20 +12,21 @@ from evolve.report.sides import main_sides
 from evolve.report.sight import BlindCheck, blind_check
 from evolve.stats.contrast import ALPHA, Contrast
 from evolve.stats.estimate import Estimate
-from evolve.stats.power import detectable, effective_groups
+from evolve.stats.objective import ACCURACY, Objective
 
+NOT_ABOVE = "not shown to beat a constant answer"
 _MAX_UNPAIRED = 3
 _IMAGE_SENTENCES = {
     "all": (
-        "But the search has found a shortcut in the text, which may explain all of {}: it is still there "
-        "without the images, and none of it is shown to need them."
+        "But the search may have found a shortcut in the text, which may explain all of {}: it is still "
+        "there without the images, and none of it is shown to need them."
     ),
     "part": (
-        "But the search has found a shortcut in the text, which explains part of {}: some of it is still "
-        "there without the images, and some needs them."
+        "But the search may have found a shortcut in the text, for part of {}: some of it is still there "
+        "without the images, and some seems to need them."
     ),
     "unclear": "The test part cannot tell whether {} needs the images.",
-    "none": "Without the images {} shrinks, and none is shown to remain.",
+    "none": "Without the images {} seems to shrink, and none is shown to remain.",
 }
 
 
@@ -66,10 +66,11 @@ def conclude(study: Results, contrasts: Sequence[StudyContrast]) -> list[Conclus
     ]
 
 
-def in_points(estimate: Estimate) -> str:
-    """Return a difference and its interval, for a sentence."""
+def in_points(estimate: Estimate, objective: Objective = ACCURACY) -> str:
+    """Return a difference and its interval, for a sentence. Any objective but accuracy is named."""
     low, high = estimate.ci
-    return f"{100 * estimate.value:+z.1f} points (95% interval {100 * low:+z.1f} to {100 * high:+z.1f})"
+    unit = "points" if objective.name == "accuracy" else f"points of {objective.label}"
+    return f"{100 * estimate.value:+z.1f} {unit} (95% interval {100 * low:+z.1f} to {100 * high:+z.1f})"
 
 
 def p_phrase(p: float, name: str = "Holm p") -> str:
@@ -77,15 +78,23 @@ def p_phrase(p: float, name: str = "Holm p") -> str:
 
 
 def verdict_phrase(contrast: Contrast) -> str:
-    """Return what Holm's correction makes of a difference, to follow its figures in a sentence."""
-    if contrast.claimed:
-        return f", {p_phrase(contrast.holm)}"
-    return ": suggestive, but it fails Holm's correction" if contrast.p < ALPHA else ""
+    """Return what the page's correction makes of a difference, to follow its figures in a sentence."""
+    if contrast.holm >= ALPHA:
+        return ": suggestive, but it fails Holm's correction" if contrast.p < ALPHA else ""
+    if contrast.gated:
+        return f", {p_phrase(contrast.holm)}: suggestive, but the primary comparison shows no difference"
+    return f", {p_phrase(contrast.holm)}" + f", but it is {NOT_ABOVE}" * contrast.trivial
+
+
+def constant_caveat(leaders: Iterable[str]) -> str:
+    """Return a sentence on the leads that are no gains, because a constant answer may do as well."""
+    names = listing([*dict.fromkeys(leaders)])
+    return f" A lead for {names} does not count, because it is {NOT_ABOVE}." if names else ""
 
 
 def tested_sentence(label: str, contrast: Contrast) -> str:
     """Return a difference with its verdict, without a full stop."""
-    return f"{label}, {in_points(contrast.estimate)}{verdict_phrase(contrast)}"
+    return f"{label}, {in_points(contrast.estimate, contrast.objective)}{verdict_phrase(contrast)}"
 
 
 def _sentence(contrast: StudyContrast) -> str:
@@ -93,8 +102,9 @@ def _sentence(contrast: StudyContrast) -> str:
         return f"{contrast.label}, no difference: the same strategy in every seed."
     sentence = tested_sentence(contrast.label, contrast)
     if contrast.primary:
-        sentence = f"{contrast.label}, {in_points(contrast.estimate)}, {p_phrase(contrast.p, 'p')}"
-    if contrast.claimed and contrast.a.study.record.positions == "published":
+        figures = in_points(contrast.estimate, contrast.objective)
+        sentence = f"{contrast.label}, {figures}, {p_phrase(contrast.p, 'p')}"
+    if contrast.holm < ALPHA and contrast.a.study.record.positions == "published":
         sentence += f"; on balanced positions, {in_points(contrast.recompute(positions='balanced'))}"
     return sentence + "."
 
@@ -111,6 +121,11 @@ def position_caveat(claimed: Sequence[StudyContrast]) -> str:
             if not (low > 0 if contrast.verdict == "gain" else high < 0):
                 return " This holds on published positions; balanced positions do not confirm all of it."
     return ""
+
+
+def _caveats(contrasts: Sequence[StudyContrast]) -> str:
+    claimed = [contrast for contrast in contrasts if contrast.claimed]
+    return constant_caveat(c.a.strategy for c in contrasts if c.trivial) + position_caveat(claimed)
 
 
 def _check_sentence(check: BlindCheck) -> str:
@@ -145,7 +160,9 @@ def with_shortcuts(conclusion: Conclusion, contrasts: Sequence[StudyContrast]) -
     if not shortcuts:
         return conclusion
     names = listing(list(dict.fromkeys(check.contrast.a.strategy for check in shortcuts)))
-    caveat = f" But a lead for {names} is still there without the images, which is a shortcut in the text."
+    caveat = (
+        f" But a lead for {names} is still there without the images, which suggests a shortcut in the text."
+    )
     evidence = tuple(map(_check_sentence, shortcuts))
     return replace(conclusion, headline=conclusion.headline + caveat, checks=evidence, shortcut=True)
 
@@ -155,9 +172,11 @@ def _rule(study: Results, contrasts: Sequence[StudyContrast]) -> Conclusion:
     if not study.searched:
         return Conclusion(question, "Only baselines have results so far.")
     if len(study.strategies) == 1:
-        accuracy = main_sides(study)[0].scores().accuracy
+        score = main_sides(study)[0].scores().value
         headline = f"Only {study.strategies[0]} has results, so no rules are compared."
-        return Conclusion(question, headline, (f"It scored {accuracy:.1%} on the test part.",))
+        return Conclusion(
+            question, headline, (f"Its {study.objective.label} on the test part is {score:.1%}.",)
+        )
     if not contrasts:
         return Conclusion(question, "The rules have no finished seed in common, so they are not compared.")
     if len(study.searched) == 1:
@@ -173,7 +192,7 @@ def _rule(study: Results, contrasts: Sequence[StudyContrast]) -> Conclusion:
     else:
         headline = "No rule is shown to be better than another."
     # Only the three strongest comparisons are quoted. The table has the others.
-    return Conclusion(question, headline + position_caveat(claimed), _evidence(contrasts)[:3], bool(claimed))
+    return Conclusion(question, headline + _caveats(contrasts), _evidence(contrasts)[:3], bool(claimed))
 
 
 def _baselines(name: str, contrasts: Sequence[StudyContrast]) -> Conclusion:
@@ -185,11 +204,13 @@ def _baselines(name: str, contrasts: Sequence[StudyContrast]) -> Conclusion:
     ]
     if better := [c.a.strategy for c in claimed if c.a.is_baseline]:
         sentences.append(f"It lost to {listing(better)}.")
-    if beaten and (rest := [(c.a if c.a.is_baseline else c.b).strategy for c in contrasts if not c.claimed]):
+    if beaten and (
+        rest := [(c.a if c.a.is_baseline else c.b).strategy for c in contrasts if not c.significant]
+    ):
         sentences.append(f"It is not shown to differ from {listing(rest)}.")
     # The comparison with the best baseline is quoted. The table has the others.
     best = min(contrasts, key=lambda c: c.estimate.value * (-1 if c.a.is_baseline else 1))
-    headline = " ".join(sentences) + position_caveat(claimed)
+    headline = " ".join(sentences) + _caveats(contrasts)
     return Conclusion("Did the search beat the baselines?", headline, (_sentence(best),), bool(claimed))
 
 
@@ -198,12 +219,14 @@ def _effect(question: str, cause: str, contrasts: Sequence[StudyContrast]) -> Co
     named = {verb: [c.a.strategy for c in contrasts if c.verdict == key] for key, verb in verbs.items()}
     claimed = [c for c in contrasts if c.claimed]
     if claimed:
-        headline = f"{cause} {'; it '.join(f'{verb} {listing(n)}' for verb, n in named.items() if n)}."
-        if rest := [c.a.strategy for c in contrasts if not c.claimed]:
+        effects = "; it ".join(f"{verb} {listing(names)}" for verb, names in named.items() if names)
+        # The interval is for the strategies that were selected, and not for searches that were never run.
+        headline = f"{cause} {effects} in these runs."
+        if rest := [c.a.strategy for c in contrasts if not c.significant]:
             headline += f" No effect is shown for {listing(rest)}."
     else:
         headline = f"{cause} is not shown to help or to hurt."
-    return Conclusion(question, headline + position_caveat(claimed), _evidence(contrasts), bool(claimed))
+    return Conclusion(question, headline + _caveats(contrasts), _evidence(contrasts), bool(claimed))
 
 
 def _evolution(contrasts: Sequence[StudyContrast]) -> Conclusion:
@@ -238,6 +261,7 @@ def conclude_across(studies: Sequence[Results], contrasts: Sequence[StudyContras
         headline = "No study is shown to be better than another."
     else:
         headline = "The studies are shown side by side, but are not compared."
+    headline += constant_caveat(c.names[0] for c in paired if c.trivial)
     return Conclusion(
         "How do the studies compare?", headline, (*_evidence(paired), *few_unpaired(unpaired)), bool(claimed)
     )
@@ -248,25 +272,3 @@ def few_unpaired(sentences: Sequence[str]) -> list[str]:
     if len(sentences) <= _MAX_UNPAIRED:
         return list(sentences)
     return [sentences[0], f"{len(sentences) - 1} more pairs are not paired either."]
-
-
-def describe_power(study: Results) -> str:
-    """Say how small a difference the test part can detect, so that a null result is not over-read."""
-    return describe_groups(study.test_part, study.groups("test"))
-
-
-def describe_groups(subject: str, groups: Sequence[Hashable]) -> str:
-    """Say how small a difference the items of these groups can detect."""
-    part = (
-        f"{subject}, {counted(len(groups), 'item')} in {counted(len(set(groups)), 'group')} "
-        f"({effective_groups(groups):.1f} effective),"
-    )
-    smallest = detectable(groups, disagreement=0.2, group_sd=0.05, power=0.8)
-    if smallest >= 1:
-        return f"{part} is too small to detect a difference of any size reliably."
-    return (
-        f"{part} can detect a difference of about {100 * smallest:.1f} points; a smaller real difference "
-        "may be missed. This assumes one comparison at 80% power, strategies that disagree on a fifth of the "
-        "items, and an SD of 5 points between groups. Holm's correction raises the figure, and so does "
-        "having only a few seeds with different results."
-    )

@@ -30,11 +30,13 @@ class StudyContrast(Contrast):
 
 def study_contrast(question: ContrastKind, a: Side, b: Side, names: tuple[str, str]) -> StudyContrast:
     """Return A - B on the test part, not yet corrected."""
-    return StudyContrast(**vars(replace(a.minus(b), names=names)), question=question, a=a, b=b)
+    # A baseline's lead is the other side's loss, which is reported whatever a constant answer scores.
+    found = replace(a.minus(b), names=names, above_constant=a.is_baseline or a.above_constant())
+    return StudyContrast(**vars(found), question=question, a=a, b=b)
 
 
 def _leader_first(question: Literal["rule", "study"], a: Side, b: Side) -> Iterator[StudyContrast]:
-    """Yield the comparison on shared seeds, if any, with the more accurate side first.
+    """Yield the comparison on shared seeds, if any, with the better side first.
 
     The test is two-sided, so the order only makes the result easier to read.
     """
@@ -43,7 +45,7 @@ def _leader_first(question: Literal["rule", "study"], a: Side, b: Side) -> Itera
         return side.label if question == "rule" else f"{side.study.name} ({side.strategy})"
 
     if (shared := on_shared_seeds(a, b))[0].results:
-        a, b = sorted(shared, key=lambda side: -side.scores().accuracy)
+        a, b = sorted(shared, key=lambda side: -side.scores().value)
         yield study_contrast(question, a, b, (name(a), name(b)))
 
 
@@ -75,6 +77,8 @@ def pairing_obstacle(a: Results, b: Results) -> str | None:
         return "one of them is simulated"
     if content(a) != content(b):
         return "their test items differ"
+    if a.objective.name != b.objective.name:
+        return f"one is judged by {a.objective.label} and the other by {b.objective.label}"
     if a.record.positions != b.record.positions:
         return f"one uses {a.record.positions} positions and the other {b.record.positions} positions"
     if not any(on_shared_seeds(*sides)[0].results for sides in _counterparts(a, b)):

@@ -8,12 +8,15 @@ from typing import get_args
 from evolve.messages import counted
 from evolve.records.events import Positions
 from evolve.render.tables import Cell, Column, Table
-from evolve.report.budgets import stage_accuracies
+from evolve.render.text import capitalised
+from evolve.report.budgets import stage_scores
 from evolve.report.contrasts import OTHER_POSITIONS, StudyContrast
+from evolve.report.objective import measure, mixed_note
 from evolve.report.results import Results, combines
 from evolve.report.sides import all_sides, main_sides, over_seeds
 from evolve.report.table import KEY_COLUMNS, key_cells
 from evolve.stats.contrast import contrast
+from evolve.stats.objective import measure_of
 
 
 def contrast_table(contrasts: Sequence[StudyContrast], tests: int, simulated: bool) -> Table:
@@ -32,27 +35,28 @@ def contrast_table(contrasts: Sequence[StudyContrast], tests: int, simulated: bo
     ]
     rows: list[list[Cell]] = [
         [
-            *(c.label, c.seeds, c.estimate, c.p, None if c.primary else c.holm, c.verdict),
+            *(c.label, c.seeds, c.estimate, c.p, None if c.primary and c.holm == c.p else c.holm, c.verdict),
             c.recompute(positions=other),
             *(c.recompute(method="bootstrap"), c.recompute(method="item-bootstrap")),
         ]
         for c, other in zip(contrasts, others, strict=True)
     ]
     note = (
-        "Test accuracy of the first minus the second, paired by item and seed. The 95% interval is a "
-        "jackknife over groups that includes variation over seeds. Verdicts follow Holm's correction over "
-        f"the report's {counted(tests, 'comparison')} of strategies that differ. "
+        f"Test {measure_of(c.objective for c in contrasts)} of the first minus the second, paired by item "
+        "and seed. The 95% interval is a jackknife over groups that includes variation over seeds. Verdicts "
+        f"follow Holm's correction over the report's {counted(tests, 'comparison')} of strategies that "
+        "differ. A lead is a gain only if its side is also shown to beat a constant answer. "
         "Unchanged means that every seed kept the same strategy; another seed might not. "
         "The item-level bootstrap treats items as independent, so it is too narrow where groups differ; "
         "it is shown only for comparison with published work, and no verdict uses it."
     )
     if any(c.primary for c in contrasts):
-        note += " The primary comparison was declared beforehand, so its verdict follows its own p."
+        note += " The primary comparison is tested first, and the others only if it shows a difference."
     return Table("comparisons", "Paired comparisons", note, columns, rows, simulated)
 
 
 def position_table(study: Results) -> Table:
-    """Return the table of test accuracy on published and on balanced positions."""
+    """Return the table of test scores on published and on balanced positions."""
     columns = [
         *KEY_COLUMNS,
         Column("Published", "percent", "spread"),
@@ -69,9 +73,9 @@ def position_table(study: Results) -> Table:
         rows.append([*key_cells(side), *map(over_seeds, scores), contrast(*scores).estimate, *ties])
     letter, count = Counter(item.answer for item in study.items("test")).most_common(1)[0]
     note = (
-        "Test accuracy with the options as published, and reordered so that gold is spread evenly over the "
-        "letters. Ties is the share of items that a tie-break decided. As published, always answering "
-        f"{letter} scores {count / len(study.items('test')):.1%}."
+        f"Test {study.objective.label} with the options as published, and reordered so that gold is spread "
+        "evenly over the letters. Ties is the share of items that a tie-break decided. As published, "
+        f"{letter} is the gold letter of {count / len(study.items('test')):.1%} of the items."
     )
     return Table("positions", "Published and balanced positions", note, columns, rows, study.record.simulated)
 
@@ -89,7 +93,7 @@ def run_table(study: Results) -> Table:
             [
                 *row,
                 chosen.generation,
-                *stage_accuracies(result),
+                *stage_scores(result),
                 statuses["stopped"],
                 result.invalid,
                 chosen.reason,
@@ -110,7 +114,7 @@ def scorings_table(study: Results) -> Table:
     blind = [(run, scoring) for run in study.study.runs for scoring in run.blind.values()]
     for run, s in blind:
         shown, model = f"{s.positions}, without images", study.record.answerer_model
-        rows.append([s.time, run.name, model, s.hash, shown, len(s.outcomes), study.accuracy(s)])
+        rows.append([s.time, run.name, model, s.hash, shown, len(s.outcomes), s.accuracy])
     rows.sort(key=lambda row: str(row[0]))
     runs = {run.name for run in study.study.runs}
     note = (
@@ -118,6 +122,8 @@ def scorings_table(study: Results) -> Table:
         f"{counted(len({use.hash for use in uses}), 'distinct strategy variant')}; "
         f"{sum(use.by not in runs for use in uses)} of those scorings came from outside this study's runs."
     )
+    if ignored := sum(not use.counts_in(study.record) for use in uses):
+        note += f" A simulator made {ignored:,} of them, which cannot have informed a choice."
     if blind:
         note += f" The runs also scored it {counted(len(blind), 'time')} without images."
     return Table("test-uses", "Uses of the test part", note, columns, rows, study.record.simulated)
@@ -136,6 +142,9 @@ def side_by_side(studies: Sequence[Results]) -> Table:
             row: list[Cell] = [study.name, model, study.record.positions, len(study.items("test"))]
             row += [*key_cells(side), over_seeds(side.scores()), over_seeds(side.start.scores())]
             rows.append([*row, fmean(result.search_calls for result in side.results)])
-    note = "Mean ± SD over seeds. Accuracies on different test items or positions cannot be compared."
+    note = (
+        f"{capitalised(measure(studies))}, mean ± SD over seeds. Scores on different test items or positions "
+        f"cannot be compared.{mixed_note(studies)}"
+    )
     simulated = any(study.record.simulated for study in studies)
     return Table("studies", "The studies side by side", note, columns, rows, simulated)

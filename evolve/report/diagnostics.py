@@ -23,7 +23,7 @@ def study_warnings(study: Results) -> list[str]:
     """Return every warning that applies to the study, each on one line."""
     warnings = [*_unfinished(study), *_refused(study), *_lost_replies(study), *blindness_warnings(study)]
     if study.all:
-        checks = _limited, _answers, _tie_break, _small_budget, _few_groups, _few_seeds, _test_reused
+        checks = _limited, _answers, _tie_break, _small_budget, _few_groups, _test_reused
         warnings += [warning for check in (*checks, _lowered, _budget_chosen) for warning in check(study)]
     return [one_line(warning) for warning in warnings]
 
@@ -122,20 +122,6 @@ def _few_groups(study: Results) -> Iterator[str]:
             f"The test part has few effective groups, {effective:.1f} of "
             f"{counted(len(set(groups)), 'group')}, so only large differences can be detected. Use a split "
             "with more groups, or with groups of more even size."
-        )
-
-
-def _few_seeds(study: Results) -> Iterator[str]:
-    if study.budget and (one_seed := [name for name in study.searched if len(study.at(name)) == 1]):
-        yield (
-            f"Only one seed of {listing(one_seed)} has results. The intervals apply to that run, and do not "
-            "show how much another search would differ. Add more `seeds`."
-        )
-    two_seeds = [name for name in study.strategies if len(study.at(name)) == 2]
-    if differing := [name for name in two_seeds if len({r.hashes for r in study.at(name)}) == 2]:
-        yield (
-            f"Only two seeds of {listing(differing)} have results. The intervals are very wide if the two "
-            "differ, and too narrow if they agree by chance. Add more `seeds`."
         )
 
 

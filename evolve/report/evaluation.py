@@ -8,13 +8,18 @@ from evolve.messages import counted
 from evolve.records.evaluation import StoredEvaluation
 from evolve.render.plots import Drawing
 from evolve.render.tables import Cell, Column, Table
-from evolve.render.text import one_line
+from evolve.render.text import capitalised, one_line
 from evolve.report.breakdowns import evaluation_breakdowns
 from evolve.report.calibration import ForecastSeries, calibration_parts
-from evolve.report.conclusions import Conclusion, describe_groups
+from evolve.report.classes import ClassResults, class_parts
+from evolve.report.conclusions import NOT_ABOVE, Conclusion
+from evolve.report.objective import describe_power
 from evolve.report.paper.files import Paper
 from evolve.report.paper.methods import evaluation_methods
-from evolve.report.paper.tables import accuracy_table
+from evolve.report.paper.tables import accuracy_table, mixed_evaluations
+from evolve.stats.constant import best_constant
+from evolve.stats.contrast import beats
+from evolve.stats.objective import measure_of
 
 
 @dataclass(frozen=True)
@@ -38,12 +43,19 @@ def build_eval_section(evaluation: StoredEvaluation, prefix: str, by: Sequence[s
     series = [ForecastSeries(evaluation.rule, evaluation.scores)]
     calibration, drawings = calibration_parts(series, "", evaluation.record.simulated)
     main = evaluation_table([evaluation], "main", "Main results")
-    tables = [main, *evaluation_breakdowns(evaluation, by), *calibration]
+    by_class = ClassResults(
+        {"Strategy": evaluation.scores}, "On the scored items.", evaluation.record.simulated
+    )
+    class_tables, matrices = class_parts(by_class) if evaluation.scores.answers else ([], [])
+    tables, drawings = (
+        [main, *class_tables, *evaluation_breakdowns(evaluation, by), *calibration],
+        matrices + drawings,
+    )
     return EvalSection(
         evaluation,
         prefix,
         [_conclusion(evaluation)],
-        describe_groups("The scored set", evaluation.scores.groups),
+        f"{evaluation.scores.objective.sentence} {describe_power('The scored set', evaluation.scores)}",
         [one_line(warning) for warning in evaluation.record.warnings],
         {table.name: table for table in tables},
         {drawing.name: drawing for drawing in drawings},
@@ -54,13 +66,17 @@ def build_eval_section(evaluation: StoredEvaluation, prefix: str, by: Sequence[s
 
 def _conclusion(evaluation: StoredEvaluation) -> Conclusion:
     scores = evaluation.scores
-    accuracy, letter = scores.estimate, scores.commonest_gold
+    score, constant = scores.estimate, best_constant(scores)
+    unit = f" in {scores.objective.label}" if scores.by_class else ""
     headline = (
-        f"{evaluation.rule} scored {accuracy.value:.1%} (95% interval {accuracy.ci[0]:.1%} to "
-        f"{accuracy.ci[1]:.1%}) on {counted(scores.items, 'item')}."
+        f"{evaluation.rule} scored {score.value:.1%}{unit} (95% interval {score.ci[0]:.1%} to "
+        f"{score.ci[1]:.1%}) on {counted(scores.items, 'item')}."
     )
-    baseline = f"As published, always answering {letter} scores {scores.always(letter).accuracy:.1%}."
-    return Conclusion("How accurate is it?", headline, (baseline,))
+    on_own = best_constant(scores, balanced=evaluation.record.positions == "balanced").scores(scores)
+    if not beats(scores, on_own):
+        headline += f" It is {NOT_ABOVE}."
+    baseline = f"As published, {constant.label} scores {constant.scores(scores).value:.1%}."
+    return Conclusion("How accurate is it?", headline, (one_line(baseline),))
 
 
 def evaluation_table(evaluations: Sequence[StoredEvaluation], name: str, title: str) -> Table:
@@ -69,7 +85,7 @@ def evaluation_table(evaluations: Sequence[StoredEvaluation], name: str, title: 
     columns += [
         Column("Items", "count"),
         Column("Groups", "count"),
-        Column("Accuracy", "percent", "interval"),
+        Column(capitalised(measure_of(e.scores.objective for e in evaluations)), "percent", "interval"),
     ]
     columns += [Column(title, "count") for title in ("Unanswered", "Calls", "Tokens")]
     rows: list[list[Cell]] = [
@@ -82,4 +98,5 @@ def evaluation_table(evaluations: Sequence[StoredEvaluation], name: str, title: 
     note = (
         "The 95% interval is over groups. An item with no readable answer is unanswered, and counts as wrong."
     )
+    note += mixed_evaluations(evaluations)
     return Table(name, title, note, columns, rows, any(e.record.simulated for e in evaluations))

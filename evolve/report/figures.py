@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from evolve.render.plots import GREY, INK, Drawing, colour, finish, key, marker, panels
-from evolve.render.text import shorten
+from evolve.render.text import capitalised, shorten
 from evolve.report.budgets import estimates, search_cost, stage_gains
 from evolve.report.results import Results, RunResult
 from evolve.report.sides import budget_sides, main_sides
 from evolve.stats.contrast import Contrast
 from evolve.stats.estimate import Estimate
+from evolve.stats.objective import measure_of
 
 
 def _style(study: Results, strategy: str) -> tuple[str, str]:
@@ -63,7 +64,7 @@ def comparisons(contrasts: Sequence[Contrast], simulated: bool) -> Drawing:
     """Draw each paired difference with its interval."""
     labels = [shorten(contrast.label, 60) for contrast in contrasts]
     figure, axes = forest_plot(contrasts, labels, 0.3 + 0.26 * len(contrasts))
-    axes.set_xlabel("Difference in test accuracy, points")
+    axes.set_xlabel(f"Difference in test {measure_of(c.objective for c in contrasts)}, points")
     caption = (
         "Paired differences with 95% intervals over groups and seeds. An interval can exclude zero and "
         "still be unresolved after the correction for multiple comparisons."
@@ -72,7 +73,7 @@ def comparisons(contrasts: Sequence[Contrast], simulated: bool) -> Drawing:
 
 
 def budget_curves(study: Results) -> Drawing:
-    """Draw holdout accuracy, test accuracy and test gain against generations."""
+    """Draw the holdout score, the test score and test gain against generations."""
     figure, (holdout, test, gain) = panels(3, _legend(study, study.searched))
     steps = {strategy: budget_sides(study, strategy) for strategy in study.searched}
     largest = max(sides[-1].generations for sides in steps.values())
@@ -84,7 +85,8 @@ def budget_curves(study: Results) -> Drawing:
         xs, curves = [side.generations + offset for side in sides], zip(*map(estimates, sides), strict=True)
         for axes, curve in zip((holdout, test, gain), curves, strict=True):
             _error_bars(axes, xs, curve, *_style(study, strategy))
-    titles = "Holdout accuracy, %", "Test accuracy, %", "Test gain over the start, points"
+    label = study.objective.label
+    titles = f"Holdout {label}, %", f"Test {label}, %", "Test gain over the start, points"
     for axes, title in zip((holdout, test, gain), titles, strict=True):
         axes.set(title=title, xlabel="Generations")
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
@@ -95,7 +97,7 @@ def budget_curves(study: Results) -> Drawing:
 
 
 def cost_curves(study: Results) -> Drawing:
-    """Draw test accuracy against the cumulative calls, tokens and seconds of the search."""
+    """Draw the test score against the cumulative calls, tokens and seconds of the search."""
     figure, all_axes = panels(3, _legend(study, study.searched))
     steps = {strategy: budget_sides(study, strategy) for strategy in study.searched}
     tests = {strategy: [side.scores().estimate for side in sides] for strategy, sides in steps.items()}
@@ -106,8 +108,8 @@ def cost_curves(study: Results) -> Drawing:
             _error_bars(axes, costs[strategy], tests[strategy], *_style(study, strategy))
         axes.set_xlabel(f"Cumulative {unit}")
         _from_zero(axes, max(map(max, costs.values())))
-    all_axes[0].set_ylabel("Test accuracy, %")
-    caption = "Test accuracy at each budget against the cost of one search, including the proposer's calls."
+    all_axes[0].set_ylabel(f"Test {study.objective.label}, %")
+    caption = "The test score at each budget against the cost of one search, with the proposer's calls."
     return finish(figure, "costs", caption, study.record.simulated)
 
 
@@ -134,12 +136,10 @@ def generalisation(study: Results) -> Drawing:
         study,
         study.searched,
         start,
-        lambda r: (r.unsearched.scores("test").accuracy, r.scores("test").accuracy),
+        lambda r: (r.unsearched.scores("test").value, r.scores("test").value),
     )
     start.set(title="Start against selected", xlabel="Start on test, %", ylabel="Selected on test, %")
-    _scatter(
-        study, study.searched, holdout, lambda r: (r.scores("holdout").accuracy, r.scores("test").accuracy)
-    )
+    _scatter(study, study.searched, holdout, lambda r: (r.scores("holdout").value, r.scores("test").value))
     holdout.set(title="Holdout against test", xlabel="Selected on holdout, %", ylabel="Selected on test, %")
     gains.axhline(0, color=GREY)
     for strategy in study.searched:
@@ -158,7 +158,7 @@ def generalisation(study: Results) -> Drawing:
 
 
 def calls_and_positions(study: Results) -> Drawing:
-    """Draw test accuracy against cost per item, and published against balanced positions."""
+    """Draw the test score against cost per item, and published against balanced positions."""
     figure, (calls, positions) = panels(
         2, [*_legend(study, study.strategies), key("start", INK, "o", hollow=True)], height=2.5
     )
@@ -167,23 +167,24 @@ def calls_and_positions(study: Results) -> Drawing:
         color, symbol = _style(study, selected.strategy)
         for side, face, size in (selected.start, "white", 9), (selected, color, 5):
             xs = [result.cost_per_item("test") for result in side.results]
-            ys = [100 * result.scores("test").accuracy for result in side.results]
+            ys = [100 * result.scores("test").value for result in side.results]
             calls.plot(xs, ys, symbol, color=color, markerfacecolor=face, markersize=size, alpha=0.85)
             largest = max(largest, *xs)
     unit = "priced tokens" if study.has_pipeline else "calls"
     calls.set(
-        title=f"Accuracy against {unit}", xlabel=f"{unit.capitalize()} per item", ylabel="Test accuracy, %"
+        title=f"{capitalised(study.objective.label)} against {unit}", xlabel=f"{unit.capitalize()} per item"
     )
+    calls.set_ylabel(f"Test {study.objective.label}, %")
     _from_zero(calls, largest)
     _scatter(
         study,
         study.strategies,
         positions,
-        lambda r: (r.scores("test", "balanced").accuracy, r.scores("test", "published").accuracy),
+        lambda r: (r.scores("test", "balanced").value, r.scores("test", "published").value),
     )
     positions.set(title="Published against balanced positions", xlabel="Balanced, %", ylabel="Published, %")
     caption = (
         f"The selected strategies on the test part at budget {study.budget}, a point for each seed. "
-        "A point well above the diagonal gains accuracy from the positions of the gold answers."
+        "A point well above the diagonal gains from the positions of the gold answers."
     )
     return finish(figure, "calls-and-positions", caption, study.record.simulated)

@@ -9,7 +9,6 @@ from evolve.records.events import Part, Positions, Scoring, Usage
 from evolve.records.folder import Study
 from evolve.report.results import Results, RunResult
 from evolve.report.sides import Side
-from evolve.stats.scores import ScoreTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +44,9 @@ class PooledResult(RunResult):
             scorings[0], hash="", outcomes=outcomes, usage=sum((s.usage for s in scorings), Usage())
         )
 
-    @cached_property
-    def blind(self) -> ScoreTable | None:
-        if not all(fold.blind for fold in self.folds):
-            return None
-        return self._table(o for fold in self.folds for o in fold.run.blind[fold.selection.hash].outcomes)
-
-
-def by_fold(result: RunResult) -> tuple[RunResult, ...]:
-    """Return a result's part in each fold, or the result itself if there are no folds."""
-    return result.folds if isinstance(result, PooledResult) else (result,)
+    @property
+    def by_fold(self) -> tuple[RunResult, ...]:
+        return self.folds
 
 
 class FoldResults(Results):
@@ -95,7 +87,7 @@ class FoldResults(Results):
 def fold_sides(side: Side) -> list[Side]:
     """Return a side's part in each fold. A study without folds has none."""
     folds = side.study.folds if isinstance(side.study, FoldResults) else []
-    return [Side(fold, [by_fold(r)[number] for r in side.results]) for number, fold in enumerate(folds)]
+    return [Side(fold, [r.by_fold[number] for r in side.results]) for number, fold in enumerate(folds)]
 
 
 def strategy_to_keep(study: Results) -> tuple[Results, RunResult] | None:
@@ -110,11 +102,11 @@ def strategy_to_keep(study: Results) -> tuple[Results, RunResult] | None:
         return None
 
     def holdout(result: RunResult) -> float:
-        return result.scores("holdout").accuracy
+        return result.scores("holdout").value
 
     starts = study.searched or study.strategies
     best = max(starts, key=lambda name: sum(map(holdout, study.at(name))) / len(study.at(name)))
-    pairs = [pair for result in study.at(best) for pair in zip(study.folds, by_fold(result), strict=True)]
+    pairs = [pair for result in study.at(best) for pair in zip(study.folds, result.by_fold, strict=True)]
     return max(
         pairs, key=lambda p: (holdout(p[1]) - holdout(p[1].unsearched), -p[1].cost_per_item("holdout"))
     )

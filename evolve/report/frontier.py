@@ -1,4 +1,4 @@
-"""Accuracy against cost on the holdout, and the best strategy at each cost. It reads no test score."""
+"""The score against cost on the holdout, and the best strategy at each cost. It reads no test score."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from evolve.records.events import Candidate
 from evolve.records.journal import Run
 from evolve.render.plots import INK, Drawing, colour, finish, key, marker, panels
 from evolve.render.tables import Cell, Column, Table
+from evolve.render.text import capitalised
 from evolve.report.blocks import is_pipeline
 from evolve.report.readings import pipeline_label
 from evolve.report.results import Results
@@ -22,9 +23,9 @@ class CostPoint:
     run: Run
     candidate: Candidate
     cost: float
-    accuracy: float
+    score: float
     winner: bool
-    # Where it is exported, if it is on the frontier: more accurate than everything that costs no more.
+    # Where it is exported, if it is on the frontier: better than everything that costs no more.
     file: str = ""
 
     @property
@@ -34,11 +35,11 @@ class CostPoint:
 
 def cost_points(study: Results) -> list[CostPoint]:
     """Return the starts, selections and pipeline finalists of a study with pipelines, cheapest first."""
-    ordered = sorted(_distinct_points(study), key=lambda p: (p.cost, -p.accuracy, not p.winner))
+    ordered = sorted(_distinct_points(study), key=lambda p: (p.cost, -p.score, not p.winner))
     points, best, rank = [], -1.0, 0
     for point in ordered:
-        if point.accuracy > best:
-            best, rank = point.accuracy, rank + 1
+        if point.score > best:
+            best, rank = point.score, rank + 1
             point = replace(point, file=f"frontier/{rank:02}-{point.cost:.0f}-tokens.yaml")
         points.append(point)
     return points
@@ -59,7 +60,7 @@ def _distinct_points(study: Results) -> Iterator[CostPoint]:
                 seen.add(identity)
                 cost = study.prices.tokens_per_item(run, candidate, scoring)
                 won = identity == (winner.run.strategy, winner.finalist.hash)
-                yield CostPoint(run, candidate, cost, study.accuracy(scoring), won)
+                yield CostPoint(run, candidate, cost, study.score(scoring), won)
 
 
 def frontier_table(study: Results, points: Sequence[CostPoint]) -> Table:
@@ -69,19 +70,26 @@ def frontier_table(study: Results, points: Sequence[CostPoint]) -> Table:
     columns.append(Column("On the frontier, as"))
     rows: list[list[Cell]] = [
         [
-            *(p.cost, p.accuracy, p.run.strategy, p.run.seed, p.candidate.generation),
+            *(p.cost, p.score, p.run.strategy, p.run.seed, p.candidate.generation),
             *(pipeline_label(p.candidate), _role(study, p), p.file),
         ]
         for p in points
     ]
     note = (
-        "A strategy is on the frontier if it is more accurate on the holdout than every other that costs no "
+        "A strategy is on the frontier if it scores higher on the holdout than every other that costs no "
         "more. Those are exported. The test part is not used here, and a finalist that no run selected has "
         "no test score. Priced tokens are prompt and generated tokens, weighted by each model's price."
     )
     if not all(study.prices.is_exact(point.candidate) for point in points):
         note += " Where one pipeline's models differ in price, its cost is estimated from the search."
-    return Table("frontier", "Accuracy against cost", note, columns, rows, study.record.simulated)
+    return Table(
+        "frontier",
+        f"{capitalised(study.objective.label)} against cost",
+        note,
+        columns,
+        rows,
+        study.record.simulated,
+    )
 
 
 def _role(study: Results, point: CostPoint) -> str:
@@ -96,7 +104,7 @@ def _role(study: Results, point: CostPoint) -> str:
 
 
 def frontier_figure(study: Results, points: Sequence[CostPoint]) -> Drawing:
-    """Draw holdout accuracy against priced tokens per item."""
+    """Draw the holdout score against priced tokens per item."""
     index = {name: number for number, name in enumerate(study.record.strategies)}
     names = [name for name in index if any(point.run.strategy == name for point in points)]
     keys = [key(name, colour(index[name]), marker(index[name])) for name in names]
@@ -104,7 +112,7 @@ def frontier_figure(study: Results, points: Sequence[CostPoint]) -> Drawing:
     figure, (axes,) = panels(1, [*keys, key("frontier", INK, line="-")], height=2.8)
     for point in points:
         color, symbol = colour(index[point.run.strategy]), marker(index[point.run.strategy])
-        place = point.cost, 100 * point.accuracy
+        place = point.cost, 100 * point.score
         if point.winner:
             axes.plot(*place, "*", color=INK, markerfacecolor="white", markersize=19, zorder=2.5)
         if not point.is_start:
@@ -112,16 +120,16 @@ def frontier_figure(study: Results, points: Sequence[CostPoint]) -> Drawing:
         else:
             axes.plot(*place, symbol, color=color, markerfacecolor="none", markersize=9, zorder=3)
     frontier = [point for point in points if point.file]
-    xs, ys = [p.cost for p in (*frontier, points[-1])], [100 * p.accuracy for p in (*frontier, frontier[-1])]
+    xs, ys = [p.cost for p in (*frontier, points[-1])], [100 * p.score for p in (*frontier, frontier[-1])]
     axes.plot(xs, ys, color=INK, linewidth=1, drawstyle="steps-post")
     axes.margins(0.05, 0.12)
     _cost_axis(axes, points[0].cost, points[-1].cost)
-    axes.set_ylabel("Holdout accuracy, %")
+    axes.set_ylabel(f"Holdout {study.objective.label}, %")
     low, high = axes.get_ylim()
     axes.set_yticks([tick for tick in axes.get_yticks() if max(0, low) <= tick <= min(100, high)])
     caption = (
         f"Every start, selection and pipeline finalist, on the {len(study.items('holdout')):,} items of the "
-        "holdout. The line is the best accuracy at each cost. The best of several scores is biased upwards. "
+        "holdout. The line is the best score at each cost. The best of several scores is biased upwards. "
         "A run selects by the pool as well as the holdout, so the winner can lie below the line."
     ) + study.holdout_note
     return finish(figure, "frontier", caption, study.record.simulated)

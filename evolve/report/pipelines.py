@@ -102,7 +102,7 @@ def _by_question(candidate: Candidate) -> list[str]:
 def reading_table(study: Results, result: RunResult) -> Table:
     """Return the table of what each reading of a selected pipeline costs and contributes on the holdout."""
     readings, weights = readings_of(result.selected), final_weights(result.selected)
-    ablation, whole = result.run.ablations.get(result.selection.hash), result.scores("holdout").accuracy
+    ablation, whole = result.run.ablations.get(result.selection.hash), result.scores("holdout").value
     whole = ablation.together if ablation and ablation.together is not None else whole
     values = ablation.readings if ablation else [ReadingValue(None, None, None)] * len(readings)
     rows: list[list[Cell]] = []
@@ -116,9 +116,12 @@ def reading_table(study: Results, result: RunResult) -> Table:
     columns += [Column("Tokens per item", "count"), Column("Priced tokens", "count")]
     columns += [Column("Holdout alone", "percent"), Column("Holdout without it", "percent")]
     columns.append(Column("Fall without it", "points"))
+    holdout = result.scores("holdout")
+    largest = holdout.objective.weights(holdout.answers[0][0].gold).max() if holdout.by_class else 1
+    worth = "up to about " * holdout.by_class + f"{100 * largest / holdout.items:.1f}"
     note = (
         f"{'Before its last fit, the' if result.refitted else 'The'} whole pipeline scored {whole:.2%} on "
-        f"the holdout, where one item is worth {100 / len(study.items('holdout')):.1f} points. Alone, a "
+        f"the holdout, where one item is worth {worth} points. Alone, a "
         "reading is wrong where it does not apply. Without it, the others are fitted again on pool items; a "
         "negative fall means that they did better. Tokens are those of running a reading on every item, so "
         "the pipeline can cost less than their sum. Priced tokens are weighted by the model's price."

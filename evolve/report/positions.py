@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from evolve.render.tables import Cell, Column, Table
+from evolve.report.objective import measure
 from evolve.report.results import Results
 from evolve.report.sides import Side, all_sides
 from evolve.report.table import KEY_COLUMNS, key_cells
@@ -36,8 +37,9 @@ def position_gain_table(studies: Sequence[Results]) -> Table | None:
         if side.budget
     ]
     note = (
-        "Test accuracy of the selected strategy minus that of its start, with the options as published and "
-        "reordered to spread gold evenly over the letters. A gain that is larger on published positions may "
+        f"Test {measure(studies)} of the selected strategy minus that of its start, with the options as "
+        "published and reordered to spread gold evenly over the letters. A gain that is larger on published "
+        "positions may "
         f"come from where the data puts its answers. The search used {studies[0].record.positions} "
         "positions. The 95% intervals are over groups and seeds, and are not corrected for multiple tests."
     )

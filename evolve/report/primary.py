@@ -7,7 +7,14 @@ from pathlib import Path
 from evolve.errors import InputError
 from evolve.records.primary import Declaration, DeclaredSide, read_declarations
 from evolve.render.text import listing
-from evolve.report.conclusions import Conclusion, in_points, p_phrase, position_caveat, with_shortcuts
+from evolve.report.conclusions import (
+    NOT_ABOVE,
+    Conclusion,
+    in_points,
+    p_phrase,
+    position_caveat,
+    with_shortcuts,
+)
 from evolve.report.contrasts import OTHER_POSITIONS, StudyContrast, study_contrast
 from evolve.report.results import Results
 from evolve.report.sides import Side, on_shared_seeds
@@ -53,12 +60,14 @@ class Primary:
         first, second = self.names(self.sides)
         if not (own := self._contrast(self.sides)):
             return Conclusion(_QUESTION, f"There is no result yet for {first} against {second}.", (timing,))
-        own = replace(own, holm=next(c.holm for c in family if _same_sides(c, own)))
+        twin = next(c for c in family if _same_sides(c, own))
+        own = replace(own, holm=twin.holm, gated=twin.gated)
         # A strategy's name keeps its case.
         subject = first.replace("the start", "The start", 1) if self.sides[0].budget == 0 else first
         headline = {
             "gain": f"{subject} did better than {second}.",
             "loss": f"{subject} did worse than {second}.",
+            "not above constant": f"{subject} scored above {second}, but is {NOT_ABOVE}.",
             "unresolved": f"No difference is shown between {first} and {second}.",
             "unchanged": f"{subject} is the same strategy as {second}, in every seed.",
         }[own.verdict]
@@ -85,8 +94,8 @@ class Primary:
                 "exploratory and is corrected with the other comparisons."
             ]
         sentences = [
-            f"It was declared on {first.time[:10]}, before the test part was scored, and is not corrected "
-            "for the other comparisons."
+            f"It was declared on {first.time[:10]}, before the test part was scored. It is tested first, "
+            "and other differences are claimed only if it shows one."
         ]
         if changed is not first:
             sentences.append("It was changed after test results existed, and then restored.")
@@ -112,10 +121,10 @@ class Primary:
     def _figures(self, own: StudyContrast) -> str:
         positions = own.a.study.record.positions
         other = OTHER_POSITIONS[positions]
-        test = p_phrase(own.p, "p") if self.in_time else p_phrase(own.holm)
+        test = p_phrase(own.p, "p") if self.in_time and own.holm == own.p else p_phrase(own.holm)
         return (
-            f"{own.a.scores().accuracy:.1%} against {own.b.scores().accuracy:.1%} on {positions} positions, "
-            f"{in_points(own.estimate)}, {test}; on {other} positions, "
+            f"{own.a.scores().value:.1%} against {own.b.scores().value:.1%} on {positions} positions, "
+            f"{in_points(own.estimate, own.objective)}, {test}; on {other} positions, "
             f"{in_points(own.recompute(positions=other))}."
         )
 
@@ -146,7 +155,7 @@ class Primary:
             return found if side.budget else found.start
 
         a, b = on_shared_seeds(*map(whole, sides))
-        if not a.results:
+        if not a.results or a.study.objective.name != b.study.objective.name:
             return None
         first, second = self.names(sides) if a.study is not b.study else map(_name, sides)
         return study_contrast("declared", a, b, (first, second))

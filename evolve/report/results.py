@@ -11,14 +11,17 @@ from evolve.messages import abbreviate
 from evolve.records.events import Candidate, Outcome, Part, Positions, Scoring, Selection, Usage
 from evolve.records.folder import ItemRecord, Study
 from evolve.records.journal import Run
-from evolve.records.scores import outcome_scores
+from evolve.records.objective import study_objective
+from evolve.records.scores import gold_scores, outcome_scores
 from evolve.report.blocks import ANSWERER, StoredKeys, is_pipeline
 from evolve.report.prices import Prices
+from evolve.stats.constant import Constant, best_constant
+from evolve.stats.objective import Objective
 from evolve.stats.scores import ScoreTable
 
-_OUT_OF_FOLD = "A pipeline's search accuracy is out of fold: no item's own group helped to fit its weights."
+_OUT_OF_FOLD = "A pipeline's search score is out of fold: no item's own group helped to fit its weights."
 _GROWING = (
-    "A pipeline's search accuracy is on a growing sample of the pool, and is optimistic, because its "
+    "A pipeline's search score is on a growing sample of the pool, and is optimistic, because its "
     "readings were chosen there."
 )
 _REFITTED = " A pipeline's holdout figure is from before its last fit, which used the holdout too."
@@ -46,6 +49,10 @@ class RunResult:
         return cls(
             study, run, Selection(0, 0, (), 0, run.waves[0].candidates[0].hash or "", "the start"), prices
         )
+
+    @cached_property
+    def objective(self) -> Objective:
+        return study_objective(self.study)
 
     @property
     def positions(self) -> Positions:
@@ -129,18 +136,27 @@ class RunResult:
     def scores(self, part: Part, positions: Positions | None = None) -> ScoreTable:
         """Return the table of a `scoring`, sorted by id. For the pool, it is that of the search."""
         if (part, positions) not in self._tables:
-            scored = self.selected if part == "pool" else self.scoring(part, positions)
-            self._tables[part, positions] = self._table(scored.outcomes)
+            self._tables[part, positions] = (
+                self._table(self.selected.outcomes)
+                if part == "pool"
+                else self._table(*(fold.scoring(part, positions).outcomes for fold in self.by_fold))
+            )
         return self._tables[part, positions]
 
     @cached_property
     def blind(self) -> ScoreTable | None:
         """The test scores without images, if there are any."""
-        scoring = self.run.blind.get(self.selection.hash)
-        return self._table(scoring.outcomes) if scoring else None
+        scorings = [fold.run.blind.get(fold.selection.hash) for fold in self.by_fold]
+        return self._table(*(s.outcomes for s in scorings if s)) if all(scorings) else None
 
-    def _table(self, outcomes: Iterable[Outcome]) -> ScoreTable:
-        return outcome_scores(sorted(outcomes, key=lambda outcome: outcome.id), self.study.items)
+    @property
+    def by_fold(self) -> tuple["RunResult", ...]:
+        """Its part in each fold, or the result itself if there are no folds."""
+        return (self,)
+
+    def _table(self, *folds: Iterable[Outcome]) -> ScoreTable:
+        rows = sorted(((o, fold) for fold, own in enumerate(folds) for o in own), key=lambda row: row[0].id)
+        return outcome_scores([o for o, _ in rows], self.study.items, self.objective, [f for _, f in rows])
 
 
 class Results:
@@ -157,7 +173,7 @@ class Results:
 
     def __init__(self, study: Study, name: str | None = None, budget: int | None = None) -> None:
         self.study, self.record = study, study.record
-        self.name = name or study.record.name
+        self.name, self.objective = name or study.record.name, study_objective(study)
         listed = sorted(set(study.record.budgets))
         self.budgets = [each for each in listed if budget is None or each <= budget]
         self.has_pipeline = any(map(is_pipeline, study.record.strategies.values()))
@@ -243,20 +259,20 @@ class Results:
 
     @property
     def search_note(self) -> str:
-        """What to add to a note on search accuracies, in a study with pipelines."""
+        """What to add to a note on search scores, in a study with pipelines."""
         if not self.has_pipeline:
             return ""
         return f" {_GROWING if any(map(combines, self.study.runs)) else _OUT_OF_FOLD}"
 
     @property
     def holdout_note(self) -> str:
-        """What to add to a note on holdout accuracies, if any is from before a last fit."""
+        """What to add to a note on holdout scores, if any is from before a last fit."""
         runs = (run for study in self.studies for run in study.runs)
         return _REFITTED * any(made.finalist for run in runs for made in run.combinations.values())
 
     @property
     def winner(self) -> RunResult | None:
-        """The result with the best holdout accuracy, if any. It is a baseline only while no other has one."""
+        """The result with the best holdout score, if any. It is a baseline only while no other has one."""
         selected = [result for result in self.all if result.run.strategy not in self.record.baselines]
         return best_on_holdout(selected or self.all) if self.all else None
 
@@ -268,22 +284,32 @@ class Results:
         """Return the group of each of `items(part)`."""
         return [item.group for item in self._items[part]]
 
-    def accuracy(self, scored: Candidate | Scoring) -> float:
-        """Return the accuracy of any scoring, or that of a candidate in the search."""
-        return outcome_scores(scored.outcomes, self.study.items).accuracy
+    def gold(self, part: Part) -> ScoreTable:
+        """Return a table that holds the gold answers of `items(part)`."""
+        return gold_scores(self._items[part], self.objective)
+
+    @cached_property
+    def constants(self) -> dict[Positions, Constant]:
+        """The constant answer that does best on the pool and the holdout, on each of the positions."""
+        seen = gold_scores([*self._items["pool"], *self._items["holdout"]], self.objective)
+        return {"published": best_constant(seen), "balanced": best_constant(seen, balanced=True)}
+
+    def score(self, scored: Candidate | Scoring) -> float:
+        """Return the objective's value for any scoring, or for a candidate in the search."""
+        return outcome_scores(scored.outcomes, self.study.items, self.objective).value
 
     def search_score(self, candidate: Candidate) -> float | None:
-        """Return a candidate's accuracy in the search, or None if it was pruned, or has no outcomes."""
-        return self.accuracy(candidate) if candidate.status == "scored" and candidate.outcomes else None
+        """Return a candidate's score in the search, or None if it was pruned, or has no outcomes."""
+        return self.score(candidate) if candidate.status == "scored" and candidate.outcomes else None
 
 
 def best_on_holdout(results: Iterable[RunResult]) -> RunResult:
-    """Return the result with the best holdout accuracy.
+    """Return the result with the best holdout score.
 
     Ties go to the lower cost, then to the smaller budget, then to the order in the study file.
     """
 
     def rank(result: RunResult) -> tuple[float, float, int]:
-        return -result.scores("holdout").accuracy, result.cost_per_item("holdout"), result.selection.budget
+        return -result.scores("holdout").value, result.cost_per_item("holdout"), result.selection.budget
 
     return min(results, key=rank)

@@ -9,14 +9,16 @@ from evolve.report import budgets, details, figures, frontier, sight, traces
 from evolve.report.breakdowns import study_breakdowns
 from evolve.report.calibration import study_calibration
 from evolve.report.cases import Cases, choose_cases
+from evolve.report.classes import study_classes
 from evolve.report.combined.overview import PageTests
-from evolve.report.conclusions import Conclusion, conclude, describe_power
+from evolve.report.conclusions import Conclusion, conclude
 from evolve.report.diagnostics import study_warnings
 from evolve.report.diagram import pipeline_diagram
 from evolve.report.exports import strategy_files
+from evolve.report.objective import constant_table, describe_objective, describe_power
 from evolve.report.paper.files import Paper
 from evolve.report.paper.methods import study_methods
-from evolve.report.paper.tables import comparison_table, study_tables
+from evolve.report.paper.tables import class_tables, comparison_table, study_tables
 from evolve.report.pipelines import reading_table
 from evolve.report.positions import position_gain_table
 from evolve.report.primary import Primary
@@ -35,6 +37,7 @@ class Section:
     # The path of its files within the report's folder: "" or "studies/NAME/".
     prefix: str
     conclusions: list[Conclusion]
+    objective: str
     power: str
     warnings: list[str]
     tables: dict[str, Table]
@@ -75,11 +78,13 @@ def build_section(
     wanted = study.record.report_images if images is None else images
     source = StudyImages(study.study) if wanted else None
     narrow = [*study_tables([study]), comparison_table(contrasts, study.record.simulated)]
+    narrow += class_tables(tables)
     return Section(
         study,
         prefix,
         [*([primary.conclusion(contrasts)] if primary else []), *conclude(study, contrasts)],
-        describe_power(study),
+        describe_objective(study),
+        describe_power(study.test_part, study.gold("test")),
         study_warnings(study),
         {table.name: table for table in tables},
         {drawing.name: drawing for drawing in drawings},
@@ -104,10 +109,11 @@ def _tables_and_figures(study: Results, by: Sequence[str]) -> tuple[list[Table],
         *study_breakdowns(study, by),
         details.run_table(study),
     ]
-    tables += filter(None, [position_gain_table([study])])
+    tables += filter(None, [position_gain_table([study]), constant_table([study])])
     drawings = [figures.calls_and_positions(study)]
     if any(side.generations for name in study.searched for side in budget_sides(study, name)):
         drawings += [figures.budget_curves(study), figures.cost_curves(study)]
         drawings.append(figures.generalisation(study))
     calibration, curves = study_calibration({study.name: study})
-    return tables + calibration, drawings + curves
+    by_class, matrices = study_classes(study)
+    return tables + calibration + by_class, drawings + curves + matrices

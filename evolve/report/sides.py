@@ -7,7 +7,7 @@ from statistics import fmean
 from evolve.records.events import Part, Positions
 from evolve.render.tables import MeanAndSd
 from evolve.report.results import Results, RunResult
-from evolve.stats.contrast import Contrast, contrast
+from evolve.stats.contrast import Contrast, beats, contrast
 from evolve.stats.scores import ScoreTable, stacked
 
 
@@ -75,6 +75,14 @@ class Side:
         """Return this side minus its start."""
         return self.minus(self.start, part, positions)
 
+    def constant_scores(self, positions: Positions | None = None) -> ScoreTable:
+        """Return the test scores of the study's best constant answer."""
+        return self.study.constants[positions or self.study.record.positions].scores(self.scores())
+
+    def above_constant(self, positions: Positions | None = None) -> bool:
+        """Whether it is shown to beat the best constant answer on the test part."""
+        return beats(self.scores("test", positions), self.constant_scores(positions))
+
 
 def main_sides(study: Results) -> list[Side]:
     """Return the selections of each strategy at the main budget."""
@@ -113,5 +121,5 @@ def on_shared_seeds(a: Side, b: Side) -> tuple[Side, Side]:
 
 
 def over_seeds(scores: ScoreTable) -> MeanAndSd:
-    """Return the mean and the SD of the seeds' accuracies."""
-    return MeanAndSd.of(seed.accuracy for seed in scores.by_seed())
+    """Return the mean and the SD of the seeds' scores."""
+    return MeanAndSd.of(seed.value for seed in scores.by_seed())

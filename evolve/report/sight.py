@@ -9,6 +9,7 @@ from evolve.diagnostics import sight_warnings
 from evolve.records.events import Outcome
 from evolve.records.scores import outcome_scores
 from evolve.render.tables import Cell, Column, Table
+from evolve.render.text import capitalised
 from evolve.report.contrasts import StudyContrast
 from evolve.report.results import Results
 from evolve.report.sides import Side, on_shared_seeds, over_seeds
@@ -73,10 +74,12 @@ def blindness_warnings(study: Results) -> Iterator[str]:
 
 
 def sight_table(study: Results) -> Table | None:
-    """Return the table of each start's accuracy with and without images, if any was scored without."""
+    """Return the table of each start's score with and without images, if any was scored without."""
     rows: list[list[Cell]] = []
     for strategy, on_mini in _starts_on_mini(study).items():
-        seeing, without = (outcome_scores(outcomes, study.study.items) for outcomes in on_mini)
+        seeing, without = (
+            outcome_scores(outcomes, study.study.items, study.objective) for outcomes in on_mini
+        )
         rows.append([strategy, "mini", *_sight_row(study, seeing, without)])
         for result in study.at(strategy)[:1]:
             if blind := result.unsearched.blind:
@@ -85,9 +88,9 @@ def sight_table(study: Results) -> Table | None:
     columns += [Column(title, "percent") for title in ("With images", "Without images", "Chance")]
     columns.append(Column("Gain from the images", "points", "interval"))
     note = (
-        "Accuracy of each starting strategy, and of the same calls with every image withheld. If the images "
-        "add little, the model may not see them. If accuracy without them is well above chance, the text "
-        "alone gives some answers away. The 95% intervals are over groups."
+        f"{capitalised(study.objective.label)} of each starting strategy, and of the same calls with every "
+        "image withheld. If the images add little, the model may not see them. If the score without them is "
+        "well above chance, the text alone gives some answers away. The 95% intervals are over groups."
     )
     return (
         Table("sight", "Does the model see?", note, columns, rows, study.record.simulated) if rows else None
@@ -96,8 +99,10 @@ def sight_table(study: Results) -> Table | None:
 
 def _sight_row(study: Results, seeing: ScoreTable, blind: ScoreTable) -> list[Cell]:
     chance = fmean(1 / len(study.study.items[id_].options) for id_ in seeing.ids)
+    if seeing.by_class:
+        chance = study.constants["balanced"].scores(seeing).value
     gain = contrast(seeing, blind.of(seeing.ids)).estimate
-    return [seeing.items, seeing.accuracy, blind.accuracy, chance, gain]
+    return [seeing.items, seeing.value, blind.value, chance, gain]
 
 
 def shortcut_table(study: Results, contrasts: Sequence[StudyContrast]) -> Table | None:
@@ -117,9 +122,9 @@ def shortcut_table(study: Results, contrasts: Sequence[StudyContrast]) -> Table 
     ]
     note = (
         f"The selected strategy minus the start on the test part at budget {study.budget}, paired by item "
-        "and seed. A gain that is still there without the images is a shortcut in the text. The gain that "
-        "needs the images is the difference of the two gains. The 95% intervals are over groups and seeds, "
-        "and are not corrected for multiple comparisons."
+        "and seed. A gain that is still there without the images suggests a shortcut in the text. The gain "
+        "that needs the images is the difference of the two gains. The 95% intervals are over groups and "
+        "seeds. They are not corrected for multiple comparisons, so the verdicts are cautions, not claims."
     )
     title = "Does the gain need the images?"
     return Table("shortcuts", title, note, columns, rows, study.record.simulated) if rows else None

@@ -7,8 +7,9 @@ from evolve.messages import counted
 from evolve.records.plan import SINGLE, StoredPlan
 from evolve.render.tables import Table, as_text
 from evolve.render.text import one_line
-from evolve.report.grid.results import GridResults
+from evolve.report.grid.results import GridResults, cell_results
 from evolve.report.grid.tables import CELL_COLUMNS, grid_table
+from evolve.report.objective import describe_objective
 from evolve.report.results import Results
 from evolve.report.table import main_table
 
@@ -34,6 +35,12 @@ def summary_text(plan: StoredPlan) -> str:
     if missing:
         lines.append(one_line(f"Not finished: {missing}."))
     return "\n".join(lines)
+
+
+def objective_text(plan: StoredPlan) -> str:
+    """Return a line on the objective and the best constant answer, for the study or for each cell."""
+    cells = [*cell_results(plan).values()] if plan.is_grid else [Results(plan.studies[SINGLE])]
+    return "\n".join(one_line(f"{c.name}: " * (len(cells) > 1) + describe_objective(c)) for c in cells)
 
 
 def _without(table: Table, titles: Sequence[str]) -> Table:

@@ -4,14 +4,15 @@ from statistics import fmean
 
 from evolve.records.events import Usage
 from evolve.render.tables import Cell, Column, Table
+from evolve.render.text import capitalised
 from evolve.report.results import Results
 from evolve.report.sides import Side, all_sides, over_seeds
 
 KEY_COLUMNS = [Column("Strategy"), Column("Budget", "id"), Column("Seeds", "count")]
-ACCURACY_COLUMNS = [Column(title, "percent", "spread") for title in ("Holdout", "Test", "Start on test")]
+SCORE_COLUMNS = [Column(title, "percent", "spread") for title in ("Holdout", "Test", "Start on test")]
 _COLUMNS = [
     *KEY_COLUMNS,
-    *ACCURACY_COLUMNS,
+    *SCORE_COLUMNS,
     Column("Invalid", "number"),
     Column("Unanswered", "number"),
     Column("Test calls", "count"),
@@ -27,15 +28,16 @@ def key_cells(side: Side) -> list[Cell]:
     return [side.strategy, side.budget, len(side.results)]
 
 
-def accuracy_cells(side: Side) -> list[Cell]:
-    """Return a side's cells in `ACCURACY_COLUMNS`."""
+def score_cells(side: Side) -> list[Cell]:
+    """Return a side's cells in `SCORE_COLUMNS`."""
     return [over_seeds(scores) for scores in (side.scores("holdout"), side.scores(), side.start.scores())]
 
 
 def main_table(results: Results) -> Table:
     """Return the table with a row for each strategy and budget."""
     note = (
-        f"Accuracy of the selected strategy on {results.record.positions} positions, mean ± SD over seeds. "
+        f"{capitalised(results.objective.label)} of the selected strategy on {results.record.positions} "
+        "positions, mean ± SD over seeds. "
         "The other columns are means per run. Invalid counts invalid proposals. Unanswered counts test items "
         "with no readable answer, which are scored as wrong. Test calls, tokens and seconds are the cost of "
         "scoring the test part once, and Cached is the share of its prompt tokens that the server reused. "
@@ -44,6 +46,11 @@ def main_table(results: Results) -> Table:
     note += " Baselines are not searched, and have budget 0." * bool(results.record.baselines)
     sides, columns = all_sides(results), [*_COLUMNS]
     rows = [_row(side) for side in sides]
+    if results.objective.name != "accuracy":
+        place = len(KEY_COLUMNS) + len(SCORE_COLUMNS)
+        columns.insert(place, Column("Test accuracy", "percent"))
+        for row, side in zip(rows, sides, strict=True):
+            row.insert(place, side.scores().accuracy)
     if follow_ups := _follow_up_note(results):
         for row, side in zip(rows, sides, strict=True):
             row.append(fmean(result.scoring("test").usage.follow_ups for result in side.results))
@@ -90,7 +97,7 @@ def _row(side: Side) -> list[Cell]:
     tests = [result.scoring("test") for result in runs]
     return [
         *key_cells(side),
-        *accuracy_cells(side),
+        *score_cells(side),
         fmean(result.invalid for result in runs),
         side.scores().unanswered / len(runs),
         fmean(test.usage.calls for test in tests),

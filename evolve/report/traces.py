@@ -34,7 +34,7 @@ def _draw_proposals(axes: Axes, study: Results, run: Run, color: str) -> None:
 
 def _draw_combinations(axes: Axes, study: Results, run: Run, color: str) -> None:
     xs = [wave.candidates[-1].generation for wave in run.waves]
-    ys = [100 * study.accuracy(wave.combined or wave.candidates[0]) for wave in run.waves]
+    ys = [100 * study.score(wave.combined or wave.candidates[0]) for wave in run.waves]
     axes.plot(xs, ys, color=color, marker="s", markersize=3.5)
 
 
@@ -48,15 +48,15 @@ def _trace(axes: Axes, study: Results, run: Run, color: str) -> None:
 
 
 def search_traces(study: Results) -> Drawing:
-    """Draw the search accuracy of every proposal or combination, with a panel for each strategy."""
+    """Draw the search score of every proposal or combination, with a panel for each strategy."""
     runs = [run for run in study.study.runs if run.wave]
     names, combining = list(dict.fromkeys(run.strategy for run in runs)), {combines(run) for run in runs}
     keys, sentences = [], []
     if False in combining:
         keys += [key("a proposal", GREY, "o"), key("best so far", INK, line="-")]
         sentences.append(
-            "Accuracy of each proposal that was scored on the whole mini (the run's sample of search items), "
-            "with a line for each seed's best so far."
+            "The score of each proposal that was scored on the whole mini (the run's sample of search "
+            "items), with a line for each seed's best so far."
         )
     if True in combining:
         keys += [key("combination", INK, "s", "-"), key("joined it", INK, "^")]
@@ -73,7 +73,7 @@ def search_traces(study: Results) -> Drawing:
     low, high = min(axes.get_ylim()[0] for axes in all_axes), max(axes.get_ylim()[1] for axes in all_axes)
     for axes in all_axes:
         axes.set_ylim(low - 0.1 * (high - low), high)
-    all_axes[0].set_ylabel("Search accuracy, %")
+    all_axes[0].set_ylabel(f"Search {study.objective.label}, %")
     caption = (
         f"{' '.join(sentences)} Proposals marked along the bottom have no score. The best of many noisy "
         f"scores rises by chance alone, so this is not evidence of a gain.{study.search_note}"

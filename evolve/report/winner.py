@@ -78,13 +78,13 @@ def _lineage(study: Results, result: RunResult) -> Table:
             [child.generation, child.island, origin, changed, inspirations, study.search_score(child)]
         )
     columns = [Column("Generation", "id"), Column("Island", "id"), Column("Parent"), Column("Changed")]
-    columns += [Column("Inspired by"), Column("Search accuracy", "percent")]
+    columns += [Column("Inspired by"), Column(f"Search {study.objective.label}", "percent")]
     note = f"Each step from the start to the winner, in {result.run.name}."
     if is_pipeline(result.selected.block):
         columns = [*columns[:3], Column("Move"), *columns[3:], Column("Cost, times the start's", "number")]
         rows = [[*row[:3], move_of(c), *row[3:], c.cost] for row, c in zip(rows, ancestors, strict=True)]
         note += (
-            " A move can bring in readings that were first tried anywhere in the run. Search accuracy is "
+            " A move can bring in readings that were first tried anywhere in the run. The search score is "
             "out of fold, and cost is in priced tokens on the mini."
         )
     return Table("lineage", "The winner's lineage", note, columns, rows, study.record.simulated)

@@ -1,13 +1,19 @@
-"""The paired difference between two tables of scores, and its verdict after Holm's correction."""
+"""The paired difference between two tables of scores, and its verdict after correction."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from evolve.stats.estimate import Estimate
+import numpy as np
+
+from evolve.stats.bootstrap import percentile, resampled_means
+from evolve.stats.estimate import Effect, Estimate
 from evolve.stats.holm import holm
-from evolve.stats.paired import paired
+from evolve.stats.objective import ACCURACY, Objective
+from evolve.stats.paired import check_method, paired
+from evolve.stats.pooled import pooled
 from evolve.stats.scores import ScoreTable
+from evolve.stats.totals import by_group
 
 ALPHA = 0.05
 # A strategy compared with itself differs on no item, so its interval has no width.
@@ -26,8 +32,13 @@ class Contrast:
     unchanged: bool = False
     # The adjusted p-value. It stays 1, so nothing is claimed, until a `Family` corrects it.
     holm: float = 1.0
-    # Whether it was declared before the test part was scored. Then `holm` is `p` itself.
+    # Whether it was declared before the test part was scored. If it is the only one, `holm` is `p` itself.
     primary: bool = False
+    # Whether a primary comparison shows no difference, which leaves none of the page's 5% for this one.
+    gated: bool = False
+    # Whether A is shown to beat the best constant answer. If it is not, a lead for A is not a gain.
+    above_constant: bool = True
+    objective: Objective = ACCURACY
     names: tuple[str, str] = ("A", "B")
     # The cell that it belongs to, where a table holds the comparisons of several.
     scope: str = ""
@@ -38,17 +49,28 @@ class Contrast:
         return not (self.unchanged or self.primary)
 
     @property
-    def claimed(self) -> bool:
-        """Whether the difference is significant after Holm's correction."""
-        return self.holm < ALPHA
+    def significant(self) -> bool:
+        """Whether the difference is significant after the page's correction."""
+        return self.holm < ALPHA and not self.gated
 
     @property
-    def verdict(self) -> Literal["gain", "loss", "unresolved", "unchanged"]:
+    def claimed(self) -> bool:
+        return self.verdict in ("gain", "loss")
+
+    @property
+    def trivial(self) -> bool:
+        """Whether A has a significant lead that is no gain."""
+        return self.verdict == "not above constant"
+
+    @property
+    def verdict(self) -> Literal["gain", "loss", "not above constant", "unresolved", "unchanged"]:
         if self.unchanged:
             return "unchanged"
-        if not self.claimed:
+        if not self.significant:
             return "unresolved"
-        return "gain" if self.estimate.value > 0 else "loss"
+        if self.estimate.value < 0:
+            return "loss"
+        return "gain" if self.above_constant else "not above constant"
 
     @property
     def label(self) -> str:
@@ -63,10 +85,34 @@ def contrast(a: ScoreTable, b: ScoreTable, *, method: str = "jackknife", unchang
     """Return A - B, not yet corrected. A table with one seed is paired with every seed of the other."""
     if a.ids != b.ids:
         raise ValueError("The tables have different items.")
+    if a.objective.name != b.objective.name:
+        raise ValueError("The tables have different objectives.")
     if unchanged:
-        return Contrast(NO_CHANGE, 1.0, a.items, a.seeds, unchanged=True)
-    tested = paired(a.credit, b.credit, a.groups, method=method)
-    return Contrast(tested.estimate, tested.p, tested.items, tested.seeds)
+        return Contrast(NO_CHANGE, 1.0, a.items, a.seeds, unchanged=True, objective=a.objective)
+    tested = _by_class(a, b, method) if a.by_class else paired(a.credit, b.credit, a.groups, method=method)
+    return Contrast(tested.estimate, tested.p, a.items, max(a.seeds, b.seeds), objective=a.objective)
+
+
+def _by_class(a: ScoreTable, b: ScoreTable, method: str) -> Effect:
+    check_method(method)
+    units = range(a.items) if method == "item-bootstrap" else a.groups
+    term, delta = replace(a, groups=units).term(b), a.value - b.value
+    if method == "jackknife":
+        return replace(pooled([term]), delta=delta)
+    low, high, p = percentile(resampled_means(by_group(term.differences, units), 0), ALPHA)
+    # As for accuracy, a bootstrap is widened to what a sample can miss.
+    found = pooled([replace(term, differences=np.full_like(term.differences, delta))])
+    ci = max(-1.0, min(low, found.ci[0])), min(1.0, max(high, found.ci[1]))
+    return Effect(delta, ci, max(p, found.p))
+
+
+def beats(scores: ScoreTable, constant: ScoreTable) -> bool:
+    """Whether a system is shown to beat a constant answer.
+
+    A gain needs this as well as its own test. Requiring both can only remove claims, so it takes no share of
+    a page's 5%.
+    """
+    return contrast(scores, constant).estimate.sign > 0
 
 
 def difference_of_gains(
@@ -75,19 +121,31 @@ def difference_of_gains(
     """Return one paired difference minus another on the same items. Each is given as its two sides."""
     (a, b), (c, d) = first, second
     # Scores run from 0 to 1, so the difference of two differences is found by halves.
-    half = paired((a.credit + d.credit) / 2, (b.credit + c.credit) / 2, a.groups)
+    more, less = (a.contributions + d.contributions) / 2, (b.contributions + c.contributions) / 2
+    if a.by_class:
+        term = a.term(b)
+        half = pooled([replace(term, differences=more - less, unseen=term.unseen / 2)])
+    else:
+        half = paired(more, less, a.groups)
     return Estimate(2 * half.delta, (2 * half.ci[0], 2 * half.ci[1]))
 
 
 class Family:
-    """The contrasts on which one page may base a claim, over which Holm's correction is made."""
+    """The contrasts on which one page may base a claim. The chance that any claim is false is at most 5%.
+
+    Any primary comparisons are tested first. The others follow only if all of those show a difference. Each
+    of the two steps has Holm's correction.
+    """
 
     def __init__(self, contrasts: Iterable[Contrast]) -> None:
-        ps = [each.p for each in contrasts if each.counted]
-        self.size = len(ps)
+        tested = [each for each in contrasts if not each.unchanged]
+        steps = {primary: [each.p for each in tested if each.primary == primary] for primary in (True, False)}
+        self.size = len(steps[False])
         # The correction gives equal p-values the same result.
-        self._adjusted = dict(zip(ps, holm(ps), strict=True))
+        self._adjusted = {primary: dict(zip(ps, holm(ps), strict=True)) for primary, ps in steps.items()}
+        self._gated = any(p >= ALPHA for p in self._adjusted[True].values())
 
     def corrected(self, member: C) -> C:
         """Return one of the family's contrasts with its adjusted p-value."""
-        return replace(member, holm=self._adjusted[member.p] if member.counted else member.p)
+        adjusted = member.p if member.unchanged else self._adjusted[member.primary][member.p]
+        return replace(member, holm=adjusted, gated=self._gated and member.counted)

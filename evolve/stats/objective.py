@@ -6,6 +6,7 @@ item whose gold answer is no class belongs to no class's recall. `probabilities`
 and a row of NaN for an unanswered item. A class that no item has is left out of the mean over classes.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -40,6 +41,8 @@ class Objective:
     classes: tuple[str, ...] = ()
     # A clause that can follow "because".
     reason: str = ""
+    # Whether it was chosen from the data, and not by name.
+    automatic: bool = False
 
     @property
     def label(self) -> str:
@@ -47,9 +50,9 @@ class Objective:
         return _LABELS.get(self.name, self.name)
 
     @property
-    def title(self) -> str:
-        """The name as it opens a sentence."""
-        return self.label[0].upper() + self.label[1:]
+    def sentence(self) -> str:
+        """The sentence that names it, with the reason."""
+        return f"The objective is {self.label}{f', because {self.reason}' if self.reason else ''}."
 
     def value(self, gold: Codes, predicted: Codes, probabilities: Floats | None = None) -> float:
         """Return the objective as scikit-learn computes it. A search's inner loop takes `contributions`."""
@@ -95,6 +98,12 @@ class Objective:
 
 
 ACCURACY = Objective()
+
+
+def measure_of(objectives: Iterable[Objective]) -> str:
+    """Return the label that some objectives share, or else "score"."""
+    labels = {objective.label for objective in objectives} or {ACCURACY.label}
+    return labels.pop() if len(labels) == 1 else "score"
 
 
 def ranking(gold: Codes, probabilities: Floats | None, code: int) -> Floats:

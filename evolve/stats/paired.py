@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from math import sqrt
 from typing import Literal, get_args
 
 from numpy.typing import ArrayLike
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from evolve.errors import InputError
 from evolve.stats.bootstrap import percentile, resampled_means
 from evolve.stats.estimate import Accuracy, Effect
-from evolve.stats.spread import Variance, jackknife, least_variance, t_quantile
+from evolve.stats.spread import Variance, jackknife, least_variance, t_quantile, wilson
 from evolve.stats.totals import Totals, by_group, checked_scores
 
 IntervalMethod = Literal["jackknife", "bootstrap", "item-bootstrap"]
@@ -37,14 +36,13 @@ def paired(
     level: float = 0.95,
     seed: int = 0,
 ) -> Difference:
-    """Return the mean of a - b over items, with an interval that allows for new groups and new seeds.
+    """Return the mean of a - b over items, with an interval over groups that widens as seeds differ.
 
     `a` and `b` are scores from 0 to 1, of shape (items,) or (seeds, items). A single row is paired with
     every seed of the other side. `bootstrap` resamples groups. `item-bootstrap` treats items as independent,
     and is only for comparison with papers that do so. `seed` fixes the resampling.
     """
-    if method not in METHODS:
-        raise InputError(f"There is no method {method!r}. Choose one of {', '.join(METHODS)}.")
+    check_method(method)
     alpha = _alpha(level)
     first, second = checked_scores(a, "a"), checked_scores(b, "b")
     if first.shape[1] != second.shape[1] or len({len(first), len(second)} - {1}) > 1:
@@ -64,6 +62,11 @@ def paired(
     )
 
 
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise InputError(f"There is no method {method!r}. Choose one of {', '.join(METHODS)}.")
+
+
 def mean_interval(scores: ArrayLike, groups: Iterable[Hashable], *, level: float = 0.95) -> Accuracy:
     """Return one system's mean score and its interval. `scores` has shape (items,) or (seeds, items)."""
     totals = by_group(checked_scores(scores, "scores"), groups)
@@ -76,15 +79,10 @@ def _wilson(totals: Totals, alpha: float) -> tuple[float, float]:
     mean, variance = totals.mean, jackknife(totals)
     per_item = mean * (1 - mean)
     if not 0 < mean < 1:
-        t2_over_n = t_quantile(totals.freedom, alpha) ** 2 / totals.items
-    else:
-        # Groups with identical means must not give a narrower interval than independent items would.
-        over_groups = variance.groups if variance.groups > 1e-20 else per_item / totals.items
-        t2_over_n = replace(variance, groups=over_groups).margin(alpha) ** 2 / per_item
-    # Wilson's interval at the effective sample size n. It stays between 0 and 1.
-    centre = (mean + t2_over_n / 2) / (1 + t2_over_n)
-    half = sqrt(t2_over_n * per_item + t2_over_n**2 / 4) / (1 + t2_over_n)
-    return max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half))
+        return wilson(mean, t_quantile(totals.freedom, alpha) ** 2 / totals.items)
+    # Groups with identical means must not give a narrower interval than independent items would.
+    over_groups = variance.groups if variance.groups > 1e-20 else per_item / totals.items
+    return wilson(mean, replace(variance, groups=over_groups).margin(alpha) ** 2 / per_item)
 
 
 def _alpha(level: float) -> float:

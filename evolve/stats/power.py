@@ -1,18 +1,25 @@
-"""Statistical power of a set of items. It depends only on their groups, so it is known before a run."""
+"""Statistical power of a set of items. Their groups and classes decide it before any run."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from math import sqrt
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import expit, ndtri
 
 from evolve.errors import InputError
+from evolve.stats.answers import ClassAnswers
+from evolve.stats.scores import ScoreTable
 from evolve.stats.spread import t_quantile
-from evolve.stats.totals import Floats, Totals
+from evolve.stats.totals import Floats, Totals, numbered
 
 # Five groups all favour the same side by chance more than 5% of the time, so they are never significant.
 _FEWEST_GROUPS = 6
+_GROUP_SD, _POWER = 0.05, 0.8
+# Two imagined systems whose margins have this mean and correlation are each right on 75% of every class, and
+# disagree on 20%. They answer about this many items.
+_MARGIN, _CORRELATION, _IMAGINED = 0.674, 0.66, 20_000
 
 
 def effective_groups(groups: Iterable[Hashable]) -> float:
@@ -50,6 +57,40 @@ def detectable(
         detected = detected and _enough_differ(sizes, max(disagreement, delta), power)
         low, high = (low, delta) if detected else (delta, high)
     return high
+
+
+def detectable_in(items: ScoreTable) -> float:
+    """Return what `detectable` gives by default, for the objective of a table. Only its gold is read."""
+    groups = numbered(items.groups)
+    if not items.by_class or groups.max() + 1 < _FEWEST_GROUPS:
+        return detectable(items.groups)
+    answers, count = items.answers[0][0], items.items
+    copies = -(-_IMAGINED // count)
+    a, b = _imagined(answers, copies)
+    differences, gold = a.contributions - b.contributions, a.gold
+    by_class = np.bincount(gold, (differences - differences.mean()) ** 2) / np.maximum(np.bincount(gold), 1)
+    shares = np.bincount(groups, answers.objective.weights(answers.gold)) / count
+    variances = np.bincount(groups, by_class[answers.gold]) / count**2 + (_GROUP_SD * shares) ** 2
+    total, unseen = variances.sum(), a.where(np.arange(count)).unseen(groups)
+    freedom = max(1.0, total**2 / (variances**2).sum() - 1)
+    # The jackknife's variance is larger than the true one where a group has much of a class.
+    expected = (variances / (1 - np.minimum(shares, 0.45)) ** 2).sum() + unseen
+    half_width = t_quantile(min(groups.max(), freedom * (1 + unseen / total) ** 2), 0.05) * sqrt(expected)
+    return float(min(1.0, half_width + t_quantile(freedom, 2 * (1 - _POWER)) * sqrt(total)))
+
+
+def _imagined(items: ClassAnswers, copies: int) -> list[ClassAnswers]:
+    """Return two systems' answers to copies of the items. On each, both hesitate over one other class."""
+    rng, many = np.random.RandomState(0), items.where(np.tile(np.arange(len(items.gold)), copies))
+    gold, classes = many.gold, np.arange(len(items.objective.classes))
+    rival = (rng.random(many.offered.shape) * (many.offered & (classes != gold[:, None]))).argmax(axis=1)
+    shared, systems = sqrt(_CORRELATION) * rng.normal(size=len(gold)), []
+    for _ in range(2):
+        right = expit(_MARGIN + shared + sqrt(1 - _CORRELATION) * rng.normal(size=len(gold)))[:, None]
+        probabilities = right * (classes == gold[:, None]) + (1 - right) * (classes == rival[:, None])
+        predicted = np.where(right[:, 0] > 0.5, gold, rival)
+        systems.append(replace(many, predicted=predicted, probabilities=probabilities, folds=None))
+    return systems
 
 
 def _enough_differ(sizes: Floats, disagreement: float, power: float) -> bool:

@@ -1,10 +1,10 @@
-"""The variance of a mean over new groups and new seeds."""
+"""The variance of a mean over groups and over seeds."""
 
 from dataclasses import dataclass
-from math import exp, log, sqrt
+from math import sqrt
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from evolve.stats.totals import Floats, Totals
 
@@ -14,6 +14,13 @@ SMALLEST_P = 1e-16
 def t_quantile(freedom: float, alpha: float) -> float:
     """Return the two-sided critical value of Student's t at level alpha."""
     return float(-stdtrit(freedom, alpha / 2))
+
+
+def wilson(mean: float, t2_over_n: float) -> tuple[float, float]:
+    """Return Wilson's interval, given the squared critical value over the effective sample size."""
+    centre = (mean + t2_over_n / 2) / (1 + t2_over_n)
+    half = sqrt(t2_over_n * mean * (1 - mean) + t2_over_n**2 / 4) / (1 + t2_over_n)
+    return max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half))
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +49,9 @@ class Variance:
 
     def p(self, delta: float) -> float:
         """Return the two-sided p-value: the alpha at which the interval around delta just reaches zero."""
-        low, high = log(SMALLEST_P), 0.0
-        for _ in range(45):
-            middle = (low + high) / 2
-            low, high = (middle, high) if self.margin(exp(middle)) >= abs(delta) else (low, middle)
-        return exp(high)
+        if not (error := sqrt(self.groups + self.seeds)):
+            return SMALLEST_P if delta else 1.0
+        return max(SMALLEST_P, 2 * float(stdtr(self.freedom, -abs(delta) / error)))
 
 
 def jackknife(totals: Totals) -> Variance:

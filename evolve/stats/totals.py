@@ -55,11 +55,16 @@ def checked_scores(scores: ArrayLike, name: str) -> Floats:
     return table
 
 
+def numbered(groups: Iterable[Hashable]) -> NDArray[np.int64]:
+    """Return the number of each item's group, counting groups in the order in which they first occur."""
+    codes: dict[Hashable, int] = {}
+    return np.array([codes.setdefault(group, len(codes)) for group in groups], dtype=np.int64)
+
+
 def by_group(table: Floats, groups: Iterable[Hashable]) -> Totals:
     """Sum a (seeds, items) table by group. `groups` has the group of each item."""
-    codes: dict[Hashable, int] = {}
-    index = [codes.setdefault(group, len(codes)) for group in groups]
-    if not index or len(index) != table.shape[1]:
+    index = numbered(groups)
+    if not len(index) or len(index) != table.shape[1]:
         raise InputError(
             f"There are {table.shape[1]} items and {len(index)} group labels. Give one per item."
         )

@@ -13,6 +13,7 @@ from evolve.concurrency import gather, run_blocking
 from evolve.data.images.prepare import ImageStore
 from evolve.errors import EvolveError, InputError
 from evolve.evaluation.evaluator import Evaluator, Trial
+from evolve.evaluation.probabilities import require_probabilities
 from evolve.evaluation.requirements import check_features, needs_features
 from evolve.models.cache import CapReached
 from evolve.models.calllog import CallLog
@@ -59,7 +60,7 @@ class CostEstimate:
     seconds: float | None
     calls_per_second: float | None
     sample_calls: int
-    # The smallest difference in accuracy that the test part could detect.
+    # The smallest difference in the objective that the test part could detect.
     detectable: float
     simulated: bool
     # With the proposer's. Money is None unless the answerer and any proposer have prices in money.
@@ -68,6 +69,8 @@ class CostEstimate:
     hours: float | None
     # Whether the study would pass its limit, and so will stop early. The figures are those without a limit.
     limited: bool
+    # The objective's name. Those of a grid's cells are separated by commas, if they differ.
+    objective: str = "accuracy"
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,7 @@ def estimate_study(study: PlanSource, out: str | Path, *, reuse: str | Path | No
         money=money if costs else None,
         hours=seconds and seconds / 3600,
         limited=any(share.limit.of(usage) > share.limit.amount for share in shares.values()),
+        objective=", ".join(dict.fromkeys(each.record.objective.name for each in prepared.studies.values())),
     )
 
 
@@ -245,6 +249,8 @@ async def _time_calls(prepared: Prepared, models: Models, images: ImageStore, ca
 
     async def sample() -> Trial:
         evaluator = Evaluator(images.pictures)
+        if prepared.record.objective.name == "auc":
+            await require_probabilities(next(iter(prepared.study.starts)), start, cases, evaluator, ask)
         await evaluator.evaluate_one(trial := Trial(await evaluator.fit(start, cases, ask), cases, ask))
         return trial
 

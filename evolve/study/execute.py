@@ -11,6 +11,7 @@ from evolve.diagnostics import sight_warnings
 from evolve.errors import InputError, RunError
 from evolve.evaluation.diagnostics import warn, warn_of_answers
 from evolve.evaluation.evaluator import Evaluator
+from evolve.evaluation.probabilities import require_probabilities
 from evolve.evaluation.refusals import RefusedItems
 from evolve.models.open import Models
 from evolve.progress import Watcher, polling, with_progress
@@ -82,6 +83,10 @@ async def finish_runs(
         starts = {run.config.strategy: run.config.start for run in runs if not run.finished}
         cases = [case for case in required_cases(prepared) if case.item.id not in study.evaluator.refused]
         await require_largest_fit(starts, cases, images.pictures, models)
+    if prepared.record.objective.name == "auc":
+        for run in {run.config.strategy: run for run in runs if not run.history.waves}.values():
+            ask, first = models.client("answerer", run.log).ask, study.cases.mini(run.config.search.mini)
+            await require_probabilities(run.config.strategy, run.config.start, first, study.evaluator, ask)
 
     async def execute_all() -> None:
         left = [run for run in runs if not run.finished or run.log.damaged]

@@ -1,6 +1,6 @@
 """The study file's `objective` and `operating_point`: checking them against the pool, and recording them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, replace
 from typing import Any, Self
 
@@ -10,7 +10,8 @@ from evolve.config.schema import Settings
 from evolve.data.classes import class_of
 from evolve.errors import InputError
 from evolve.messages import abbreviate
-from evolve.records.folder import StudyRecord
+from evolve.records.folder import ItemRecord, StudyRecord
+from evolve.records.objective import lacks_classes
 from evolve.stats.objective import Objective, OperatingPoint
 
 
@@ -48,7 +49,7 @@ def with_objective(record: StudyRecord, objective: Objective, point: OperatingPo
     if point:
         classes = abbreviate(map(repr, objective.classes))
         if len(objective.classes) != 2:
-            found = f"has {classes}" if classes else "shares no small set of options"
+            found = f"has {classes}" if classes else "has no small set of options"
             raise InputError(f"operating_point needs two classes, and the pool {found}. Delete the key.")
         if point.positive not in objective.classes:
             raise InputError(
@@ -56,6 +57,17 @@ def with_objective(record: StudyRecord, objective: Objective, point: OperatingPo
             )
         stored["operating_point"] = asdict(point)
     return replace(record, settings=record.settings | stored)
+
+
+def require_classes(objective: Objective, items: Collection[ItemRecord]) -> None:
+    """Raise an InputError if the holdout or the test part has too few classes to give the objective."""
+    for part in "holdout", "test":
+        if (own := [item for item in items if item.part == part]) and lacks_classes(objective, own):
+            raise InputError(
+                f"{objective.sentence} But the split's {part} part has fewer than two of the classes "
+                f"{abbreviate(map(repr, objective.classes))}. Add items of the rare class from more groups, "
+                "use another split or `folds`, or write `objective: accuracy`."
+            )
 
 
 def objective_changes(stored: StudyRecord, name: str | None, point: OperatingPoint | None) -> list[str]:

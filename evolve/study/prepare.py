@@ -28,7 +28,7 @@ from evolve.study.cases import SplitCases
 from evolve.study.compatibility import chosen_keys, differences
 from evolve.study.inputs import QuestionSet, QuestionSets
 from evolve.study.leaks import separated, with_start_history
-from evolve.study.objective import objective_changes, with_objective
+from evolve.study.objective import objective_changes, require_classes, with_objective
 from evolve.study.rule_files import store_rule_files
 from evolve.study.settings import StudyFile
 
@@ -98,6 +98,7 @@ def prepare(
         # The folds are reported together, so they all take the objective of the first one's pool.
         pool = (_split(replace(study, fold=0), questions, None) if study.fold else split).pool
         record = with_objective(record, choose_objective([questions.by_id[id_] for id_ in pool], name), point)
+        require_classes(record.objective, [] if study.settings.folds else records.values())
     if not stored:
         record = replace(record, left_out=questions.left_out)
     return Prepared(study, folder, record, split, items, records, stored is not None)

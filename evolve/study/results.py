@@ -11,9 +11,10 @@ from evolve.records.folder import Study, write_record
 from evolve.records.jsonl import refuse_newer
 from evolve.records.plan import GridCell, StoredPlan
 from evolve.report.grid.results import GridResults
-from evolve.report.grid.transfers import TransferResult
-from evolve.report.results import RunResult
+from evolve.report.grid.transfers import TransferResult, transfer_results
+from evolve.report.results import Results, RunResult
 from evolve.report.sides import Side, all_sides
+from evolve.stats.contrast import contrast
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class ResultRow:
     # Test accuracies without images. None where that was not scored.
     test_blind: float | None
     start_test_blind: float | None
+    # The objective, and its values under the protocol's own positions.
+    objective: str
+    holdout_score: float
+    test_score: float
+    start_test_score: float
+    constant_test_score: float
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,8 @@ def results_of(plan: StoredPlan) -> dict[str, Any]:
     if not plan.is_grid:
         return summary | {"runs": runs}
     grid = GridResults(plan)
+    by_class = any(t.objective.name != "accuracy" for t in grid.transfers)
+    by_accuracy = transfer_results(plan, grid.cells, by_accuracy=True) if by_class else grid.transfers
     return summary | {
         "folds": plan.record.folds,
         "runs": runs,
@@ -78,7 +87,7 @@ def results_of(plan: StoredPlan) -> dict[str, Any]:
             for side in all_sides(study)
             if not side.is_baseline
         ],
-        "transfers": [_transfer(result) for result in grid.transfers],
+        "transfers": list(map(_transfer, by_accuracy, grid.transfers)),
     }
 
 
@@ -93,15 +102,16 @@ def write_results(plan: StoredPlan) -> None:
 
 def rows_of(study: Study) -> list[ResultRow]:
     """Return the study's finished results, sorted by strategy, seed and budget."""
-    runs = sorted(study.runs, key=lambda run: (run.strategy, run.seed))
+    runs, results = sorted(study.runs, key=lambda run: (run.strategy, run.seed)), Results(study)
+    constant = results.constants[study.record.positions].scores(results.gold("test")).value
     return [
-        _row(RunResult(study, run, run.selections[budget]))
+        _row(RunResult(study, run, run.selections[budget]), constant)
         for run in runs
         for budget in sorted(run.selections)
     ]
 
 
-def _row(result: RunResult) -> ResultRow:
+def _row(result: RunResult, constant: float) -> ResultRow:
     blind, start_blind = result.blind, result.unsearched.blind
     return ResultRow(
         strategy=result.run.strategy,
@@ -120,35 +130,52 @@ def _row(result: RunResult) -> ResultRow:
         search_tokens=result.search_tokens,
         test_blind=blind.accuracy if blind else None,
         start_test_blind=start_blind.accuracy if start_blind else None,
+        objective=result.objective.name,
+        holdout_score=result.scores("holdout").value,
+        test_score=result.scores("test").value,
+        start_test_score=result.unsearched.scores("test").value,
+        constant_test_score=constant,
     )
 
 
 def _gain(cell: GridCell, side: Side) -> dict[str, Any]:
-    gain = side.gain()
+    scores, start, by_objective = side.scores(), side.start.scores(), side.gain().estimate
+    gain = contrast(scores.as_accuracy, start.as_accuracy, unchanged=side.kept_start)
     return _names(cell) | {
         "strategy": side.strategy,
         "budget": side.budget,
         "seeds": gain.seeds,
         "items": gain.items,
-        "test": side.scores().accuracy,
-        "start_test": side.start.scores().accuracy,
+        "test": scores.accuracy,
+        "start_test": start.accuracy,
         "gain": gain.estimate.value,
         "gain_ci": list(gain.estimate.ci),
+        "objective": scores.objective.name,
+        "test_score": scores.value,
+        "start_test_score": start.value,
+        "constant_test_score": side.constant_scores().value,
+        "score_gain": by_objective.value,
+        "score_gain_ci": list(by_objective.ci),
     }
 
 
-def _transfer(t: TransferResult) -> dict[str, Any]:
+def _transfer(t: TransferResult, tested: TransferResult) -> dict[str, Any]:
+    """Return a transfer's figures by accuracy, `t`, with its figures and its test by the objective."""
     plain = "strategy", "budget", "items", "left_out", "seeds", "test", "start_test", "own_test"
     gains = {"gain": t.estimate, "gain_balanced": t.gain_balanced, "gain_with_overlap": t.gain_with_overlap}
+    gains["score_gain"] = tested.estimate
     return {
         "source": _names(t.source),
         "target": _names(t.target),
         **{key: getattr(t, key) for key in plain},
         **{key: gain and gain.value for key, gain in gains.items()},
-        "p": t.gain.p if t.gain and t.gain.counted else None,
-        "holm": t.holm,
+        "objective": tested.objective.name,
+        "test_score": tested.test,
+        "start_test_score": tested.start_test,
+        "p": tested.gain.p if tested.gain and tested.gain.counted else None,
+        "holm": tested.holm,
         "obstacle": t.obstacle,
-        "verdict": t.verdict,
+        "verdict": tested.verdict,
         **{f"{key}_ci": gain and list(gain.ci) for key, gain in gains.items()},
     }
 

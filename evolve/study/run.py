@@ -10,7 +10,7 @@ from evolve.progress import Watcher
 from evolve.records.folder import Folder
 from evolve.records.lease import leased, study_lock
 from evolve.records.plan import open_plan, study_folders
-from evolve.report.summary import summary_text
+from evolve.report.summary import objective_text, summary_text
 from evolve.study.checks.machine import require_machine
 from evolve.study.limit.shares import require_enough
 from evolve.study.pins import pinned
@@ -32,6 +32,8 @@ class StudyResult:
     answers: tuple[str, ...]
     table: str
     warnings: tuple[str, ...]
+    # Which objective the table has and why, and what the best constant answer scores.
+    objective: str = ""
 
 
 def run_study(
@@ -103,5 +105,7 @@ def finish_study(out: str | Path) -> StudyResult:
     with study_lock(Folder(plan.path)):
         write_results(plan)
         report = write_report(plan)
-    table = summary_text(plan)
-    return StudyResult(plan_rows(plan), plan.simulated, report.path, report.answers, table, report.warnings)
+    table, objective = summary_text(plan), objective_text(plan)
+    return StudyResult(
+        plan_rows(plan), plan.simulated, report.path, report.answers, table, report.warnings, objective
+    )

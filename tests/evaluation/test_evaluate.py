@@ -33,6 +33,7 @@ def test_predictions_keep_the_datas_letters_under_balanced_positions(tmp_path):
         "prediction": "C",
         "correct": True,
         "simulated": True,
+        "options": {"B": "left", "C": "right"},
     }
     assert (result.accuracy, result.items, result.calls, result.simulated) == (1, 6, 12, True)
 

@@ -68,7 +68,9 @@ def test_baselines_are_compared_with_the_search_and_are_no_searches(with_baselin
     assert report.answers[0].startswith(
         "searched beat weak. It is not shown to differ from close. searched vs close (baseline), +1.7 points"
     )
-    assert report.answers[1].startswith("Evolution helped searched. searched: selected vs start")
+    assert report.answers[1].startswith(
+        "Evolution helped searched in these runs. searched: selected vs start"
+    )
     assert column(report, "comparisons", "Comparison") == [
         "searched vs weak (baseline)",
         "searched vs close (baseline)",

@@ -96,7 +96,7 @@ def test_the_cost_curve_has_the_finalists_as_they_were_scored(study):
     results = Results(study)
     points = [point for point in cost_points(results) if point.run.strategy == "pipeline"]
     roles = [row[6] for row in frontier_table(results, points).rows]
-    assert [(p.candidate.hash, p.cost, p.accuracy) for p in points[1:]] == [
+    assert [(p.candidate.hash, p.cost, p.score) for p in points[1:]] == [
         ("cheaper", 200, 0.75),
         ("whole", 900, 0.9),
     ]
@@ -126,7 +126,7 @@ def test_the_methods_describe_the_search_that_each_run_made(study):
         "Each was scored on 8 to 20 pool items",
         "in the end on 10 pool items",
         "3 were used in the combination at once and 1 was invalid",
-        "its holdout accuracy is from before that fit",
+        "its holdout score is from before that fit",
         "depended on the question in 1 run",
     ):
         assert phrase in text

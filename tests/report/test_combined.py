@@ -67,7 +67,7 @@ def test_the_headline_is_corrected_with_the_page_and_names_a_study_that_disagree
     assert tested.pooled.contrast.holm > tested.pooled.contrast.p
     assert build_overview(inputs, tested).headline.headline == (
         f"Across the 3 studies, evolution helped, by {100 * mean:.1f} points on average. "
-        "But it did the opposite in c."
+        "But it may have done the opposite in c."
     )
 
 

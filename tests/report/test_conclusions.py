@@ -4,9 +4,10 @@ from dataclasses import replace
 import pytest
 
 from evolve.report.combined.overview import compare_inputs
-from evolve.report.conclusions import conclude, conclude_across, describe_power
+from evolve.report.conclusions import conclude, conclude_across
 from evolve.report.details import contrast_table
 from evolve.report.inputs import ReportInputs
+from evolve.report.objective import describe_power
 from evolve.report.results import Results
 from evolve.stats.power import detectable
 
@@ -43,8 +44,8 @@ def test_gains_and_losses_are_named_by_strategy(build, tmp_path):
         return {0: 0.5, 3: 0.5, 13: 0.85 if strategy == "fixed" else 0.15}.get(generation, 0.5)
 
     assert headlines(build(tmp_path, with_accuracy(chance)))[1:] == [
-        "Evolution helped fixed; it hurt order_vote.",
-        "More budget helped fixed; it hurt order_vote.",
+        "Evolution helped fixed; it hurt order_vote in these runs.",
+        "More budget helped fixed; it hurt order_vote in these runs.",
     ]
 
 
@@ -89,7 +90,9 @@ def test_an_answer_for_the_terminal_has_only_its_clearest_figure(build, tmp_path
 
     results = Results(build(tmp_path, with_accuracy(chance), strategies="abcde"))
     evolution = conclude(results, corrected_contrasts([results]))[1]
-    assert evolution.text.startswith("Evolution helped d. No effect is shown for a, b, c and e. d: selected")
+    assert evolution.text.startswith(
+        "Evolution helped d in these runs. No effect is shown for a, b, c and e. d: selected"
+    )
     assert (evolution.text.count("interval"), len(evolution.evidence)) == (1, 5)
 
 
@@ -183,12 +186,14 @@ def test_the_winner_is_chosen_on_the_holdout_even_if_it_loses_the_test(build, tm
 
 def test_the_detectable_difference_is_that_of_the_test_groups(build, tmp_path):
     expected = 100 * detectable([index // 3 for index in range(120)])
-    sentence = describe_power(Results(build(tmp_path)))
+    sentence = describe_power("The test part", Results(build(tmp_path)).gold("test"))
     assert (
         f"120 items in 40 groups (40.0 effective), can detect a difference of about {expected:.1f}"
         in sentence
     )
-    assert "too small" in describe_power(Results(build(tmp_path, per_group=120)))
+    assert "too small" in describe_power(
+        "The test part", Results(build(tmp_path, per_group=120)).gold("test")
+    )
 
 
 def test_studies_on_the_same_items_are_paired_within_one_family(build, tmp_path):

@@ -49,8 +49,6 @@ def test_odd_answers_are_warned_of(build, tmp_path, change, expected):
         ({"budgets": (5,)}, "budget is too small"),
         ({"budgets": (0,)}, "budget is too small"),
         ({"per_group": 50}, "few effective groups, 2.7 of 3 groups"),
-        ({"seeds": (0,)}, "Only one seed"),
-        ({"seeds": (0, 1)}, "Only two seeds"),
         ({"reached": {("fixed", seed): () for seed in range(3)}}, "Missing: fixed/seed-0 at budget 5, 15"),
     ],
 )

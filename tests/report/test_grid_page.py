@@ -30,14 +30,14 @@ def rows(result, table):
     return list(csv.DictReader((result.report.parent / f"tables/{table}.csv").read_text().splitlines()))
 
 
-def test_the_report_on_folds_says_that_the_gain_is_the_methods_and_names_a_strategy(run, tmp_path):
+def test_the_report_on_folds_says_whose_gain_it_is_and_names_a_strategy(run, tmp_path):
     outside = {"path": write_items(tmp_path / "outside", 8, seed=1), "test_only": True}
     result = run(data=[tmp_path / "ct/items.jsonl", outside], folds=2, name="<b>CT</b>")
     page = result.report.read_text()
-    assert "estimate the gain of the method, not of one strategy" in page
-    assert "the method (search, then select), not of one strategy" in result.answers[-1]
+    assert "the mean gain of the strategies that the folds selected, not of one strategy" in page
+    assert "the mean of the strategies that these folds selected" in result.answers[-1]
     assert any("On test-only data, " in answer for answer in result.answers)
-    assert any("Only one seed" in warning for warning in result.warnings)
+    assert "Another search may gain more or less." in result.answers[-1]
     assert "<b>CT</b>" not in page
     assert "rule: fixed" in (result.report.parent / "winner.yaml").read_text()
     assert [row["Test items"] for row in rows(result, "folds")] == ["12", "12"]

@@ -143,7 +143,7 @@ def test_the_frontier_is_chosen_by_priced_tokens_and_the_holdout_alone(study):
     for key in [key for key in run.scorings if key[1] == "test"]:
         del run.scorings[key]
     points = cost_points(results)
-    assert [(p.cost, p.accuracy, p.file, p.winner) for p in points if p.run is run] == [
+    assert [(p.cost, p.score, p.file, p.winner) for p in points if p.run is run] == [
         (100, 0.5, "frontier/01-100-tokens.yaml", False),
         (200, 0.7, "frontier/03-200-tokens.yaml", False),
         (900, 0.65, "", False),

@@ -54,8 +54,8 @@ def conclusions(study):
     ("seeing", "blind", "verdict", "words"),
     [
         (96, 78, "all", "found a shortcut in the text, which may explain all of the gain"),
-        (108, 54, "part", "found a shortcut in the text, which explains part of the gain"),
-        (96, 30, "none", "Without the images the gain shrinks, and none is shown to remain"),
+        (108, 54, "part", "found a shortcut in the text, for part of the gain"),
+        (96, 30, "none", "Without the images the gain seems to shrink, and none is shown to remain"),
         (56, 33, "unclear", "cannot tell whether the gain needs the images"),
     ],
 )
@@ -67,7 +67,7 @@ def test_the_conclusion_says_how_much_of_a_gain_is_a_shortcut(checked, seeing, b
     assert check.without_images.value == pytest.approx((blind - 30) / 120)
     assert check.due_to_images.value == pytest.approx((seeing - 48 - blind + 30) / 120)
     evolution = conclusions(study)[1]
-    assert evolution.headline.startswith("Evolution helped fixed.")
+    assert evolution.headline.startswith("Evolution helped fixed in these runs.")
     assert words in evolution.headline
     assert evolution.shortcut == ("shortcut" in evolution.text) == (verdict in ("all", "part"))
 
@@ -81,7 +81,7 @@ def test_the_interval_of_the_difference_of_gains_is_that_of_its_items(checked):
 
 def test_a_shortcut_is_named_on_the_page_and_in_the_terminal(checked, store, evolve_cli, undrawn):
     folder = store(checked(96, 78))
-    sentence = "Evolution helped fixed. But the search has found a shortcut in the text"
+    sentence = "Evolution helped fixed in these runs. But the search may have found a shortcut in the text"
     answer = evolve_cli("report", folder)[1]["answers"][1]
     assert answer.startswith(sentence)
     assert "without the images, +40.0 points" in answer
@@ -95,8 +95,10 @@ def test_a_search_that_finds_a_planted_shortcut_is_told_from_an_honest_one(study
     file = study_file(answerer=answerer, strategies=["pipeline"], budgets=[3], split={"sizes": [28, 20, 72]})
     search_study(file, tmp_path / "out")
     headline = conclusions(open_study(tmp_path / "out"))[1].headline
-    assert headline.startswith("Evolution helped pipeline.")
-    assert ("found a shortcut in the text" if planted == "shortcuts" else "the gain shrinks") in headline
+    assert headline.startswith("Evolution helped pipeline in these runs.")
+    assert (
+        "found a shortcut in the text" if planted == "shortcuts" else "the gain seems to shrink"
+    ) in headline
 
 
 def test_a_rule_that_wins_by_a_shortcut_is_not_just_called_the_winner(checked):

@@ -22,6 +22,7 @@ from evolve.report.write import write_report
 MARKUP = "<script>document.title='ran'</script><b id=bold>"
 ODD_NAME = r"_a$\nosuch{$<i>"
 FIGURES = {"comparisons", "budgets", "costs", "search", "generalisation", "calls-and-positions", "lineage"}
+FIGURES.add("confusion")
 
 
 def with_data(build, folder, **options):

@@ -1,4 +1,6 @@
+import importlib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +10,11 @@ from evolve.errors import InputError
 from evolve.evaluation.cases import present, stratified
 from evolve.models.simulated.items import make_items
 from evolve.records.objective import choose_objective
+from evolve.stats.answers import ClassAnswers
+from evolve.stats.contrast import contrast
 from evolve.stats.objective import OBJECTIVES, UNANSWERED, Objective
+from evolve.stats.pooled import _variances
+from evolve.stats.scores import ScoreTable
 
 FINDING = ("Present", "Absent")
 
@@ -58,7 +64,7 @@ def test_the_default_is_balanced_accuracy_only_for_skewed_classes():
         assert (chosen.name, chosen.classes) == ("balanced_accuracy", ("absent", "present"))
     assert choose_objective(make_items(200, classes=FINDING)).name == "accuracy"
     assert choose_objective(make_items(200, skew=(8, 1, 1, 1))).classes == ()
-    with pytest.raises(InputError, match="share no small set of options"):
+    with pytest.raises(InputError, match="no small set of options is shared"):
         choose_objective(make_items(200), "auc")
 
 
@@ -66,3 +72,28 @@ def test_every_slice_of_the_mini_has_its_share_of_a_rare_class():
     items = make_items(450, classes=FINDING, skew=(1, 8))
     rare = [case.item.gold == 0 for case in stratified(present(items, "balanced"), ("absent", "present"))]
     assert np.abs(np.cumsum(rare) - np.mean(rare) * np.arange(1, 451)).max() <= 1
+
+
+@pytest.mark.parametrize("name", OBJECTIVES[1:])
+def test_intervals_cover_where_twenty_positives_are_nearly_always_right(monkeypatch, name):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "analysis")
+    script, rng, hits = importlib.import_module("objectives"), np.random.default_rng(0), []
+    first, second = (script.truth(name, system) for system in script.PAIRS["near 100%"])
+    for _ in range(100):
+        test = script.design(rng, "uneven groups")
+        a, b = (test.table(name, margins) for margins in test.margins(rng, script.PAIRS["near 100%"]))
+        hits.append(
+            (script.covers(a.estimate, first), script.covers(contrast(a, b).estimate, first - second))
+        )
+    assert np.mean(hits, axis=0).min() >= 0.93
+    assert np.ptp(contrast(a, b).estimate.ci) < 0.35
+
+
+def test_the_interval_of_balanced_accuracy_rests_on_the_exact_jackknife():
+    gold, predicted, probabilities = answers(0, classes=2)
+    objective, groups = Objective("balanced_accuracy", ("a", "b")), np.arange(300) ** 2 // 2000
+    own = ClassAnswers(objective, gold, predicted, probabilities, probabilities >= 0)
+    term = ScoreTable(range(300), groups.tolist(), [], np.zeros((1, 300)), answers=[[own]]).term()
+    left_out = [objective.value(gold[groups != g], predicted[groups != g]) for g in np.unique(groups)]
+    _, [variance] = _variances([term])
+    assert variance.groups - term.unseen == pytest.approx(np.var(left_out) * (len(left_out) - 1))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from evolve.data.classes import class_of, shared_classes
 from evolve.data.formats.rows import column_key
 from evolve.data.items import Item
 from evolve.errors import InputError
@@ -16,6 +17,8 @@ log = logging.getLogger(__name__)
 # For each column, its weight in the paper and how many of its commonest values are balanced.
 _PUBLISHED = {"modality": (4.0, 26), "answer": (1.5, 26), "organ": (0.25, 10)}
 _OTHER = (1.0, 10)
+# The text of the gold option. It is balanced with `answer`, wherever the letter does not already tell it.
+_CLASS, _CLASS_WEIGHT = "answer_class", 4.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,8 @@ class BalanceColumn:
 
 def value_of(item: Item, column: str) -> str:
     """Return the item's answer or metadata value for `column`, or an empty string."""
+    if column == _CLASS and item.answer in tuple(item.letters):
+        return class_of(item.options[item.gold])
     return item.answer if column == "answer" else item.metadata.get(column, "")
 
 
@@ -42,7 +47,7 @@ def columns_of(items: Sequence[Item], names: Sequence[str] | None) -> list[Balan
     if names is None:
         names = [name for name in ("modality", "answer") if name in known]
     columns = {}
-    for name in map(column_key, names):
+    for name in (name for name in map(column_key, names) if name != _CLASS):
         if name not in known:
             choices = ", ".join(sorted(known.values())) or "none"
             raise InputError(f"There is no column {name!r} to balance. The data has: {choices}.")
@@ -57,7 +62,17 @@ def columns_of(items: Sequence[Item], names: Sequence[str] | None) -> list[Balan
             )
         commonest = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:limit]
         columns[key] = BalanceColumn(key, weight, dict(commonest))
+    if {"answer", _CLASS} & {*map(column_key, names)}:
+        columns |= {column.name: column for column in _class_column(items)}
     return [columns[key] for key in sorted(columns)]
+
+
+def _class_column(items: Sequence[Item]) -> list[BalanceColumn]:
+    classes = shared_classes(item.options for item in items)
+    pairs = [(item.answer, name) for item in items if (name := value_of(item, _CLASS)) in classes]
+    if len(set(pairs)) == len({letter for letter, _ in pairs}):
+        return []
+    return [BalanceColumn(_CLASS, _CLASS_WEIGHT, dict(sorted(Counter(name for _, name in pairs).items())))]
 
 
 def figures_of(parts: Mapping[str, Sequence[Item]], columns: Sequence[BalanceColumn]) -> dict[str, Any]:

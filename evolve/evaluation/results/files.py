@@ -172,9 +172,10 @@ def _answer(row: Row, id_: str, columns: ResultColumns) -> Answer:
     text = str(reply).strip() if long else written_gold(reply, {})
     predicted = text if has_reply or text else None
     group = _key(row, columns.of["group"], "the group")
-    options = _options(row, columns) if verdict is None else {}
+    options = _options(row, columns)
     gold = gold if gold in [*options.values()] else unwrapped(gold)
     answer = Answer(id_, group, written_gold(gold, {}), predicted, verdict, options, place=row.place)
+    answer = replace(answer, probabilities=_probabilities(row))
     _check_verdict(answer, columns)
     return answer if "id" in columns.named else replace(answer, contents=_contents(row))
 
@@ -241,8 +242,17 @@ def _lost_in_rotation(answer: Answer, columns: ResultColumns) -> bool:
     return missed and letter is not None and letter == as_letter(answer.prediction or "")
 
 
+def _probabilities(row: Row) -> dict[str, float]:
+    """Return the probabilities of a row's letters, if it has them as `eval` writes them."""
+    cell = unpacked(row.cells.get("probabilities"))
+    with suppress(TypeError, ValueError):
+        found = {letter: float(p) for letter, p in cell.items()} if isinstance(cell, dict) else {}
+        return found if all(0 <= p <= 1 for p in found.values()) else {}
+    return {}
+
+
 def _options(row: Row, columns: ResultColumns) -> dict[str, str]:
-    """Return the row's options, or none if they cannot be read. They only help in reading a reply."""
+    """Return the row's options, or none if they cannot be read."""
     keys = [key for key in LETTERS.lower() if not is_blank(row.cells.get(key))]
     if columns.of["options"] or "options" in columns.named:
         keys = list(filter(None, columns.of["options"].split(",")))

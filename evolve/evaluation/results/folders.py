@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from evolve.errors import InputError
+from evolve.evaluation.outcomes import probabilities
 from evolve.evaluation.results.files import read_file
 from evolve.evaluation.results.source import Answer, Predictions, ResultSource
 from evolve.messages import abbreviate
 from evolve.records.evaluation import holds_plan, is_evaluation, read_eval_record, read_predicted
-from evolve.records.events import Positions, Selection
-from evolve.records.folder import Study, StudyRecord, open_study
+from evolve.records.events import Outcome, Positions, Selection
+from evolve.records.folder import ItemRecord, Study, StudyRecord, open_study
 from evolve.records.journal import Run
 from evolve.records.plan import SINGLE, read_plan
 from evolve.records.scores import outcome_scores
@@ -82,12 +83,11 @@ def study_results(studies: Sequence[Study], source: ResultSource, positions: Pos
     if not (seeds := sorted({run.seed for run in runs} - set(unfinished))):
         raise InputError(f"{name}: no seed of {strategy} has finished in every fold. Resume the study first.")
     answers = [
-        Answer(o.id, item.group, item.answer, o.prediction or "", float(o.correct), seed=run.seed)
+        _answer(o, study.items[o.id], run.seed)
         for study in studies
         for run in study.runs
         if run.strategy == strategy and run.seed in seeds
         for o in run.scorings[_selected(run, budget, record), "test", positions].outcomes
-        if (item := study.items[o.id])
     ]
     what = f"the start of {strategy}"
     if budget and strategy not in record.baselines:
@@ -105,6 +105,12 @@ def study_results(studies: Sequence[Study], source: ResultSource, positions: Pos
         setup=study_setup(studies, positions),
         warnings=(left_out,) if unfinished else (),
     )
+
+
+def _answer(outcome: Outcome, item: ItemRecord, seed: int) -> Answer:
+    options = dict(zip(item.letters, item.options, strict=False))
+    given = item.id, item.group, item.answer, outcome.prediction or "", float(outcome.correct)
+    return Answer(*given, options, seed, probabilities=probabilities(outcome, item.letters) or {})
 
 
 def _require(wanted: T, present: Collection[T], what: str, flag: str) -> None:
@@ -148,7 +154,9 @@ def _strategy(studies: Sequence[Study], runs: Sequence[Run], budget: int, source
 
     def rank(run: Run, selection: Selection) -> tuple[float, int]:
         scoring = run.scorings[run.on_holdout(selection), "holdout", record.positions]
-        return -outcome_scores(scoring.outcomes, studies[0].items).accuracy, scoring.usage.calls
+        return -outcome_scores(
+            scoring.outcomes, studies[0].items, record.objective
+        ).value, scoring.usage.calls
 
     selected = [(run, selection) for run in runs if (selection := run.at(budget, record.limit))]
     return min(selected, key=lambda pair: rank(*pair))[0].strategy

@@ -1,7 +1,7 @@
 """Scoring a side's answers: by the file's own verdict, or else by reading the prediction."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -53,6 +53,15 @@ def score(results: Predictions, other_gold: Mapping[str, str]) -> ItemScores:
     return ItemScores(by_seed, blank, len(judge.unclear), _warnings(results, judge, blank))
 
 
+def picked_options(answers: Sequence[Answer]) -> Iterator[tuple[str, str] | None]:
+    """Yield the letters of each answer's gold option and of its pick, which is "" if there is no clear one.
+
+    It yields None for an answer with partial credit, or with a gold answer that is none of its options.
+    """
+    judge = _Judge(answers)
+    return map(judge.picked, answers)
+
+
 class _Judge:
     """Compares predictions with gold answers, and keeps those that it could not read."""
 
@@ -92,6 +101,15 @@ class _Judge:
         if normalised(reply) not in self._golds:
             self.unmatched.append(reply)
         return False
+
+    def picked(self, answer: Answer) -> tuple[str, str] | None:
+        gold, reply = self._gold_option(answer)[0], answer.prediction or ""
+        if gold is None or gold not in answer.options or answer.verdict not in (None, 0, 1):
+            return None
+        if self.correct(answer) if answer.verdict is None else answer.verdict:
+            return gold, gold
+        chosen = self._chosen(reply, answer.options) if reply else ""
+        return gold, "" if chosen == gold else chosen
 
     def _letter(self, gold: str) -> str | None:
         labelled = self._labelled and _LABELLED.fullmatch(gold)

@@ -73,6 +73,8 @@ class Answer:
     place: str = ""
     # What tells which question it is apart from its id, by kind: its text, its document, or a hash.
     contents: Mapping[str, str] = field(default_factory=dict)
+    # By letter.
+    probabilities: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

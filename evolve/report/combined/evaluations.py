@@ -9,7 +9,9 @@ from evolve.records.setup import evaluation_setup, study_setup
 from evolve.render.tables import Cell, Column, Table
 from evolve.report.results import Results
 from evolve.report.sides import searched_sides
-from evolve.stats.contrast import Contrast, contrast
+from evolve.stats.constant import best_constant
+from evolve.stats.contrast import Contrast, beats, contrast
+from evolve.stats.objective import measure_of
 from evolve.stats.scores import ScoreTable
 
 
@@ -24,7 +26,7 @@ def evaluation_contrasts(
         if reason := _obstacle(a, b):
             unpaired.append(f"{a.name} and {b.name} are not paired: {reason}.")
         elif isinstance(b, StoredEvaluation):
-            contrasts.append(_leader_first((a.name, a.scores), (b.name, b.scores)))
+            contrasts.append(_leader_first(a, (a.name, a.scores), (b.name, b.scores)))
         else:
             contrasts += _with_study(a, b)
     return contrasts, unpaired
@@ -42,6 +44,9 @@ def _obstacle(a: StoredEvaluation, b: StoredEvaluation | Results) -> str | None:
         other = study_setup(b.studies, a.record.positions)
     if a.record.simulated != b.record.simulated:
         return "one of them is simulated"
+    first, second = a.scores.objective, b.scores.objective if isinstance(b, StoredEvaluation) else b.objective
+    if same and first.name != second.name:
+        return f"one is judged by {first.label} and the other by {second.label}"
     changed = setup.ids == other.ids and len({setup.data_digest, other.data_digest} - {""}) > 1
     return None if same and not changed else "their items differ"
 
@@ -55,12 +60,13 @@ def _with_study(evaluation: StoredEvaluation, study: Results) -> Iterator[Contra
     for side in searched_sides(study):
         scores = side.scores("test", evaluation.record.positions)
         own = evaluation.scores.of(scores.ids)
-        yield _leader_first((evaluation.name, own), (f"{study.name} ({side.strategy})", scores))
+        yield _leader_first(evaluation, (evaluation.name, own), (f"{study.name} ({side.strategy})", scores))
 
 
-def _leader_first(*sides: tuple[str, ScoreTable]) -> Contrast:
-    (first, a), (second, b) = sorted(sides, key=lambda side: -side[1].accuracy)
-    return replace(contrast(a, b), names=(first, second))
+def _leader_first(evaluation: StoredEvaluation, *sides: tuple[str, ScoreTable]) -> Contrast:
+    (first, a), (second, b) = sorted(sides, key=lambda side: -side[1].value)
+    constant = best_constant(a, balanced=evaluation.record.positions == "balanced").scores(a)
+    return replace(contrast(a, b), names=(first, second), above_constant=beats(a, constant))
 
 
 def evaluation_contrast_table(
@@ -76,7 +82,8 @@ def evaluation_contrast_table(
         rows.append([c.label, positions, c.items, c.seeds, c.estimate, c.p, c.holm, c.verdict])
         simulated |= first.simulated
     note = (
-        "Accuracy of the first minus the second, paired by item. A study's side is its selections on its "
+        f"Test {measure_of(c.objective for c in contrasts)} of the first minus the second, paired by item. "
+        "A study's side is its selections on its "
         "test part, and an evaluation is paired with each of its seeds. The 95% interval is a jackknife over "
         "groups that includes variation over seeds. Verdicts follow Holm's correction over the whole page."
     )

@@ -1,7 +1,7 @@
 """One headline for several studies: their mean gain over the start, counting what they share once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -14,12 +14,14 @@ from evolve.records.events import Positions
 from evolve.records.overlap import content_of
 from evolve.render.tables import Cell, Column, Table
 from evolve.render.text import listing
-from evolve.report.conclusions import Conclusion, in_points, tested_sentence
+from evolve.report.conclusions import NOT_ABOVE, Conclusion, in_points, tested_sentence
 from evolve.report.contrasts import OTHER_POSITIONS
+from evolve.report.objective import measure, mixed_note
 from evolve.report.results import Results
 from evolve.report.sides import Side, searched_sides
 from evolve.stats.contrast import NO_CHANGE, Contrast, Family
 from evolve.stats.estimate import Estimate
+from evolve.stats.objective import ACCURACY
 from evolve.stats.pooled import PooledTerm, pooled
 from evolve.stats.scores import ScoreTable
 
@@ -88,11 +90,13 @@ def pool_gains(every: Sequence[Results]) -> PooledGain | None:
         "published" if all(s.record.positions == "published" for s in studies) else "balanced"
     )
     mean = {positions: on(positions, studies) for positions in _BOTH}
+    above = _above_constant([side for study in studies for side in searched_sides(study)], groups, claimed)
+    objective = ACCURACY if mixed_note(studies) else studies[0].objective
     return PooledGain(
         studies,
         left_out,
         claimed,
-        mean[claimed],
+        replace(mean[claimed], above_constant=above, objective=objective),
         {positions: each.estimate for positions, each in mean.items()},
         [{positions: on(positions, [study]).estimate for positions in _BOTH} for study in studies],
         gain(studies, Side.blind_scores).estimate if has_blind else None,
@@ -100,10 +104,22 @@ def pool_gains(every: Sequence[Results]) -> PooledGain | None:
 
 
 def _term(side: Side, scores: Callable[[Side], ScoreTable], groups: Sequence[int]) -> PooledTerm:
-    gains = scores(side).credit - scores(side.start).credit
-    return PooledTerm(
-        gains, groups, [result.run.seed for result in side.results], 1 / len(side.study.searched)
-    )
+    seeds, term = [result.run.seed for result in side.results], scores(side).term(scores(side.start))
+    # A strategy cannot disagree with itself on new items.
+    unseen = 0 if side.kept_start else term.unseen
+    return replace(term, groups=groups, seeds=seeds, weight=1 / len(side.study.searched), unseen=unseen)
+
+
+def _above_constant(sides: Sequence[Side], groups: Mapping[Results, Sequence[int]], on: Positions) -> bool:
+    """Whether a mean gain is still shown without the leads of sides that do not beat a constant answer."""
+    terms = [_term(side, lambda each: each.scores("test", on), groups[side.study]) for side in sides]
+    counting = [
+        replace(t, differences=0 * t.differences)
+        if t.differences.mean() > 0 and not s.above_constant(on)
+        else t
+        for s, t in zip(sides, terms, strict=True)
+    ]
+    return pooled(counting).sign > 0
 
 
 def _distinct(study: Results) -> list[Hashable]:
@@ -147,6 +163,8 @@ def conclude_pooled(gain: PooledGain, noun: str = "studies") -> Conclusion:
     claim, size = gain.contrast.claimed, f"{100 * abs(estimate.value):.1f} points on average"
     effect = f"{'helped' if estimate.value > 0 else 'hurt'}, by {size}"
     headline = f"{across}, evolution {effect if claim else 'is not shown to help or to hurt on average'}."
+    if gain.contrast.trivial:
+        headline += f" Its mean lead rests on strategies that are {NOT_ABOVE}."
     if claim and other == "balanced" and gain.mean[other].sign != estimate.sign:
         headline += " This holds on published positions; balanced positions do not confirm it."
     opposite = [
@@ -155,16 +173,17 @@ def conclude_pooled(gain: PooledGain, noun: str = "studies") -> Conclusion:
         if own[gain.positions].sign == -estimate.sign
     ]
     if claim and opposite:
-        headline += f" But it did the opposite in {listing(opposite)}."
+        headline += f" But it may have done the opposite in {listing(opposite)}."
     blind = gain.blind if claim and estimate.value > 0 else None
     if shortcut := bool(blind and blind.sign > 0):
-        headline += " But a gain is still there without the images, which is a shortcut in the text."
+        headline += " But a gain is still there without the images, which suggests a shortcut in the text."
     values = [100 * own[gain.positions].value for own in gain.own]
     evidence = (
         tested_sentence(f"Selected vs start on {gain.positions} positions", gain.contrast)
         + f"; on {other} positions, {in_points(gain.mean[other])}.",
         f"Their own gains run from {min(values):+z.1f} to {max(values):+z.1f} points. {_sharing(gain)} The "
-        f"interval is for these {noun}, and says nothing of other models or data.",
+        f"interval is for the selections of these {noun}, and says nothing of other searches, models or data."
+        + mixed_note(gain.studies),
         *gain.left_out,
     )
     checks = (f"Without the images, the mean gain is {in_points(blind)}.",) if blind else ()
@@ -189,8 +208,9 @@ def pooled_table(gain: PooledGain, noun: str = "Study") -> Table:
     ]
     rows.append(["Mean", "", "", gain.contrast.items, *map(gain.mean.get, _BOTH)])
     note = (
-        "Test accuracy of the selected strategies minus that of their starts, averaged over starts and "
-        "seeds. Every row weighs the same in the mean, whose items are the distinct ones. Its 95% interval "
+        f"Test {measure(gain.studies)} of the selected strategies minus that of their starts, averaged over "
+        f"starts and seeds.{mixed_note(gain.studies)} "
+        "Every row weighs the same in the mean, whose items are the distinct ones. Its 95% interval "
         "leaves each group and each seed out of all the rows at once, so shared items are not new evidence."
     )
     return Table("pooled", "The mean gain", note, columns, rows, gain.simulated)

@@ -10,7 +10,13 @@ from evolve.render.tables import Table
 from evolve.render.text import listing, one_line
 from evolve.report.combined.evaluations import evaluation_contrast_table, evaluation_contrasts
 from evolve.report.combined.headline import PooledGain, conclude_pooled, pool_gains, pooled_table
-from evolve.report.conclusions import Conclusion, conclude_across, few_unpaired, tested_sentence
+from evolve.report.conclusions import (
+    Conclusion,
+    conclude_across,
+    constant_caveat,
+    few_unpaired,
+    tested_sentence,
+)
 from evolve.report.contrasts import StudyContrast, contrasts_between, contrasts_within
 from evolve.report.details import contrast_table, side_by_side
 from evolve.report.evaluation import evaluation_table
@@ -101,7 +107,7 @@ def build_overview(inputs: ReportInputs, tested: PageTests) -> Overview:
         comparison_table(paired, simulated),
     ]
     narrow += [mean_gain_table(tested.pooled, "Study")] if tested.pooled else []
-    methods = comparison_methods(tested.pooled, len(paired), tested.count, bool(inputs.simulated))
+    methods = comparison_methods(tested.pooled, paired, tested.count, bool(inputs.simulated))
     paper = Paper("combined", methods, narrow)
     noun = "studies and cells" if len(inputs.cells) > len(inputs.grids) else "studies"
     headline = conclude_pooled(tested.pooled, noun) if tested.pooled else None
@@ -128,6 +134,7 @@ def _comparison(inputs: ReportInputs, tested: PageTests) -> Conclusion:
         headline = "None is shown to be better than another."
     else:
         headline = "They are shown side by side, but are not compared."
+    headline += constant_caveat(c.names[0] for c in contrasts if c.trivial)
     own = [tested_sentence(c.label, c) + "." for c in contrasts]
     evidence = (*studies.evidence, *own) if studies.claim else (*own, *studies.evidence)
     return Conclusion(

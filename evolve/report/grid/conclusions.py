@@ -8,7 +8,14 @@ from evolve.records.overlap import searched_overlap
 from evolve.records.plan import GridCell
 from evolve.render.text import listing, one_line
 from evolve.report.combined.headline import conclude_pooled
-from evolve.report.conclusions import Conclusion, conclude, conclude_across, in_points, verdict_phrase
+from evolve.report.conclusions import (
+    Conclusion,
+    conclude,
+    conclude_across,
+    constant_caveat,
+    in_points,
+    verdict_phrase,
+)
 from evolve.report.diagnostics import study_warnings
 from evolve.report.grid.results import GridResults
 from evolve.report.grid.transfers import TransferResult
@@ -32,7 +39,7 @@ def conclude_grid(results: GridResults) -> list[Conclusion]:
     conclusions = [_evolution(results)] if others else conclude(results.cells[first], results.within(first))
     if between := [contrast for contrast in results.contrasts if contrast.question == "study"]:
         across = conclude_across([], between)
-        headline = across.headline if across.claim else "No answerer is shown to be better than another."
+        headline = across.headline.replace("No study is", "No answerer is", 1)
         conclusions.append(
             Conclusion("How do the answerers compare?", headline, across.evidence, across.claim)
         )
@@ -56,10 +63,12 @@ def _evolution(results: GridResults) -> Conclusion:
         f"{verb} in {count} of {cells}" for verb, count in (("helped", helped), ("hurt", hurt)) if count
     ]
     headline = (
-        f"Evolution {listing(effects)}."
+        f"Evolution {listing(effects)}, in these runs."
         if effects
         else "Evolution is not shown to help or to hurt in any cell."
     )
+    trivial = (c for c in results.contrasts if c.question == "evolution" and c.trivial)
+    headline += constant_caveat(f"{c.a.strategy} in {c.a.study.name}" for c in trivial)
     if shortcuts := [results.labels[cell] for cell, conclusion in own.items() if conclusion.shortcut]:
         headline += f" But in {listing(shortcuts)}, a gain is still there without the images."
     evidence = tuple(f"{results.labels[cell]}: {conclusion.text}" for cell, conclusion in own.items())
@@ -88,13 +97,14 @@ def _transfer(
     )
     if any(t.gain_balanced and t.gain_balanced.sign < 1 for t in gains):
         headline += " This holds on published positions; balanced positions do not confirm all of it."
+    headline += constant_caveat(f"{t.strategy} in {results.labels[t.target]}" for t, g in tested if g.trivial)
     evidence = tuple(_transfer_sentence(results, *pair) for pair in tested[:_QUOTED])
     return Conclusion(question, headline + missing, evidence, bool(effects))
 
 
 def _transfer_sentence(results: GridResults, t: TransferResult, gain: Contrast) -> str:
     unseen = f" on the {counted(t.items, 'item')} that the search never met" if t.left_out else ""
-    return f"{_route(results, t)}: {in_points(gain.estimate)}{unseen}{verdict_phrase(gain)}."
+    return f"{_route(results, t)}: {in_points(gain.estimate, gain.objective)}{unseen}{verdict_phrase(gain)}."
 
 
 def _route(results: GridResults, t: TransferResult) -> str:

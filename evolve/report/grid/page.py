@@ -6,18 +6,20 @@ from pathlib import Path
 from urllib.parse import quote
 
 from evolve.records.plan import GridCell
-from evolve.render.page import write_page
-from evolve.render.plots import house_style
+from evolve.render.page import exports, write_page
+from evolve.render.plots import Drawing, house_style
 from evolve.render.tables import Table
 from evolve.report.calibration import study_calibration
+from evolve.report.classes import study_classes
 from evolve.report.combined.headline import pooled_table
-from evolve.report.conclusions import Conclusion, conclude, describe_power
+from evolve.report.conclusions import Conclusion, conclude
 from evolve.report.details import contrast_table
 from evolve.report.exports import Exporter
 from evolve.report.folds import strategy_to_keep
 from evolve.report.grid import figures, tables
 from evolve.report.grid.conclusions import conclude_grid, grid_warnings
 from evolve.report.grid.results import GridResults
+from evolve.report.objective import constant_table, describe_objective, describe_power
 from evolve.report.paper.files import Paper
 from evolve.report.paper.methods import grid_methods
 from evolve.report.paper.tables import comparison_table, mean_gain_table, study_tables, transfer_table
@@ -27,9 +29,9 @@ from evolve.report.sight import shortcut_table
 from evolve.report.thumbnails import StudyImages
 from evolve.report.winner import Winner, describe_winner
 
-METHOD_GAIN = (
-    "With {folds} folds, each gain is that of the method (search, then select), not of one strategy: "
-    "every fold selected its own."
+FOLD_GAIN = (
+    "With {folds} folds, each gain is the mean of the strategies that these folds selected. Another search "
+    "may gain more or less."
 )
 
 
@@ -40,9 +42,13 @@ class CellSection:
     cell: GridCell
     study: Results
     conclusions: list[Conclusion]
+    objective: str
     power: str
     # The address of the cell's own report, if it has one.
     link: str | None
+    # The results by class, of a cell that has no report of its own. Their names are those of a study's.
+    tables: dict[str, Table]
+    drawings: dict[str, Drawing]
     # The strategy to take away, the study or fold that selected it, and its file's name and text.
     winner: Winner | None = None
     origin: Results | None = None
@@ -77,6 +83,10 @@ def write_grid_page(
         "drawings": {drawing.name: drawing for drawing in drawings},
     }
     files = {section.file: section.text for section in sections if section.text}
+    by_class: dict[str, str | bytes] = {}
+    for section in sections:
+        prefix = f"cells/{section.cell.name}/" if len(sections) > 1 else ""
+        by_class |= exports(prefix, section.tables.values(), section.drawings.values())
     page = write_page(
         folder / "index.html",
         "evolve.report",
@@ -84,20 +94,20 @@ def write_grid_page(
         values,
         tables=all_tables,
         drawings=drawings,
-        files=files | paper.files,
+        files=files | paper.files | by_class,
     )
     answers = [conclusion.text for conclusion in conclusions]
     if results.record.folds and files:
         kept = f"The strategy to take away is {folder / 'winner.yaml'}." if "winner.yaml" in files else ""
         kept = kept or f"Each cell's strategy to take away is under {folder / 'cells'}."
-        answers.append(f"{METHOD_GAIN.format(folds=results.record.folds)} {kept}")
+        answers.append(f"{FOLD_GAIN.format(folds=results.record.folds)} {kept}")
     return page, answers, warnings
 
 
 def _tables(results: GridResults) -> list[Table]:
     found = [tables.grid_table(results), tables.fold_table(results)]
     found += [pooled_table(results.pooled, "Cell")] if results.pooled else []
-    found.append(position_gain_table(list(results.cells.values())))
+    found += [make([*results.cells.values()]) for make in (position_gain_table, constant_table)]
     if results.contrasts:
         found.append(contrast_table(results.scoped(results.contrasts), results.tests, results.simulated))
     found += [tables.transfer_table(results, test_only=False), tables.transfer_table(results, test_only=True)]
@@ -136,7 +146,11 @@ def _section(results: GridResults, cell: GridCell, images: bool | None) -> CellS
     if study.all:
         # Every cell would otherwise repeat that it has no two rules or budgets to compare.
         conclusions = list(compress(conclusions, [len(study.strategies) > 1, True, len(study.budgets) > 1]))
-    section = CellSection(cell, study, conclusions, describe_power(study), link)
+    with house_style():
+        by_class, matrices = ([], []) if link else study_classes(study)
+    notes = describe_objective(study), describe_power(study.test_part, study.gold("test"))
+    named = {table.name: table for table in by_class}, {drawing.name: drawing for drawing in matrices}
+    section = CellSection(cell, study, conclusions, *notes, link, *named)
     if not (kept := strategy_to_keep(study)):
         return section
     origin, result = kept

@@ -17,21 +17,12 @@ from evolve.stats.contrast import Family
 class GridResults:
     """What a grid has found so far. `cells` has each cell's results, over all its folds if there are any.
 
-    The p-values of `contrasts`, `transfers` and `pooled` are Holm-corrected as one family of `tests`.
+    The p-values of `contrasts`, `transfers` and `pooled` are corrected as one family of `tests`.
     """
 
     def __init__(self, grid: StoredPlan, budget: int | None = None) -> None:
         self.grid, self.record, self.simulated = grid, grid.record, grid.simulated
-        self.labels = _labels(grid)
-        self.cells: dict[GridCell, Results] = {}
-        for cell in dict.fromkeys(cell.whole for cell in grid.record.cells):
-            studies = [study for each, study in grid.studies.items() if each.whole == cell]
-            label = self.labels[cell]
-            self.cells[cell] = (
-                FoldResults(studies, label, budget)
-                if grid.record.folds
-                else Results(studies[0], label, budget)
-            )
+        self.labels, self.cells = _labels(grid), cell_results(grid, budget)
         contrasts = [contrast for study in self.cells.values() for contrast in contrasts_within(study)]
         for a, b in combinations(self.cells, 2):
             if (a.data, a.split) == (b.data, b.split):
@@ -62,6 +53,20 @@ class GridResults:
     def transfers_to(self, *, test_only: bool) -> list[TransferResult]:
         """Return the results on test-only data, or those in the cells that are searched."""
         return [t for t in self.transfers if (t.target in self.record.test_only) == test_only]
+
+
+def cell_results(grid: StoredPlan, budget: int | None = None) -> dict[GridCell, Results]:
+    """Return each cell's results, over all its folds if there are any."""
+    cells: dict[GridCell, Results] = {}
+    for cell, label in _labels(grid).items():
+        studies = [study for each, study in grid.studies.items() if each.whole == cell]
+        if studies:
+            cells[cell] = (
+                FoldResults(studies, label, budget)
+                if grid.record.folds
+                else Results(studies[0], label, budget)
+            )
+    return cells
 
 
 def _labels(grid: StoredPlan) -> dict[GridCell, str]:

@@ -1,15 +1,18 @@
 """The tables of a grid's report."""
 
+from collections.abc import Sequence
 from statistics import fmean
 
 from evolve.records.overlap import Overlap
 from evolve.records.plan import GridCell
 from evolve.render.tables import Cell, Column, Table
+from evolve.render.text import capitalised
 from evolve.report.folds import fold_sides
 from evolve.report.grid.results import GridResults
 from evolve.report.grid.transfers import TransferResult
+from evolve.report.objective import measure, mixed_note
 from evolve.report.sides import all_sides, searched_sides
-from evolve.report.table import ACCURACY_COLUMNS, KEY_COLUMNS, accuracy_cells, key_cells
+from evolve.report.table import KEY_COLUMNS, SCORE_COLUMNS, key_cells, score_cells
 
 CELL_COLUMNS = [Column("Data"), Column("Answerer"), Column("Split")]
 _PAIR_COLUMNS = [Column("Evolved in"), Column("Scored in"), Column("Strategy")]
@@ -23,10 +26,10 @@ def _names(cell: GridCell) -> list[Cell]:
 def grid_table(results: GridResults) -> Table:
     """Return the main table, with a row for each cell, strategy and budget."""
     columns = [*CELL_COLUMNS, *KEY_COLUMNS, Column("Test items", "count")]
-    columns += [*ACCURACY_COLUMNS, Column("Gain", "points", "interval"), Column("Search calls", "count")]
+    columns += [*SCORE_COLUMNS, Column("Gain", "points", "interval"), Column("Search calls", "count")]
     rows: list[list[Cell]] = [
         [
-            *(*_names(cell), *key_cells(side), len(study.items("test")), *accuracy_cells(side)),
+            *(*_names(cell), *key_cells(side), len(study.items("test")), *score_cells(side)),
             None if side.is_baseline else side.gain().estimate,
             fmean(run.search_calls for run in side.results),
         ]
@@ -34,8 +37,10 @@ def grid_table(results: GridResults) -> Table:
         for side in all_sides(study)
     ]
     positions = next(iter(results.cells.values())).record.positions
+    cells = [*results.cells.values()]
     note = (
-        f"Accuracy of the selected strategies on {positions} positions, mean ± SD over seeds. The gain "
+        f"{capitalised(measure(cells))} of the selected strategies on {positions} positions, mean ± SD over "
+        f"seeds.{mixed_note(cells)} The gain "
         "over the start is paired by item, with a 95% interval over groups and seeds that is not corrected "
         "for multiple comparisons. Search calls are a mean over seeds."
     ) + max(study.holdout_note for study in results.cells.values())
@@ -44,7 +49,7 @@ def grid_table(results: GridResults) -> Table:
         note += (
             f" Each seed is a cross-validation with {folds} folds: every item is scored once, by the "
             "strategy that was selected without its group, and the calls are those of all the folds. So the "
-            "gain is that of the method, not of one strategy."
+            "gain is the mean of the folds' selections."
         )
     return Table("main", "Main results", note, columns, rows, results.simulated)
 
@@ -53,14 +58,14 @@ def fold_table(results: GridResults) -> Table | None:
     """Return the table of each fold's own figures at the main budget, if there are folds."""
     columns = [*CELL_COLUMNS, Column("Strategy"), Column("Fold", "id"), Column("Test items", "count")]
     columns += [Column("Seeds that left the start", "id")]
-    columns += [*ACCURACY_COLUMNS, Column("Gain", "points", "interval")]
+    columns += [*SCORE_COLUMNS, Column("Gain", "points", "interval")]
     rows: list[list[Cell]] = []
     for cell, study in results.cells.items():
         for side in searched_sides(study):
             for number, fold in enumerate(fold_sides(side)):
                 left = sum(not run.kept_start for run in fold.results)
                 row: list[Cell] = [*_names(cell), side.strategy, number, len(fold.study.items("test"))]
-                row += [f"{left} of {len(fold.results)}", *accuracy_cells(fold), fold.gain().estimate]
+                row += [f"{left} of {len(fold.results)}", *score_cells(fold), fold.gain().estimate]
                 rows.append(row)
     note = (
         "Each fold alone, at the budget of the conclusions. A fold has few test items, so folds differ by "
@@ -71,6 +76,12 @@ def fold_table(results: GridResults) -> Table | None:
 
 def _pair(results: GridResults, transfer: TransferResult) -> list[Cell]:
     return [results.labels[transfer.source], results.labels[transfer.target], transfer.strategy]
+
+
+def transfer_measures(results: GridResults, transfers: Sequence[TransferResult]) -> str:
+    """Return a sentence on the objective of each target, unless all have accuracy."""
+    each = dict.fromkeys(f"{t.objective.label} in {results.labels[t.target]}" for t in transfers)
+    return f" The score is {'; '.join(each)}." * any(t.objective.name != "accuracy" for t in transfers)
 
 
 def transfer_table(results: GridResults, *, test_only: bool) -> Table | None:
@@ -97,8 +108,9 @@ def transfer_table(results: GridResults, *, test_only: bool) -> Table | None:
         "gain is over their start on the same items, with a 95% interval over groups and seeds. Items that "
         "the search or the selection met, themselves or through a group or an image, are left out."
     )
+    note += transfer_measures(results, transfers)
     if not test_only:
-        note += " Evolved there is the accuracy, on those items, of the other cell's own selections."
+        note += " Evolved there is the score, on those items, of the other cell's own selections."
     if results.record.folds:
         note += (
             " Every fold's selection is scored on all the items, and the scores are averaged."

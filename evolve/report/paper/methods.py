@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from evolve.messages import counted
+from evolve.messages import abbreviate, counted
 from evolve.records.evaluation import StoredEvaluation
 from evolve.records.folder import outside_uses
 from evolve.records.plan import GridCell
@@ -10,6 +10,7 @@ from evolve.render.text import listing, one_line
 from evolve.report.blocks import ANSWERER
 from evolve.report.combined.headline import PooledGain
 from evolve.report.grid.results import GridResults
+from evolve.report.objective import measure
 from evolve.report.paper.materials import (
     data_name,
     data_sentence,
@@ -23,11 +24,22 @@ from evolve.report.paper.materials import (
 from evolve.report.paper.procedure import ORDERS, procedure_sentences
 from evolve.report.primary import Primary
 from evolve.report.results import Results
+from evolve.stats.contrast import Contrast
+from evolve.stats.objective import Objective, measure_of
 
 _SIMULATED = "These results are simulated, and say nothing about any real model."
 _PAIRED = (
-    "Differences in accuracy were paired by item. Their 95% confidence intervals and two-sided p-values come "
-    "from a leave-one-group-out jackknife with Student's t"
+    "Differences in {} were paired by item. Their 95% confidence intervals and two-sided p-values come from "
+    "a leave-one-group-out jackknife with Student's t"
+)
+_DEFINITIONS = {
+    "balanced_accuracy": "the mean of the classes' recalls",
+    "macro_f1": "the mean of the classes' F1 scores",
+    "auc": "the area under the ROC curve of each class against the others, averaged over classes",
+}
+_SCOPE = (
+    "The intervals are for the strategies that these searches selected, and not for other searches. A lead "
+    "counted as a gain only if the strategy also beat the best constant answer, by the same test."
 )
 
 
@@ -88,11 +100,32 @@ def evaluation_methods(evaluation: StoredEvaluation) -> str:
         *image_sentences(record.images),
         f"An item with no readable answer counted as wrong ({evaluation.scores.unanswered:,} of them).",
         *_searched(evaluation),
-        "The 95% confidence interval of the accuracy is Wilson's, at the effective sample size given by a "
-        "leave-one-group-out jackknife.",
+        *_objectives([evaluation.scores.objective]),
+        f"The 95% confidence interval of the {evaluation.scores.objective.label} is Wilson's, at the "
+        "effective sample size given by a leave-one-group-out jackknife.",
+        *_imagined([evaluation.scores.objective]),
         software_sentence([record.versions]),
     ]
     return one_line(" ".join(sentences))
+
+
+def _objectives(objectives: Iterable[Objective]) -> Iterator[str]:
+    """Yield a sentence on each objective that is a mean over classes."""
+    for each in dict.fromkeys(each for each in objectives if each.name in _DEFINITIONS):
+        classes = abbreviate(map(repr, each.classes), 10)
+        chosen = f" It was chosen by a fixed rule, because {each.reason}." if each.automatic else ""
+        yield (
+            f"The objective was {each.label}, {_DEFINITIONS[each.name]}, as computed by scikit-learn for "
+            f"the classes {classes}.{chosen}"
+        )
+
+
+def _imagined(objectives: Iterable[Objective]) -> Iterator[str]:
+    if any(each.name in _DEFINITIONS for each in objectives):
+        yield (
+            "For a mean over classes, the jackknife used the items' influence values, and the variance of "
+            "one further disagreement was added for the class in which it counted most."
+        )
 
 
 def _searched(evaluation: StoredEvaluation) -> Iterator[str]:
@@ -103,11 +136,15 @@ def _searched(evaluation: StoredEvaluation) -> Iterator[str]:
         )
 
 
-def comparison_methods(pooled: PooledGain | None, pairs: int, tests: int, simulated: bool) -> str:
+def comparison_methods(
+    pooled: PooledGain | None, paired: Sequence[Contrast], tests: int, simulated: bool
+) -> str:
     """Return the paragraph on how several folders were compared, or "" if they were not."""
-    if not (pooled or pairs):
+    if not ((pairs := len(paired)) or pooled):
         return ""
-    sentences = [*[_SIMULATED] * simulated, f"{_PAIRED}, and include the variance between any seeds."]
+    objectives = [c.objective for c in paired] + [s.objective for s in (pooled.studies if pooled else ())]
+    test = f"{_PAIRED.format(measure_of(objectives))}, and include the variance between any seeds."
+    sentences = [*[_SIMULATED] * simulated, test, *_imagined(objectives), _SCOPE]
     if pairs:
         sentences.append(f"We made {counted(pairs, 'comparison')} between results on the same test items.")
     return one_line(" ".join([*sentences, *_pooling(pooled, "studies"), *_correction(tests, None)]))
@@ -138,7 +175,13 @@ def _answerers(study: Results) -> str:
 def _procedure(cells: Sequence[Results]) -> Iterator[str]:
     if any(item.images for cell in cells for item in cell.study.items.values()):
         yield from image_sentences(cells[0].record.settings.get("images") or {})
+    yield from _objectives(cell.objective for cell in cells)
     yield from procedure_sentences(cells)
+    if point := cells[0].record.operating_point:
+        yield (
+            f"A pipeline's threshold was set, without the test items, for a {point.measure} of "
+            f"{100 * point.target:g}% with {point.positive!r} as the positive class."
+        )
 
 
 def _paragraph(
@@ -151,7 +194,10 @@ def _paragraph(
     """Return the sentences, followed by those on the statistics, the caveats and the software."""
     seeds = any(len(cell.at(strategy)) > 1 for cell in cells for strategy in cell.strategies)
     text = [*[_SIMULATED] * any(cell.record.simulated for cell in cells), *sentences]
-    text.append(_PAIRED + (", and include the variance between seeds." if seeds else "."))
+    text.append(
+        _PAIRED.format(measure(cells)) + (", and include the variance between seeds." if seeds else ".")
+    )
+    text += [*_imagined(cell.objective for cell in cells), _SCOPE]
     text += _pooling(pooled, "cells")
     if primary and primary.sides:
         text.append(f"The primary comparison was between {' and '.join(primary.names(primary.sides))}.")

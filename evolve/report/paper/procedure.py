@@ -7,7 +7,6 @@ from evolve.records.events import Positions
 from evolve.render.text import listing, span
 from evolve.report.blocks import is_pipeline
 from evolve.report.contrasts import OTHER_POSITIONS
-from evolve.report.folds import by_fold
 from evolve.report.paper.materials import role_phrase
 from evolve.report.pipelines import trait_weights
 from evolve.report.results import Results, RunResult, combines
@@ -21,7 +20,7 @@ ORDERS: dict[Positions, str] = {
 def procedure_sentences(cells: Sequence[Results]) -> Iterator[str]:
     """Yield what was done in one study, or in a grid's cells, which share their settings."""
     study = cells[0]
-    runs = [fold for cell in cells for name in cell.searched for r in cell.at(name) for fold in by_fold(r)]
+    runs = [fold for cell in cells for name in cell.searched for r in cell.at(name) for fold in r.by_fold]
     starts = [
         name if name == block["rule"] else f"{name} (rule {block['rule']})"
         for name, block in study.record.strategies.items()
@@ -101,8 +100,8 @@ def _combining_search(study: Results, runs: Sequence[RunResult], writer: str) ->
     yield from _fates(runs, {"scored": "used in the combination at once"})
     yield (
         "The last combination was scored on the holdout. It was then fitted again on those pool items and "
-        "the holdout, which could drop readings, so its holdout accuracy is from before that fit. It "
-        "replaced the start only if it was right more often in cross-validation by group."
+        "the holdout, which could drop readings, so its holdout score is from before that fit. It "
+        f"replaced the start only if its {study.objective.label} was higher in cross-validation by group."
     )
     if varying := sum(bool(trait_weights(run.selected)) for run in runs):
         yield f"The selected weights depended on the question in {counted(varying, 'run')}."
@@ -130,7 +129,7 @@ def _fitness(study: Results, runs: Sequence[RunResult]) -> str:
         return ""
     margins = [outcome.margin is not None for run in runs for outcome in run.start.outcomes]
     if search["fitness"] == "accuracy" or not any(margins):
-        measure = "accuracy"
+        measure = study.objective.label
     else:
         measure = "the ranked log-probability margin of the correct option"
         measure += "" if all(margins) else " (or by correctness, where probabilities were missing)"
@@ -164,5 +163,5 @@ def _finalists(count: int, alpha: float | None) -> str:
         level += ", divided among them,"
     return (
         f"{scored} replaced the start only if its lead there passed a one-sided test over groups at level "
-        f"{level} and it was the more accurate on the sample and the holdout together"
+        f"{level} and it had the higher score on the sample and the holdout together"
     )

@@ -8,11 +8,16 @@ from evolve.messages import counted
 from evolve.records.evaluation import StoredEvaluation
 from evolve.records.events import Positions
 from evolve.render.tables import Cell, Column, Table
+from evolve.render.text import capitalised
 from evolve.report.combined.headline import PooledGain, pooled_table
+from evolve.report.conclusions import constant_caveat
 from evolve.report.grid.results import GridResults
+from evolve.report.grid.tables import transfer_measures
+from evolve.report.objective import measure, mixed_note
 from evolve.report.results import Results
 from evolve.report.sides import main_sides, over_seeds, searched_sides
-from evolve.stats.contrast import Contrast
+from evolve.stats.contrast import ALPHA, Contrast
+from evolve.stats.objective import measure_of
 
 _HEADING = Column("")
 _POSITIONS = [Column(title, "points", "interval") for title in ("Published", "Balanced")]
@@ -20,7 +25,7 @@ _INTERVALS = "with 95% intervals over groups and seeds"
 
 
 def study_tables(studies: Sequence[Results]) -> list[Table]:
-    """Return the accuracies, and the gains on both positions, of studies or cells at their main budget."""
+    """Return the scores, and the gains on both positions, of studies or cells at their main budget."""
     finished = [study for study in studies if study.all]
     accuracies: list[list[Cell]] = []
     gains: list[list[Cell]] = []
@@ -29,17 +34,19 @@ def study_tables(studies: Sequence[Results]) -> list[Table]:
         for side in searched_sides(study):
             published, balanced = (side.gain("test", p).estimate for p in get_args(Positions))
             own = published if study.record.positions == "published" else balanced
-            start, selected = side.start.scores().accuracy, over_seeds(side.scores())
+            start, selected = side.start.scores().value, over_seeds(side.scores())
             accuracies.append([heading, side.strategy, start, selected, own])
             gains += [[heading, side.strategy, published, balanced]] if study.budget else []
         baselines = (side for side in main_sides(study) if side.is_baseline)
-        accuracies += [[heading, side.label, side.scores().accuracy, None, None] for side in baselines]
+        accuracies += [[heading, side.label, side.scores().value, None, None] for side in baselines]
+        constant = study.constants[study.record.positions].scores(study.gold("test"))
+        accuracies.append([heading, "Constant answer", constant.value, None, None])
     only = finished[0] if len(finished) == 1 else None
     scope = f" {_scope(only)}." if only else ""
     positions = {study.record.positions for study in finished}
     shown = f"{positions.pop()} positions" if len(positions) == 1 else "each study's own positions"
     if any(len(study.studies) > 1 for study in finished):
-        scope += " With folds, the gain is that of the method, not of one strategy."
+        scope += " With folds, the gain is the mean of the folds' selections."
     if any(study.missing for study in studies):
         scope += " Some runs are not finished."
     columns = [
@@ -50,12 +57,13 @@ def study_tables(studies: Sequence[Results]) -> list[Table]:
     ]
     columns.append(Column("Gain", "points", "interval"))
     simulated = any(study.record.simulated for study in finished)
-    accuracy = f"Percent correct on {shown}, mean ± SD over seeds. Gains are in points, {_INTERVALS}.{scope}"
+    scope += mixed_note(finished)
+    accuracy = f"In percent, on {shown}, mean ± SD over seeds. Gains are in points, {_INTERVALS}.{scope}"
     both = (
         f"Points over the start, with the options as published and with gold balanced, {_INTERVALS}.{scope}"
     )
     return [
-        Table("results", "Test accuracy", accuracy, columns, accuracies, simulated),
+        Table("results", f"Test {measure(finished)}", accuracy, columns, accuracies, simulated),
         Table("positions", "Gain by option order", both, [*columns[:2], *_POSITIONS], gains, simulated),
     ]
 
@@ -73,10 +81,14 @@ def comparison_table(contrasts: Sequence[Contrast], simulated: bool) -> Table:
     ]
     if any(row[0] for row in rows):
         rows = [[row[0] or "Between cells", *row[1:]] for row in rows]
-    note = f"Differences in points, paired by item, {_INTERVALS}. The p-values are Holm-adjusted"
+    unit = f"points of {measure_of(c.objective for c in contrasts)}"
+    note = f"Differences in {unit}, paired by item, {_INTERVALS}. The p-values are Holm-adjusted"
     if any(c.primary for c in contrasts):
         note += ", except that of the primary comparison, which was declared beforehand"
     note += ". A dash marks sides that are the same strategy." if any(row[3] is None for row in rows) else "."
+    if any(c.gated and c.holm < ALPHA for c in contrasts):
+        note += " As the primary comparison shows no difference, the others are exploratory."
+    note += constant_caveat(c.label for c in contrasts if c.trivial)
     columns = [_HEADING, Column("Comparison"), Column("Difference", "points", "interval"), Column("p", "p")]
     return Table("comparisons", "Paired comparisons", note, columns, rows, simulated)
 
@@ -109,9 +121,37 @@ def transfer_table(results: GridResults) -> Table:
         f"Points over the start, {_INTERVALS}, on the items that the search never met. The p-values are "
         "Holm-adjusted. A dash marks what was not scored or not tested."
     )
+    note += transfer_measures(results, results.transfers)
+    note += constant_caveat(
+        str(row[1]) for row, t in zip(rows, results.transfers, strict=True) if t.gain and t.gain.trivial
+    )
     if len({row[0] for row in rows}) == 1:
         note += f" {rows[0][0]}."
     return Table("transfers", "Transfer", note, [*columns, Column("p", "p")], rows, results.simulated)
+
+
+def class_tables(tables: Sequence[Table]) -> list[Table]:
+    """Return the recall and the precision from a page's tables as one narrow table, if it has them."""
+    narrow = []
+    for full in (table for table in tables if table.name == "classes"):
+        rows: list[list[Cell]] = [
+            [heading, row[0], *row[place : place + 2]]
+            for heading, place in (("Recall", 2), ("Precision", 4))
+            for row in full.rows
+        ]
+        columns = [
+            _HEADING,
+            Column("Class"),
+            *(Column(t, "percent", "interval") for t in ("Start", "Winner")),
+        ]
+        narrow.append(replace(full, columns=columns, rows=rows))
+    return narrow
+
+
+def mixed_evaluations(evaluations: Sequence[StoredEvaluation]) -> str:
+    """Return a sentence that names each evaluation's objective, if they have several."""
+    each = "; ".join(f"{e.scores.objective.label} in {e.name}" for e in evaluations)
+    return f" The score is {each}." * (len({e.scores.objective.name for e in evaluations}) > 1)
 
 
 def accuracy_table(evaluations: Sequence[StoredEvaluation]) -> Table:
@@ -119,16 +159,15 @@ def accuracy_table(evaluations: Sequence[StoredEvaluation]) -> Table:
         [f"{e.model}, {e.record.positions} positions", e.name, e.scores.items, e.scores.estimate]
         for e in evaluations
     ]
-    note = "Percent correct, with 95% intervals over groups."
+    title = capitalised(measure_of(e.scores.objective for e in evaluations))
+    note = f"In percent, with 95% intervals over groups.{mixed_evaluations(evaluations)}"
     if len({row[0] for row in rows}) == 1:
         note += f" The model is {rows[0][0]}."
     columns = [
         _HEADING,
         Column("Evaluation"),
         Column("Items", "count"),
-        Column("Accuracy", "percent", "interval"),
+        Column(title, "percent", "interval"),
     ]
     simulated = any(evaluation.record.simulated for evaluation in evaluations)
-    return Table(
-        "evaluations", "Accuracy", note, columns, sorted(rows, key=lambda row: str(row[0])), simulated
-    )
+    return Table("evaluations", title, note, columns, sorted(rows, key=lambda row: str(row[0])), simulated)

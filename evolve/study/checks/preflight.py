@@ -5,9 +5,10 @@ import logging
 from evolve.errors import InputError
 from evolve.evaluation.diagnostics import warn_of_tie_break
 from evolve.proposers.mutator import unchangeable_keys
+from evolve.records.scores import gold_scores
 from evolve.rules.pipeline import Pipeline
 from evolve.search.budget import Budget
-from evolve.stats.power import detectable, effective_groups
+from evolve.stats.power import detectable_in, effective_groups
 from evolve.study.prepare import Prepared
 from evolve.study.settings import StudyFile
 
@@ -19,9 +20,12 @@ def preflight(prepared: Prepared) -> float:
     _check_examples(prepared)
     study, cases, test = prepared.study, prepared.cases, prepared.cases.part("test")
     # A cross-validation tests every item, in one fold or another.
-    groups = [item.group for item in prepared.records.values() if item.part == "test" or study.settings.folds]
-    smallest = detectable(groups)
-    reach = f"differences of about {100 * smallest:.1f} points or more" if smallest < 1 else "no difference"
+    tested = (item for item in prepared.records.values() if item.part == "test" or study.settings.folds)
+    gold = gold_scores(tested, objective := prepared.record.objective)
+    groups, smallest = gold.groups, detectable_in(gold)
+    unit = f"points of {objective.label}" if gold.by_class else "points"
+    reach = f"differences of about {100 * smallest:.1f} {unit} or more" if smallest < 1 else "no difference"
+    log.info("%s", objective.sentence)
     if study.settings.folds:
         sizes, subject = f"{study.settings.folds} folds of {len(groups)} items", "together they"
     else:

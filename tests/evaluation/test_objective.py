@@ -1,0 +1,86 @@
+import json
+
+import pytest
+from sklearn import metrics
+
+from evolve import audit, compare, evaluate, predict, write_report
+from evolve.data.reader import read_items
+from evolve.errors import InputError
+from evolve.models.simulated.items import write_items
+from evolve.models.simulated.model import Simulator
+from evolve.models.simulated.server import SimServer
+
+SKILLED = {"model": "simulated", "landscape": {"ability": 1.6, "option_bias": {"Present": 0.7}}}
+TIMID = {"model": "simulated", "landscape": {"ability": 1.2, "option_bias": {"Absent": 4}}}
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_items(tmp_path / "data", 180, classes=("Present", "Absent"), skew=(1, 8), group_size=1)
+
+
+def rows(folder):
+    return [json.loads(line) for line in (folder / "predictions.jsonl").read_text().splitlines()]
+
+
+def test_eval_predict_and_audit_judge_skewed_classes_by_balanced_accuracy(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    result = evaluate("fixed", data, tmp_path / "eval", TIMID)
+    gold, said = zip(*((row["gold"], row["prediction"]) for row in rows(tmp_path / "eval")), strict=True)
+    assert result.score == pytest.approx(metrics.balanced_accuracy_score(gold, said))
+    assert (result.accuracy > 0.85, result.constant_score, result.above_constant) == (True, 0.5, False)
+    assert str(result).startswith(f"[simulated] Balanced accuracy {result.score:.1%}")
+    [answer] = write_report(tmp_path / "eval").answers
+    assert f"{result.score:.1%} in balanced accuracy" in answer and "not shown to beat a constant" in answer
+    assert (tmp_path / "eval/report/figures/roc.png").exists()
+    assert predict("fixed", data, tmp_path / "predict", TIMID).score == pytest.approx(result.score)
+    assert audit("fixed", data, tmp_path / "audit", TIMID).effects["over_constant"].sign == 0
+
+
+def test_compare_uses_the_objective_and_calls_no_constant_answer_better(data, tmp_path, evolve_cli):
+    evaluate("fixed", data, timid := tmp_path / "timid", TIMID)
+    area = evaluate("fixed", data, skilled := tmp_path / "skilled", SKILLED, objective="auc").score
+    own = rows(skilled)
+    truth = metrics.roc_auc_score([r["gold"] == "A" for r in own], [r["probabilities"]["A"] for r in own])
+    assert area == pytest.approx(truth)
+    assert evolve_cli("compare", timid, skilled, "--objective", "auc")[1]["b"] == pytest.approx(truth)
+    assert "B is better" in str(by_default := compare(timid, skilled))
+    assert by_default.objective == "balanced_accuracy"
+    by_accuracy = str(compare(timid, skilled, objective="accuracy"))
+    assert "A scores higher, but is not shown to beat a constant answer" in by_accuracy
+
+
+def test_compare_finds_the_classes_of_other_tools_files_by_their_text(tmp_path):
+    gold = ["yes" if index % 9 == 0 else "no" for index in range(90)]
+    said = {"a": ["Yes." if index % 3 == 0 else "No" for index in range(90)], "b": ["no"] * 89 + [""]}
+    for name, answers in said.items():
+        lines = [f"{index},{g},{a}" for index, (g, a) in enumerate(zip(gold, answers, strict=True))]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["id,gold,prediction", *lines]))
+    a, b = tmp_path / "a.csv", tmp_path / "b.csv"
+    assert (compare(a, b).a, compare(a, b).b) == pytest.approx(((1 + 0.75) / 2, 79 / 160))
+    plain = [answer.lower().strip(".") for answer in said["a"]]
+    assert compare(a, b, objective="macro_f1").a == pytest.approx(
+        metrics.f1_score(gold, plain, average="macro")
+    )
+    with pytest.raises(InputError, match="auc needs each option's probability"):
+        compare(a, b, objective="auc")
+    a.write_text(
+        a.read_text().replace(",yes,", ",A,").replace(",no,", ",B,").replace("Yes.", "A").replace("No", "B")
+    )
+    assert compare(a, a).objective == "accuracy"
+    with pytest.raises(InputError, match="text of its gold option"):
+        compare(a, a, objective="balanced_accuracy")
+
+
+def test_auc_without_probabilities_is_refused_after_a_few_calls(data, tmp_path, evolve_cli):
+    with SimServer(Simulator(read_items(data)).answer, logprobs=False).in_thread() as server:
+        model = {"model": server.model, "url": server.url}
+        with pytest.raises(InputError, match="fixed gave none with this model"):
+            evaluate("fixed", data, tmp_path / "eval", model, objective="auc")
+        (tmp_path / "study.yaml").write_text(
+            json.dumps({"data": str(data), "answerer": model, "objective": "auc"})
+        )
+        for flags in ["--dry-run"], []:
+            status, _, message = evolve_cli("run", tmp_path / "study.yaml", "--out", tmp_path / "out", *flags)
+            assert status == 2 and "auc needs each option's probability" in message
+    assert max(len(log.read_text().splitlines()) for log in tmp_path.rglob("calls.jsonl")) < 12
