@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from string import ascii_uppercase as LETTERS
 from typing import Protocol
 
-from evolve.data.options import PositionalOptions, movable
+from evolve.data.options import PositionalOptions, movable, named_by_letter
 from evolve.errors import InputError
 
 __all__ = ["LETTERS", "ImageRef", "Item"]
@@ -42,6 +42,10 @@ class Item:
     @property
     def movable(self) -> tuple[int, ...]:
         """The indices of the options that can be reordered without changing any option's meaning."""
+        if self.positional.lettered_in_question and named_by_letter(
+            self.question, self.letters, self.options
+        ):
+            return ()
         return movable(self.options, self.positional)
 
     @property

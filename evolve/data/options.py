@@ -46,11 +46,23 @@ class PositionalOptions:
     named: tuple[str, ...] = ()
     # Whether "none of the above" and its like are left unrecognised in other languages.
     english_only: bool = False
+    # Whether options stay in place if the question calls them by their letters.
+    lettered_in_question: bool = True
 
 
 def movable(options: Sequence[str], positional: PositionalOptions | None = None) -> tuple[int, ...]:
     """Return the indices of the options that can be reordered without changing any option's meaning."""
     return _movable(tuple(options), positional or PositionalOptions())
+
+
+@lru_cache(maxsize=65536)
+def named_by_letter(question: str, letters: str, options: tuple[str, ...]) -> bool:
+    """Return whether a question has every option after its own letter, as in "of (a) rib and (b) hip"."""
+    text = question.casefold()
+    if not letters or not all(option.casefold() in text for option in options):
+        return False
+    patterns = (rf"\b{k}[^\w\s]{{1,3}} ?{re.escape(v)}" for k, v in zip(letters, options, strict=False))
+    return all(re.search(pattern, question, re.IGNORECASE) for pattern in patterns)
 
 
 @lru_cache(maxsize=65536)

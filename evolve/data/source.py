@@ -105,7 +105,9 @@ class DataSource(Settings):
     @property
     def positional(self) -> PositionalOptions:
         """Which of the set's options depend on their position."""
-        return PositionalOptions(self.keep_in_place, english_only=self._version == 1)
+        return PositionalOptions(
+            self.keep_in_place, english_only=self._version == 1, lettered_in_question=self._version is None
+        )
 
     def at_version(self, version: int) -> Self:
         """Return a copy that is read as a folder of that format version reads it."""

@@ -34,7 +34,10 @@ def write(folder, change=lambda n: {}):
         (lambda n: {"options": ["x", "X", "y"]}, ["duplicate_options"]),
         (lambda n: {"options": ["x", "y", "None of the above"]}, ["positional_options"]),
         (lambda n: {"question": "Which? (A) one (B) two (C) three"}, ["options_in_question"]),
-        (lambda n: {"question": f"Which? A. x{n} B. y{n} C. z{n} D. more"}, ["options_in_question"]),
+        (
+            lambda n: {"question": f"Which? A. x{n} B. y{n} C. z{n} D. more"},
+            ["positional_options", "options_in_question"],
+        ),
         (
             lambda n: {"question": "Which? A. y B. x", "options": ["x", "y"], "answer": "AB"[n % 2]},
             ["options_in_question"],

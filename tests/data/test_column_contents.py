@@ -95,7 +95,7 @@ def test_markup_that_is_an_option_stays_and_two_answers_are_refused(items_of):
 @pytest.mark.parametrize(
     ("texts", "answers", "golds"),
     [
-        (ASKED, ["0", "1"], ["no", "yes"]),
+        (ASKED, ["0,00", "1.00E+00"], ["no", "yes"]),
         (CLAIMS, [1.0, 0.0], ["true", "false"]),
         (ASKED, [1, 1], ["yes"] * 2),
     ],
@@ -109,3 +109,18 @@ def test_one_and_zero_are_yes_and_no(items_of, caplog, texts, answers, golds):
 def test_one_and_zero_that_may_count_or_number_options_are_not(items_of, text):
     with pytest.raises(InputError, match="open-ended"):
         items_of(*rows(question=[text] * 2, answer=[0, 1]))
+
+
+def test_a_third_number_makes_them_classes_and_other_text_is_an_open_answer(items_of):
+    with pytest.raises(InputError, match="open-ended"):
+        items_of(*rows(question=CLAIMS * 2, answer=[0, 1, 1, 2]))
+    assert [item.answer for item in items_of(*rows(question=CLAIMS * 2, answer=[0, 1, 1, "nan"]))] == [*"BAA"]
+
+
+def test_one_and_zero_beside_the_options_yes_and_no_are_positions_with_a_warning(items_of, caplog):
+    table = rows(question=ASKED, options=[["Yes", "No"]] * 2, answer=[1, 0])
+    assert [item.answer for item in items_of(*table, answer_base=0)] == ["B", "A"]
+    assert "read as positions" not in caplog.text
+    assert [item.answer for item in items_of(*table)] == ["B", "A"]
+    assert "read as positions" in caplog.text
+    assert [item.answer for item in items_of(*table, columns={"options": "none"})] == ["A", "B"]

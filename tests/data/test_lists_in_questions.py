@@ -60,6 +60,7 @@ def test_only_the_list_and_its_heading_are_removed(items_of, text, left):
         ("How many?\nA. 1\nB. 2\nC. 12", ["1", "2", "12"], "How many?"),
         ("How many?\n1. 2\n2. 1\n3. 3", ["2", "1", "3"], "How many?"),
         ("Which arrow? (A) A (B) B (C) C", ["A", "B", "C"], "Which arrow?"),
+        ("Which? A. \uff34\uff11 B. T2", ["T1", "T2"], "Which?"),
         ("Then x =\nA. -2\nB. 2", ["-2", "2"], "Then x ="),
         ("The cause is (A) gout (B) a fall", ["gout", "a fall"], "The cause is"),
         ("A. rib\nB. hip\nWhich?", ["rib", "hip"], "Which?"),
@@ -132,6 +133,13 @@ def test_letters_that_name_things_in_running_text_are_no_options(items_of, text)
 def test_a_list_beside_running_text_still_gives_the_options(items_of, text, left):
     (item,) = items_of({"question": text, "answer": "B"})
     assert (item.question, item.options) == (left, ("rib", "hip", "jaw"))
+
+
+def test_options_that_a_sentence_calls_by_their_letters_are_never_moved(items_of):
+    texts = "Of (a) rib and (b) hip, which?", "Of (1) rib and (2) hip, which?", "Which? A=rib, B=hip"
+    rows = [{"question": text, "options": ["rib", "hip"], "answer": "A"} for text in texts]
+    assert [item.movable for item in items_of(*rows)] == [(), (0, 1), (0, 1)]
+    assert [item.movable for item in items_of(*rows, version=2)] == [(0, 1)] * 3
 
 
 def test_version_2_keeps_its_own_questions(items_of):

@@ -24,7 +24,8 @@ _WRAPPERS = tuple(
 )
 _CONTROL_TOKEN = re.compile(r"<\|\w{1,30}\|>|</s>|<(?:eos|end_of_turn)>")
 _OPEN_QUESTION = re.compile(r"(?:^|[.,\n]\s*)(?:how|what|which|where|who|when|count)\b", re.IGNORECASE)
-_NUMBERS = {"1": 0, "1.0": 0, "0": 1, "0.0": 1}
+# As spreadsheets write them: `1`, `1.0`, `1,00` or `1.00E+00`.
+_ONE_OR_ZERO = re.compile(r"([01])(?:[.,]0+)?(?:[Ee]\+?0+)?")
 
 
 def plain_answers(rows: Sequence[Row], columns: Columns) -> list[Row]:
@@ -37,12 +38,16 @@ def plain_answers(rows: Sequence[Row], columns: Columns) -> list[Row]:
         # An option may itself be `<b>x</b>` or `$x$`.
         if (inside := unwrapped(gold)) != gold and not any(_holds(row.cells.get(k), gold) for k in shown):
             golds[n] = inside
-    given = {str(gold).strip() for gold in golds if not is_blank(gold)}
-    if given and given <= _NUMBERS.keys() and (pair := _two_answers(rows, columns)):
-        golds = [gold if is_blank(gold) else pair[_NUMBERS[str(gold).strip()]] for gold in golds]
+    given = [str(gold).strip() for gold in golds if not is_blank(gold)]
+    others = [text for text in given if not _ONE_OR_ZERO.fullmatch(text)]
+    # Any other number shows that these count things or name classes. Other text is an open answer.
+    binary = len(others) < len(given) / 2 and not any(re.search(r"\d", text) for text in others)
+    if binary and (pair := _two_answers(rows, columns)):
+        numbers = (_ONE_OR_ZERO.fullmatch(str(gold).strip()) for gold in golds)
+        golds = [pair[n[1] == "0"] if n else gold for n, gold in zip(numbers, golds, strict=True)]
         notice(
             "numeric_answers",
-            f"The answers are only 1 and 0, and there are no options, so 1 is read as {pair[0]} and 0 as "
+            f"The answers are 1 and 0, and there are no options, so 1 is read as {pair[0]} and 0 as "
             f"{pair[1]}. If they number options, name those with --column options=NAME,NAME.",
         )
     return [replace(row, cells=row.cells | {key: gold}) for row, gold in zip(rows, golds, strict=True)]

@@ -1,5 +1,6 @@
 """Warnings about the columns of a question set that were not found, or are not used."""
 
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 
@@ -7,6 +8,8 @@ from evolve.data.formats.rows import Row, holds_image, is_blank
 from evolve.data.mapping.columns import Columns, names_image
 from evolve.data.source import DataSource
 from evolve.messages import abbreviate
+
+_YES_FIRST = re.compile(r"\W*(?:yes\W+no|true\W+false)\W*", re.IGNORECASE)
 
 
 def _unused_images(rows: Sequence[Row], columns: Columns, source: DataSource) -> list[str]:
@@ -19,6 +22,12 @@ def _unused_images(rows: Sequence[Row], columns: Columns, source: DataSource) ->
     # Groups are often named after their picture.
     others = [key for key in columns.metadata if key not in columns.group]
     return [key for key in others if any(is_image(row.cells.get(key)) for row in rows)]
+
+
+def _numbered_yes_no(row: Row, columns: Columns) -> bool:
+    """Return whether a row's answer is 0 or 1, and its first option is one that 1 often stands for."""
+    options = " ".join(str(row.cells.get(key)) for key in columns.options)
+    return row.cells.get(columns.answer[0]) in ("0", "1") and bool(_YES_FIRST.fullmatch(options))
 
 
 def assumptions(rows: Sequence[Row], columns: Columns, source: DataSource) -> dict[str, str]:
@@ -54,6 +63,11 @@ def assumptions(rows: Sequence[Row], columns: Columns, source: DataSource) -> di
         warnings["unused_option"] = (
             f"the column {alike[0]} is named almost like an option, but is not shown as one. "
             "Correct its name, or list the options with --column options=NAME,NAME,..."
+        )
+    if source.answer_base is None and columns.answer and all(_numbered_yes_no(row, columns) for row in rows):
+        warnings["numeric_answers"] = (
+            "the answers 0 and 1 are read as positions, so 0 is yes or true, the first option. If that is "
+            "meant, say so with --answer-base 0. If 1 is, use --column options=none."
         )
     ungrouped = sum(all(is_blank(row.cells.get(key)) for key in columns.group) for row in rows)
     if columns.group and ungrouped:

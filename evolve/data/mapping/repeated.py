@@ -22,6 +22,7 @@ _MARKUP = re.compile(
 # Letters and numbers in circles or brackets.
 _ENCLOSED = "\u2460-\u24ff\u2776-\u2793\u3200-\u32ff\U0001f100-\U0001f189"
 _WORD = re.compile(rf"[a-z\xe0-\u024f]+|\d+|[{_ENCLOSED}]|[^\W\d_a-z\xe0-\u024f{_ENCLOSED}]+")
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x130: ord("i")}
 _ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x", *[""] * 16)
 _OPENING = re.compile(r"""(?:\n\W*|(?:[\s(\[{*,;/\u2022|\uff08\u3010-]|(?<![^\s\[({])["'])*)\Z""")
 _CLOSING = re.compile(r"[^\w\n(\[<\uff08\u3010]*")
@@ -69,7 +70,8 @@ def _without_markup(text: str) -> str:
 
 
 def _lower(text: str) -> str:
-    return text.replace("\u0130", "i").lower()
+    """Return a text in lower case and without full-width forms, with every character in its place."""
+    return text.translate(_NARROW).lower()
 
 
 def _runs(text: str, names: list[str], letters: str) -> Iterator[_Run]:
