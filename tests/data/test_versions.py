@@ -1,4 +1,4 @@
-"""A folder of format version 1 keeps that version's way of reading data, even where it was wrong."""
+"""A folder of an earlier format version keeps that version's way of reading data, even where it was wrong."""
 
 import json
 from pathlib import Path
@@ -11,6 +11,7 @@ from evolve import DataSource, evaluate, look_up_item, read_items, replay_study,
 from evolve.data.split.make import make_split
 from evolve.data.split.manifest import read_split
 from evolve.errors import InputError
+from evolve.records.jsonl import encode_line, header
 
 STORED = Path(__file__).parents[1] / "stored/0.1.0"
 GAP = {"question": "Which?", "options": ["a. rib", "b. hip", "d. jaw", "e. toe"], "answer": "d"}
@@ -113,3 +114,24 @@ def test_an_item_of_version_1_is_found_with_its_calls_and_images(tmp_path, folde
     assert found.calls
     # The files are 12 by 10 pixels, and are enlarged as for a model today.
     assert {Image.open(path).size for path in (tmp_path / "images").iterdir()} == {(34, 28)}
+
+
+def test_an_evaluation_of_version_2_keeps_its_items_and_says_so(tmp_path, source_of, caplog):
+    source = source_of(
+        {"key": "k7", "question": "Which? ① rib ② hip", "options": ["rib", "hip"], "answer": "A"}
+    )
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/calls.jsonl").write_bytes(encode_line(header("calls", 2)))
+    for name in ("old", "new"):
+        evaluate("fixed", source, tmp_path / name, "simulated")
+    assert caplog.text.count("is from an earlier release") == 1
+    assert "①" in str(look_up_item(tmp_path / "old", "1"))
+    assert "①" not in str(look_up_item(tmp_path / "new", "k7"))
+
+
+def test_a_split_of_version_2_follows_rows_whose_ids_are_now_read_from_a_column(tmp_path, source_of):
+    rows = [{"key": f"k{n + 1}", "question": f"Is it {n}?", "answer": "yes"} for n in range(12)]
+    make_split(source_of(*rows, version=2), tmp_path / "split.json", random=True)
+    stored = json.loads((tmp_path / "split.json").read_text())["splits"]["test"]
+    split = read_split(tmp_path / "split.json", read_items(source := source_of(*rows)), source=source)
+    assert set(split.test) == {f"k{name}" for name in stored}
