@@ -29,12 +29,13 @@ def export(
     ] = False,
     costs: Annotated[bool, Option("--costs", help="Add what each scoring and search cost.")] = False,
     rules: _Rules = None,
+    force: Annotated[bool, Option("--force", help="Replace a file at --out that is not an export.")] = False,
 ) -> Output:
     """Write every holdout and test outcome as one table, with a row for each item. No model is needed."""
     from evolve.study.export import export_outcomes
 
     result = export_outcomes(
-        folder, out, finalists=finalists, transfers=transfers, costs=costs, rules=rules or ()
+        folder, out, finalists=finalists, transfers=transfers, costs=costs, rules=rules or (), force=force
     )
     return result, str(result)
 

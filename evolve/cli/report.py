@@ -28,7 +28,8 @@ def report(
     images: Annotated[
         bool | None,
         typer.Option(
-            "--images/--no-images", help="Show images on the case cards. Default: as in the study file."
+            "--images/--no-images",
+            help="Embed images in the page and the strategies, or show none. Default: link to them.",
         ),
     ] = None,
     by: Annotated[

@@ -18,11 +18,11 @@ from evolve.evaluation.output import note_test_use, predicted_rows, settings_of
 from evolve.evaluation.overlap import warn_of_overlap
 from evolve.evaluation.refusals import refusal_notes
 from evolve.evaluation.task import Condition, EvalResult, Given, load_task, run_task, source_for
-from evolve.files.atomic import write_rows
 from evolve.messages import counted, follow_up_lines, simulated_prefix
 from evolve.models.settings import ModelSettings
 from evolve.progress import Watcher
 from evolve.records.folder import write_record
+from evolve.records.outputs import Outputs, json_lines
 from evolve.records.scores import outcome_scores
 from evolve.rules.base import Block
 from evolve.rules.registry import RulePaths
@@ -143,11 +143,16 @@ def audit(
             "shuffled": Condition(several, _shuffled),
             "single": Condition(several, lambda item, pictures: pictures[:1]),
         }
+    files = {name: f"predictions-{name}.jsonl" for name in conditions}
+    Outputs(folder, "audit", "audit.json").require_free([*files.values(), "audit.json"])
     searched, overlap = warn_of_overlap(strategy, task)
     scored = run_task(task, conditions, "balanced", folder, max_calls, progress, max_refused)
-    for name, outcomes in scored.outcomes.items():
-        rows = predicted_rows(task.items, outcomes, scored.simulated, searched)
-        write_rows(folder / f"predictions-{name}.jsonl", [row.stored() for row in rows])
+    rows = {
+        name: predicted_rows(task.items, scored.outcomes[name], scored.simulated, searched) for name in files
+    }
+    Outputs(folder, "audit", "audit.json").write(
+        {file: json_lines(row.stored() for row in rows[name]) for name, file in files.items()}
+    )
     note_test_use(task, "evolve audit", scored, "published", "published")
     note_test_use(task, "evolve audit", scored, "balanced", "balanced")
     warn_of_answers(task.block.rule, scored.outcomes["balanced"])

@@ -9,7 +9,7 @@ from evolve.data.source import DataSource
 from evolve.evaluation.cases import check_positions, present
 from evolve.evaluation.diagnostics import warn_of_answers, warn_of_tie_break
 from evolve.evaluation.objective import task_objective, with_options
-from evolve.evaluation.output import note_test_use, predicted_rows, settings_of, write_result
+from evolve.evaluation.output import claim_folder, note_test_use, predicted_rows, settings_of, write_result
 from evolve.evaluation.overlap import warn_of_overlap
 from evolve.evaluation.refusals import refusal_notes
 from evolve.evaluation.task import Condition, Given, load_task, run_task, source_for
@@ -116,6 +116,7 @@ def evaluate(
     check_positions(positions)
     folder = Path(out)
     source = source_for(data, folder)
+    claim_folder(folder, "eval")
     task = load_task(strategy, source, model, split, part, images, models, rules)
     cases, chosen = present(task.items, positions), task_objective(task, objective)
     task = replace(task, needs_probabilities=chosen.name == "auc")

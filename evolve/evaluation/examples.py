@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from hashlib import sha256
 from textwrap import shorten
 
+from evolve.data.images import cache
 from evolve.data.images.changes import ImageChanged
 from evolve.data.images.picture import Picture, mime_of
 from evolve.data.images.prepare import ImagePrep, checked_digest, picture_digest, survey
@@ -68,7 +69,7 @@ def _name(example: StoredExample) -> str:
 
 async def load_examples(block: Block, items: Mapping[str, Item], pictures: Pictures) -> list[Example]:
     """Return a strategy's examples. Images that it does not embed are taken from `items`, by id."""
-    examples = []
+    examples, fitted = [], block.fitted if isinstance(block, Pipeline) else None
     for stored in stored_examples(block):
         item = items.get(stored.id)
         item = item if item and item.question == stored.question else None
@@ -76,7 +77,7 @@ async def load_examples(block: Block, items: Mapping[str, Item], pictures: Pictu
             shown = tuple(_embedded(stored, image.data) for image in stored.images)
             shown = await _same_in_data(shown, item, pictures) if item else shown
         else:
-            shown = await _from_data(stored, items, pictures)
+            shown = await _from_data(stored, items, pictures, fitted.images if fitted else None)
         places = movable(stored.options, item.positional if item else None)
         question = Question(stored.question, stored.options, shown, stored.metadata, places)
         # The data may be grouped in another way than in the study. An item must still not be its own example.
@@ -115,16 +116,22 @@ def _embedded(example: StoredExample, text: str) -> Picture:
 
 
 async def _from_data(
-    example: StoredExample, items: Mapping[str, Item], pictures: Pictures
+    example: StoredExample, items: Mapping[str, Item], pictures: Pictures, prep: ImagePrep | None
 ) -> tuple[Picture, ...]:
-    advice = "Use the study's data and image settings, or export the strategy with `report: {images: true}`."
-    if example.id not in items:
-        raise InputError(
-            f"The strategy shows item {_name(example)} as an example, and the data lacks it. {advice}"
+    """Return an example's pictures from its item, or else from the cache of prepared images."""
+    wanted, item = [image.digest for image in example.images], items.get(example.id)
+    found = await pictures(item) if item else ()
+    if [picture.digest for picture in found] == wanted:
+        return found
+    cached = [(digest, cache.load(digest)) for digest in wanted if digest.isalnum()]
+    if all(data for _, data in cached) and len(cached) == len(wanted):
+        made = f"image/{prep.format}" if prep else None
+        return tuple(
+            Picture(digest, data, mime_of(data), transform_mime=made) for digest, data in cached if data
         )
-    found = await pictures(items[example.id])
-    if [picture.digest for picture in found] != [image.digest for image in example.images]:
-        raise InputError(
-            f"The images of item {_name(example)} are not those of the strategy's example. {advice}"
-        )
-    return found
+    fault = "its images in the data are other ones" if item else "the data lacks it"
+    raise InputError(
+        f"The strategy shows item {_name(example)} as an example, and {fault}. Give the strategy's file "
+        "in its study's folder, with that study's data in place, or use a file that holds its examples' "
+        "images, as `evolve report STUDY --images` writes it."
+    )

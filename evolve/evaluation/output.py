@@ -9,14 +9,16 @@ from typing import Any
 from evolve import __version__
 from evolve.data.items import Item
 from evolve.data.source import DataSource
+from evolve.errors import InputError
+from evolve.evaluation.example_images import without_pixels
 from evolve.evaluation.examples import shows_examples
 from evolve.evaluation.outcomes import Outcomes, predicted_row
 from evolve.evaluation.overlap import records_of
 from evolve.evaluation.task import EvalResult, EvalTask
-from evolve.files.atomic import write_rows
 from evolve.records.data_digest import data_digest
 from evolve.records.events import Positions
 from evolve.records.folder import TestUse, now, write_record
+from evolve.records.outputs import Outputs, is_record, json_lines
 from evolve.records.overlap import Overlap, content_of
 from evolve.records.scores import PredictedRow, outcome_scores
 
@@ -34,6 +36,18 @@ def predicted_rows(
     ]
 
 
+def claim_folder(folder: Path, kind: str) -> Outputs:
+    """Return the outputs of `eval` or `predict`, or raise an InputError if they would replace other files."""
+    other = "eval" if kind == "predict" else "predict"
+    if is_record(folder / f"{other}.json"):
+        raise InputError(
+            f"{folder} holds the results of `evolve {other}`, which are kept. Give another --out."
+        )
+    outputs = Outputs(folder, kind, f"{kind}.json")
+    outputs.require_free(["predictions.jsonl", f"{kind}.json", f"{other}.json"])
+    return outputs
+
+
 def write_result(
     folder: Path,
     kind: str,
@@ -43,10 +57,8 @@ def write_result(
     record: Mapping[str, Any],
 ) -> None:
     """Write `predictions.jsonl`, and the record of the command `kind`, which is eval or predict."""
-    # Both commands write the same file, and a record must never describe another command's rows.
-    for name in ("eval.json", "predict.json"):
-        (folder / name).unlink(missing_ok=True)
-    write_rows(folder / "predictions.jsonl", [row.stored() for row in rows])
+    lines = json_lines(row.stored() for row in rows)
+    claim_folder(folder, kind).write({"predictions.jsonl": lines}, outdated=f"{kind}.json")
     where = source.resolved(Path()).relative_to(folder.resolve())
     data = {"data": where.model_dump(mode="json"), "data_digest": data_digest(task.items, task.digests)}
     files = {"predictions": "predictions.jsonl", **data, "left_out": task.left_out}
@@ -83,9 +95,10 @@ def note_test_use(
 
 def settings_of(task: EvalTask, result: EvalResult) -> dict[str, Any]:
     """Return the strategy, model, image settings and versions to store with a result."""
-    file = task.rule_file
+    file, (block, embedded) = task.rule_file, without_pixels(result.block)
     return {
-        "block": result.block.plain(),
+        "block": block.plain(),
+        **({"embedded": embedded} if embedded else {}),
         **({"rule_file": {"file": file.path.name, "sha256": file.digest}} if file else {}),
         "model": task.model.identity(),
         **({"models": {name: m.identity() for name, m in task.models.items()}} if task.models else {}),

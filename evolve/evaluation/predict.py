@@ -9,7 +9,7 @@ from evolve.errors import InputError
 from evolve.evaluation.cases import present
 from evolve.evaluation.diagnostics import warn, warn_of_answers, warn_of_tie_break
 from evolve.evaluation.objective import task_objective, with_options
-from evolve.evaluation.output import note_test_use, predicted_rows, settings_of, write_result
+from evolve.evaluation.output import claim_folder, note_test_use, predicted_rows, settings_of, write_result
 from evolve.evaluation.overlap import studies_behind, warn_of_overlap
 from evolve.evaluation.task import Condition, EvalTask, Given, load_task, run_task, source_for
 from evolve.messages import abbreviate, counted, follow_up_lines, simulated_prefix
@@ -106,6 +106,7 @@ def predict(
         raise InputError(f"The threshold is {threshold}. Give a probability from 0 to 1, such as 0.8.")
     folder = Path(out)
     source = source_for(data, folder)
+    claim_folder(folder, "predict")
     task = load_task(strategy, source, model, split, part, images, models, rules, "unlabelled")
     cases = present(task.items, "published")
     searched, warnings = warn_of_overlap(strategy, task)

@@ -16,6 +16,7 @@ from evolve.data.split.manifest import Split, read_split
 from evolve.errors import InputError
 from evolve.evaluation.cases import MINI_ITEMS, Case, check_metadata, present, stratified
 from evolve.evaluation.evaluator import Evaluator, FrameFilter, Trial
+from evolve.evaluation.example_images import cache_example_images
 from evolve.evaluation.examples import joined_for, stored_examples, with_example_ids
 from evolve.evaluation.outcomes import Outcomes, score_in_full
 from evolve.evaluation.probabilities import require_probabilities
@@ -127,6 +128,7 @@ def load_task(
     """Read and check every input. A study's own split brings that study's image and model settings."""
     own = load_rules(rules)
     block = load_strategy(strategy, own=own)
+    cache_example_images(strategy, block)
     if part and not split:
         raise InputError(
             f"The part {part!r} needs a split. Give --split, or leave --part out to score all items."

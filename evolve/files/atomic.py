@@ -1,13 +1,11 @@
 """Writing files atomically, so that a reader never sees a partly written one."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
 from typing import BinaryIO
-
-import orjson
 
 
 @contextmanager
@@ -29,8 +27,3 @@ def write_atomic(path: Path, content: str | bytes) -> None:
     """Write `content` atomically."""
     with atomic_file(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
-
-
-def write_rows(path: Path, rows: Iterable[object]) -> None:
-    """Write `rows` atomically as JSON Lines."""
-    write_atomic(path, b"".join(orjson.dumps(row) + b"\n" for row in rows))

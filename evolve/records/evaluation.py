@@ -45,6 +45,8 @@ class EvalRecord:
     left_out: dict[str, int] = field(default_factory=dict)
     # If the strategy shows examples: the groups that were joined, so that none is a copy of its item.
     joined: dict[str, str] = field(default_factory=dict)
+    # The cache's key for each image that the strategy's file embedded, by its digest.
+    embedded: dict[str, str] = field(default_factory=dict)
     # Only `predict` writes these. Its accuracy is that on the items with gold, without the threshold.
     with_gold: int | None = None
     threshold: float | None = None
@@ -92,11 +94,12 @@ def holds_predictions(path: Path) -> bool:
 def require_results(path: Path) -> None:
     """Raise InputError unless a folder holds a study, a grid, or a finished `eval` or `predict`."""
     if not (holds_plan(path) or is_evaluation(path)):
+        Folder(path).explain_lost_record()
         stopped = (path / "calls.jsonl").is_file() and not (path / "audit.json").is_file()
         raise InputError(
             f"{path} holds no study and no finished evaluation. Give the folder that was `--out` of "
             "`evolve run`, `evolve eval` or `evolve predict`."
-            + " If a command was stopped there, repeat it first."
+            + " If a command was stopped there, or its eval.json or predict.json is lost, repeat it first."
             * stopped
         )
 
@@ -111,6 +114,7 @@ def read_predicted(folder: Path) -> tuple[EvalRecord, list[PredictedRow]]:
     record, file = read_eval_record(folder), folder / "predictions.jsonl"
     command = _record_file(folder).stem
     rerun = f"Repeat the `evolve {command}` command, which takes its replies from the folder's log."
+    moved = f"{rerun} If you have edited the file, move it away first."
     if not file.is_file():
         raise InputError(f"{file} is missing. {rerun}")
     shape, rows = TypeAdapter(PredictedRow), []
@@ -118,7 +122,7 @@ def read_predicted(folder: Path) -> tuple[EvalRecord, list[PredictedRow]]:
         try:
             rows += [shape.validate_json(line)] if line.strip() else []
         except ValidationError:
-            raise InputError(f"{file}, line {number} is not a row that `{command}` wrote. {rerun}") from None
+            raise InputError(f"{file}, line {number} is not a row that `{command}` wrote. {moved}") from None
     scores = predicted_scores(rows)
     whole = (
         all(row.options or not record.classes for row in rows)
@@ -132,7 +136,7 @@ def read_predicted(folder: Path) -> tuple[EvalRecord, list[PredictedRow]]:
     ):
         raise InputError(
             f"{file} does not have the items and the accuracy that {command}.json records, so it was changed "
-            f"or comes from another command. {rerun}"
+            f"or comes from another command. {moved}"
         )
     return record, rows
 

@@ -14,8 +14,10 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from evolve.data.source import DataSource
+from evolve.data.split.manifest import split_ids
 from evolve.errors import InputError
 from evolve.files.atomic import write_atomic
+from evolve.records.damage import COPIED, copy_of, damaged
 from evolve.records.events import Limit, Part, Positions, Scoring
 from evolve.records.journal import Run, read_run
 from evolve.records.jsonl import (
@@ -26,6 +28,7 @@ from evolve.records.jsonl import (
     parse_line,
     read_json,
     read_lines,
+    stored_header,
 )
 from evolve.records.upgrade import REVISION, upgrade
 from evolve.stats.objective import ACCURACY, Objective, OperatingPoint
@@ -70,6 +73,8 @@ class StudyRecord:
     leaking: tuple[str, ...] = ()
     # The hashes of the images that the searches behind its starts have met, as an exported strategy has them.
     searched_before: str = ""
+    # Shows whether an `items.jsonl` that is rebuilt from the data is the one that was lost.
+    items_digest: str = ""
 
     @property
     def answerer_model(self) -> str:
@@ -182,7 +187,18 @@ def now() -> str:
 
 
 def write_record(path: Path, kind: str, content: dict[str, Any]) -> None:
-    write_atomic(path, orjson.dumps(header(kind) | content, option=orjson.OPT_INDENT_2) + b"\n")
+    text = orjson.dumps(header(kind) | content, option=orjson.OPT_INDENT_2) + b"\n"
+    for file in (path, copy_of(path)) if kind in COPIED else (path,):
+        write_atomic(file, text)
+
+
+def delete_record(path: Path) -> None:
+    for file in copy_of(path), path:
+        file.unlink(missing_ok=True)
+
+
+def items_digest(items: Iterable[ItemRecord]) -> str:
+    return sha256(b"".join(map(encode_line, items))).hexdigest()[:16]
 
 
 def read_record(path: Path, kind: str, shape: type[T]) -> T:
@@ -191,7 +207,7 @@ def read_record(path: Path, kind: str, shape: type[T]) -> T:
         check_header(found, kind, path)
         return TypeAdapter(shape).validate_python(upgrade(kind, found))
     except (orjson.JSONDecodeError, ValidationError):
-        raise InputError(f"{path} is damaged. Restore it from a copy, or use a new folder.") from None
+        raise damaged(path, kind) from None
 
 
 @dataclass(frozen=True)
@@ -207,6 +223,12 @@ class Folder:
     @property
     def split_file(self) -> Path:
         return self.path / "split.json"
+
+    @property
+    def top(self) -> Path:
+        """The folder of the grid that this study is a cell of, or else its own."""
+        above = (parent.parent for parent in self.path.resolve().parents if parent.name == "cells")
+        return next((grid for grid in above if (grid / "grid.json").is_file()), self.path)
 
     @property
     def begun(self) -> bool:
@@ -239,25 +261,40 @@ class Folder:
                 f"of its studies, such as {example.parent}."
             )
         if not self.record_file.is_file():
+            self.explain_lost_record()
             raise InputError(f"{self.path} holds no study. Give the folder that was `--out` of `evolve run`.")
         return read_record(self.record_file, "study", StudyRecord)
+
+    def explain_lost_record(self) -> None:
+        """Raise an InputError if a folder with no record of a study or a grid holds the work of one."""
+        if any(self.path.glob("cells/*/*/*/**/study.json")):
+            raise damaged(self.path / "grid.json", "grid", "is missing")
+        if self.begun or copy_of(self.record_file).exists():
+            raise damaged(self.record_file, "study", "is missing")
 
     def write_record(self, record: StudyRecord) -> None:
         write_record(self.record_file, "study", asdict(record))
 
-    def items(self) -> dict[str, ItemRecord]:
+    def items(self, scored: Iterable[str] = ()) -> dict[str, ItemRecord]:
+        """Return the items by id. For a folder without a split, `scored` has the ids that it must hold."""
         path, shape, items = self.path / "items.jsonl", TypeAdapter(ItemRecord), {}
         for number, line in read_lines(path, "items"):
             if line is None:
-                raise InputError(f"{path}, line {number} is damaged. Restore the file from a copy.")
+                raise damaged(path, "items", f"is damaged in line {number}")
             item = parse_line(shape, line, path, number)
             items[item.id] = item
         if not items:
-            raise InputError(f"{path} is missing or empty. Restore the file from a copy.")
+            raise damaged(path, "items", "is missing or empty")
+        # Earlier releases did not store the count.
+        count = stored_header(path).get("count") or len(split_ids(self.split_file) or {*scored})
+        if len(items) < count:
+            raise damaged(path, "items", f"is cut short: it has {len(items):,} of its {count:,} items")
         return items
 
     def write_items(self, items: Iterable[ItemRecord]) -> None:
-        write_atomic(self.path / "items.jsonl", b"".join(map(encode_line, [header("items"), *items])))
+        lines = list(map(encode_line, items))
+        first = encode_line(header("items") | {"count": len(lines)})
+        write_atomic(self.path / "items.jsonl", b"".join([first, *lines]))
 
     def run(self, strategy: str, seed: int) -> Run:
         return read_run(self.run_dir(strategy, seed) / "journal.jsonl", strategy, seed, self.refused())
@@ -269,8 +306,7 @@ class Folder:
 
     def discard_results(self) -> None:
         """Delete results that no longer follow from the journals: the study's, and those of its grid."""
-        above = [parent.parent for parent in self.path.absolute().parents if parent.name == "cells"]
-        for folder in (self.path, *(grid for grid in above if (grid / "grid.json").is_file())):
+        for folder in self.path, self.top:
             (folder / "results.json").unlink(missing_ok=True)
 
     def add_refused(self, reasons: Mapping[str, str]) -> None:

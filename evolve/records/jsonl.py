@@ -35,13 +35,17 @@ def header(kind: str, version: int | None = None) -> dict[str, Any]:
     return {"format": f"vqa-evolve/{kind}", "version": version or newest_version(kind)}
 
 
-def stored_version(path: Path) -> int | None:
-    """Return the format version in a JSON Lines file's header, or None if it has no header."""
+def stored_header(path: Path) -> dict[str, Any]:
+    """Return a JSON Lines file's header, which is empty if it has none."""
     if not path.exists():
-        return None
+        return {}
     with path.open("rb") as file:
         first = next(_whole_lines(file), b"")
-    return orjson.loads(first).get("version") if _is_header(first) else None
+    return dict(orjson.loads(first)) if _is_header(first) else {}
+
+
+def stored_version(path: Path) -> int | None:
+    return stored_header(path).get("version")
 
 
 def read_json(path: Path) -> Any:

@@ -11,9 +11,10 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from evolve.data.source import DataSource
+from evolve.records.damage import damaged
 from evolve.records.events import Candidate, Positions, Scoring, Selection
 from evolve.records.folder import Folder, ItemRecord, Study, open_study, read_record, write_record
-from evolve.records.journal import Run, read_run
+from evolve.records.journal import Run, intact_scorings, read_run
 from evolve.records.jsonl import read_lines
 
 # The name that stands for the split of a test-only data set, all of whose items are tested.
@@ -153,7 +154,9 @@ class TransferFolder:
 
     def source(self) -> DataSource:
         """Return a test-only cell's question set. A relative path in it is relative to the cell's folder."""
-        return read_record(self.cell.path / "data.json", "test-only", _Source).data
+        if not (path := self.cell.path / "data.json").exists():
+            raise damaged(path, "test-only", "is missing")
+        return read_record(path, "test-only", _Source).data
 
     def left_out(self) -> dict[str, int]:
         """Return the number of that set's rows that gave no item, by the kind of their warning."""
@@ -234,7 +237,9 @@ class StoredPlan:
     def test_items(self, cell: GridCell) -> list[ItemRecord]:
         """Return the items on which strategies are scored in a cell, sorted by id."""
         if cell not in self._test_items:
-            items = self.studies[cell].items if cell in self.studies else cell.folder(self.path).items()
+            folder = self.transfer_folder(cell)
+            scored = (o.id for path in [folder.journal] for s in intact_scorings(path) for o in s.outcomes)
+            items = self.studies[cell].items if cell in self.studies else folder.cell.items(scored)
             self._test_items[cell] = [items[id_] for id_ in sorted(items) if items[id_].part == "test"]
         return self._test_items[cell]
 

@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from evolve.errors import RunError
-from evolve.records.folder import Folder, read_record, write_record
+from evolve.records.damage import copy_of, damaged
+from evolve.records.folder import Folder, delete_record, read_record, write_record
 from evolve.records.journal import read_run
 
 
@@ -38,6 +39,8 @@ class _Declarations:
 def read_declarations(folder: Path) -> tuple[Declaration, ...]:
     """Return the declarations of a study or a grid, oldest first. Only the first can be in time."""
     path = folder / "primary.json"
+    if not path.exists() and copy_of(path).exists():
+        raise damaged(path, "primary", "is missing")
     return read_record(path, "primary", _Declarations).declarations if path.exists() else ()
 
 
@@ -45,7 +48,7 @@ def write_declarations(folder: Path, declarations: tuple[Declaration, ...]) -> N
     if declarations:
         write_record(folder / "primary.json", "primary", asdict(_Declarations(declarations)))
     else:
-        (folder / "primary.json").unlink(missing_ok=True)
+        delete_record(folder / "primary.json")
 
 
 def holds_test_scores(folder: Path) -> bool:

@@ -28,14 +28,15 @@ def write_page(
     tables: Iterable[Table] = (),
     drawings: Iterable["Drawing"] = (),
     files: Mapping[str, str | bytes] | None = None,
+    command: str = "report",
 ) -> Path:
     """Fill in one of `package`'s templates with `values`, write it to `path`, and return `path`.
 
     The page's folder also gets each table as CSV and LaTeX, each drawing as PNG and PDF, and any other
-    `files`, which are keyed by relative path. A file that no earlier report wrote is never replaced.
+    `files`, which are keyed by relative path. A file that the `command` did not write is never replaced.
     """
     page = {path.name: render(package, template, **values)}
-    publish(path.parent, {**page, **exports("", tables, drawings), **(files or {})})
+    publish(path, {**page, **exports("", tables, drawings), **(files or {})}, command)
     return path
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
+from evolve.data.groups import KINDS, last_word
 from evolve.errors import InputError
 from evolve.records.evaluation import StoredEvaluation
 from evolve.records.folder import ItemRecord
@@ -41,7 +42,7 @@ def study_breakdowns(study: Results, by: Sequence[str]) -> list[Table]:
     if by:
         chosen = [name for column in by if (name := _find_column(column, study))]
     else:
-        suitable = [c for c in _metadata_columns(study) if 1 < len(set(_values(study, c))) <= _MAX_VALUES]
+        suitable = [c for c in _metadata_columns(study) if _is_category(study, c)]
         chosen = [*suitable[:_MAX_COLUMNS], "answer"]
     columns = list(dict.fromkeys(["image count", *chosen]))
     scores = {side.strategy: side.scores() for side in main_sides(study)}
@@ -78,6 +79,19 @@ def _breakdown(
         rows.append([value, own[0].items, len(set(own[0].groups)), *(table.estimate for table in own)])
     columns = [Column(column), Column("Items", "count"), Column("Groups", "count")]
     return columns + [Column(title, "percent", "interval") for title in scores], rows
+
+
+def _is_category(study: Results, column: str) -> bool:
+    """Whether a column is known to sort the items into a few kinds. Any other may hold people's names."""
+    groups: dict[str, set[str]] = defaultdict(set)
+    for item in study.study.items.values():
+        groups[item.metadata.get(column, "")].add(item.group)
+    return (
+        last_word(column) in KINDS - {"subject"}
+        and 1 < len(set(_values(study, column))) <= _MAX_VALUES
+        # Otherwise it is the group, under another name.
+        and any(len(own) > 1 for own in groups.values())
+    )
 
 
 def _values(study: Results, column: str) -> list[str]:

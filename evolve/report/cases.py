@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from hashlib import blake2b
 
+from evolve.data.groups import plain
 from evolve.records.events import Outcome
 from evolve.records.folder import ItemRecord
 from evolve.report.results import Results, best_on_holdout
@@ -18,6 +19,12 @@ class Card:
     item: ItemRecord
     # Keyed by strategy name.
     outcomes: dict[str, Outcome]
+
+    @property
+    def label(self) -> str:
+        """The item's id, unless it holds the name of its group, which may be a patient's."""
+        item, group = self.item, plain(self.item.group)
+        return "" if item.group != item.id and len(group) > 2 and group in plain(item.id) else item.id
 
 
 @dataclass(frozen=True)

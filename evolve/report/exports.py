@@ -112,18 +112,20 @@ class Exporter:
         examples = [example for example in fitted_state(candidate).get("examples", ()) if example["images"]]
         if not examples:
             return plain, []
+        linked = [
+            "Its worked examples' images are given by digest. They are found through the study's folder,",
+            "the image cache or DATA. For a file that holds them, run `evolve report STUDY --images`.",
+        ]
         if self._images is None:
-            reason = "images are turned off for this report"
-        elif (encoded := self._encoded(self._images, examples)) is None:
+            return plain, linked
+        if (encoded := self._encoded(self._images, examples)) is None:
             reason = "the study's data is missing or has changed"
         elif len(body := _with_images(candidate, encoded)) > MAX_STRATEGY_CHARS - _HEADER_CHARS:
             reason = f"the file would pass the limit of {MAX_STRATEGY_CHARS:,} characters"
         else:
             return body, ["It holds its worked examples, with copies of their images from the study's data."]
-        return plain, [
-            f"No image is copied here, because {reason}. The worked examples' images are given by",
-            "digest only, so DATA must also hold those items.",
-        ]
+        self._images.warnings.append(f"Some strategies lack their examples' images, because {reason}.")
+        return plain, [f"No image is copied here, because {reason}.", *linked]
 
     @cached_property
     def _store(self) -> ImageStore:

@@ -25,7 +25,7 @@ from evolve.report.primary import Primary
 from evolve.report.results import Results
 from evolve.report.sides import budget_sides
 from evolve.report.table import main_table
-from evolve.report.thumbnails import StudyImages, Thumbnails, load_thumbnails
+from evolve.report.thumbnails import PageImages, Thumbnails
 from evolve.report.winner import Winner, describe_winner
 
 
@@ -52,7 +52,7 @@ class Section:
 
 
 def build_section(
-    study: Results, tested: PageTests, prefix: str, images: bool | None, by: Sequence[str]
+    study: Results, tested: PageTests, prefix: str, images: PageImages, by: Sequence[str]
 ) -> Section:
     """Return one study's section. `tested` holds the comparisons of every study on the page."""
     contrasts = [c for c in tested.contrasts if c.question != "study" and c.a.study is study]
@@ -75,8 +75,6 @@ def build_section(
         drawings += filter(None, [traces.lineage(study, winner.result)])
     tables.append(details.scorings_table(study))
     cases, primary = choose_cases(study), tested.primaries.get(study)
-    wanted = study.record.report_images if images is None else images
-    source = StudyImages(study.study) if wanted else None
     narrow = [*study_tables([study]), comparison_table(contrasts, study.record.simulated)]
     narrow += class_tables(tables)
     return Section(
@@ -90,8 +88,8 @@ def build_section(
         {drawing.name: drawing for drawing in drawings},
         winner,
         cases,
-        load_thumbnails(source, [card.item for card in cases.cards]),
-        strategy_files(study, points, source),
+        images.thumbnails(study.study, [card.item for card in cases.cards]),
+        strategy_files(study, points, images.to_embed(study.study)),
         primary,
         Paper(study.name, study_methods(study, primary, tested.count), narrow),
     )

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evolve.errors import InputError
 from evolve.messages import simulated_prefix
 from evolve.records.plan import StoredPlan
+from evolve.records.report_settings import note_report_settings
 from evolve.render.page import exports, write_page
 from evolve.render.plots import house_style
 from evolve.render.text import file_names, one_line
@@ -18,6 +19,7 @@ from evolve.report.grid.page import write_grid_page
 from evolve.report.grid.results import GridResults
 from evolve.report.inputs import ReportInputs, open_inputs
 from evolve.report.section import Section, build_section
+from evolve.report.thumbnails import PageImages
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,12 @@ def write_report(
     by: Sequence[str] = (),
     budget: int | None = None,
 ) -> Report:
-    """Write a self-contained page, with its tables, figures and selected strategies as files beside it.
+    """Write a page, with its tables, figures and selected strategies as files beside it.
 
     `studies` are folders written by `evolve run`, finished or not, or by `evolve eval`. `out` is the folder
-    to write: by default `report` in the given folder, or `report-combined` in the first of several. `images`
-    says whether case cards and exported examples hold images; by default the study file decides. `by` names
+    to write: by default `report` in the given folder, or `report-combined` in the first of several. With
+    `images=True` the page and the exported examples embed their images, and with False they show none. By
+    default they hold none, and a page in the study's folder links to its cases' images. `by` names
     the columns to break accuracy down by. With a `budget`, studies are reported as they stood at that budget.
     """
     by = [by] if isinstance(by, str) else by
@@ -66,17 +69,23 @@ def write_report(
     # A column that only some of the data sets have is used where it exists.
     check_columns(inputs.searched, by, EVAL_COLUMNS if inputs.evaluations else ())
     folder = Path(out or first / ("report-combined" if inputs.count > 1 else "report"))
-    return _write_grid(only_grid, folder, images, by) if only_grid else _write(inputs, folder, images, by)
+    for top in {study.folder.top for each in inputs.searched for study in each.studies}:
+        # A choice for the folder's own report holds for later ones.
+        if images is not None and folder.resolve().is_relative_to(top.resolve()):
+            note_report_settings(top, images=images)
+    shown = PageImages(folder, images)
+    report = _write_grid(only_grid, folder, shown, by) if only_grid else _write(inputs, folder, shown, by)
+    return replace(report, warnings=(*report.warnings, *dict.fromkeys(shown.warnings)))
 
 
-def _write(inputs: ReportInputs, folder: Path, images: bool | None, by: Sequence[str]) -> Report:
+def _write(inputs: ReportInputs, folder: Path, images: PageImages, by: Sequence[str]) -> Report:
     names = [*(s.name for s in inputs.studies), *inputs.grids, *(e.name for e in inputs.evaluations)]
     stems = dict(zip(names, file_names(names), strict=True))
 
     def prefix(kind: str, name: str) -> str:
         return f"{kind}/{stems[name]}/" if inputs.count > 1 else ""
 
-    tested = compare_inputs(inputs)
+    tested, images = compare_inputs(inputs), replace(images, folder=folder)
     with house_style():
         sections = [build_section(s, tested, prefix("studies", s.name), images, by) for s in inputs.studies]
         evaluations = [build_eval_section(e, prefix("evaluations", e.name), by) for e in inputs.evaluations]
@@ -106,7 +115,7 @@ def _write(inputs: ReportInputs, folder: Path, images: bool | None, by: Sequence
     return _summary(page, inputs, parts, grids, overview)
 
 
-def _write_grid(results: GridResults, folder: Path, images: bool | None, by: Sequence[str]) -> Report:
+def _write_grid(results: GridResults, folder: Path, images: PageImages, by: Sequence[str]) -> Report:
     """Write a grid's page, and each cell's own. Folds are many, so they get theirs only on request."""
     grid = results.grid
     for cell, study in () if grid.record.folds else results.cells.items():

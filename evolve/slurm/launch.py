@@ -18,6 +18,7 @@ from evolve.study.fetch import fetch_study
 from evolve.study.limit.shares import require_enough
 from evolve.study.plan import PlanSource, load_plan
 from evolve.study.prepare_plan import PreparedPlan, freeze_plan, preflight_plan, prepare_plan
+from evolve.study.restore import restore_records
 from evolve.study.revision import is_closed
 from evolve.study.run import check_machine_if_new
 from evolve.study.status import study_status
@@ -55,6 +56,7 @@ def launch_study(
         raise InputError(f"Slurm cannot write logs under {out}. Choose an --out with no backslash.")
     if not dry_run:
         _require_idle(out)
+        restore_records(plan, out)
     checked = set() if dry_run else check_machine_if_new(plan, out, queued=True)
     prepared = prepare_plan(plan, out, reuse)
     preflight_plan(prepared)

@@ -8,13 +8,13 @@ from typing import Any
 
 from evolve.errors import InputError
 from evolve.evaluation.outcomes import predicted_row
-from evolve.messages import abbreviate, simulated_prefix
+from evolve.messages import abbreviate, counted, simulated_prefix
 from evolve.records.evaluation import holds_predictions, read_predicted, require_results
 from evolve.records.events import Candidate, Scoring
 from evolve.records.folder import ItemRecord, Study
 from evolve.records.journal import Run
-from evolve.records.plan import StoredPlan, open_plan
-from evolve.render.rows import RowSchema, check_format, write_table
+from evolve.records.plan import StoredPlan, Transfer, open_plan
+from evolve.render.rows import RowSchema, check_format, columns_in, write_table
 from evolve.report.results import Results, RunResult
 from evolve.rules.registry import RulePaths
 from evolve.study.logged import LoggedScorings, study_log, transfer_log
@@ -30,6 +30,7 @@ _CELL = {"data": str, "answerer": str, "split": str}
 _COSTS = dict.fromkeys(("calls", "tokens", "follow_ups"), int) | {"seconds": float}
 _COSTS |= dict.fromkeys(("cached_tokens", "cache_reported_tokens"), int)
 _SEARCH = dict.fromkeys(("invalid", "calls", "tokens"), int)
+_OPTIONAL = {"abstained": bool, "withheld": str, "searched": str}
 # The files of a folder that an export could be named like.
 _RECORDS = ("items.jsonl", "journal.jsonl", "calls.jsonl", "predictions*.jsonl")
 
@@ -55,6 +56,7 @@ def export_outcomes(
     transfers: bool = False,
     costs: bool = False,
     rules: RulePaths = (),
+    force: bool = False,
 ) -> Exported:
     """Write a row for each item of each holdout and test scoring, to a .jsonl, .csv or .parquet file.
 
@@ -62,11 +64,17 @@ def export_outcomes(
     0) and selections. A pipeline that was fitted again with the holdout has its holdout rows from before.
     `finalists` adds the holdout rows of the finalists that were not selected, and `transfers` those of a
     grid's strategies in its other cells. `costs` adds what each scoring and search cost. `rules` names the
-    Python files of the study's own rules, without which their probabilities are null.
+    Python files of the study's own rules, without which their probabilities are null. A file at `out` that
+    is not an earlier export is replaced only with `force`.
     """
     path, file = Path(folder), Path(out)
     check_format(file)
     require_results(path)
+    if file.exists() and not force and not _is_export(file):
+        raise InputError(
+            f"{file} is not from an earlier `evolve export`, so it will not be replaced. Give --out another "
+            "name, or replace it with --force."
+        )
     if holds_predictions(path):
         return _export_predictions(path, file)
     plan = open_plan(path)
@@ -98,13 +106,37 @@ def export_outcomes(
     warnings = [f"Some probabilities are null, because {problem}" for problem in problems]
     missing = [cell.label(run) for cell, study in studies.items() for run in Results(study).missing]
     warnings += [f"Not finished, and so not in the file: {abbreviate(missing, 5, '; ')}."] if missing else []
+    warnings += _unscored_transfers(plan) if transfers else []
     for warning in warnings:
         log.warning("%s", warning)
     return Exported(file, count, plan.simulated, tuple(warnings))
 
 
+def _unscored_transfers(grid: StoredPlan) -> Iterator[str]:
+    for target in grid.targets:
+        left, reasons = grid.transfers_left(target, retry=True), grid.transfer_folder(target).obstacles()
+        by_reason: dict[str, list[Transfer]] = {}
+        for transfer in left:
+            unfinished = "Repeat the `evolve run` command to score them."
+            by_reason.setdefault(reasons.get(transfer.key[0], unfinished), []).append(transfer)
+        for reason, lacking in by_reason.items():
+            sources = abbreviate(dict.fromkeys(transfer.source.name for transfer in lacking))
+            yield (
+                f"Not scored, and so not in the file: {counted(len(lacking), 'transfer')} from {sources} to "
+                f"{target.name}. {reason}"
+            )
+
+
 def _schema(letters: str) -> RowSchema:
     return {**_KEYS, **_OUTCOME, "probabilities": tuple(sorted(set(letters))) or ("A",), **_STRATEGY}
+
+
+def _is_export(file: Path) -> bool:
+    """Whether a file has the columns of an export, and none that the user has added."""
+    first, columns = list(_schema("")), columns_in(file)
+    known = {*_CELL, *_OPTIONAL, *(f"from_{name}" for name in _CELL)}
+    added = (name for name in columns[len(first) :] if not name.startswith(("scoring_", "search_")))
+    return columns[: len(first)] == first and known.issuperset(added)
 
 
 def _protect(file: Path, folder: Path, data: list[str]) -> None:
@@ -189,8 +221,7 @@ def _export_predictions(folder: Path, file: Path) -> Exported:
     record, rows = read_predicted(folder)
     _protect(file, folder, [record.data.resolved(folder.resolve()).path] if record.data else [])
     cells = {"strategy": record.block.get("rule"), "positions": record.positions, "hash": record.strategy}
-    optional = {"abstained": bool, "withheld": str, "searched": str}
     schema = {**_schema("".join(letter for row in rows for letter in row.probabilities or ()))}
-    schema |= {key: kind for key, kind in optional.items() if any(getattr(r, key) is not None for r in rows)}
+    schema |= {key: kind for key, kind in _OPTIONAL.items() if any(getattr(r, key) is not None for r in rows)}
     count = write_table(file, schema, (r.stored() | cells | {"simulated": record.simulated} for r in rows))
     return Exported(file, count, record.simulated, ())

@@ -72,7 +72,7 @@ class ReportSettings(Settings):
     """What a study's report shows."""
 
     images: bool = True
-    """Show images on the case cards. Turn it off to keep patient images out of the report."""
+    """Keep small copies of the case cards' images in `case-images`, to which the page links."""
 
 
 _Split = Annotated[

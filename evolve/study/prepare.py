@@ -20,7 +20,7 @@ from evolve.models.open import Models
 from evolve.models.prices import TokenPrices, new_price
 from evolve.models.settings import SIMULATED
 from evolve.records.events import Part
-from evolve.records.folder import Folder, ItemRecord, StudyRecord
+from evolve.records.folder import Folder, ItemRecord, StudyRecord, delete_record, items_digest
 from evolve.records.jsonl import NewerFormat, read_lines, refuse_newer
 from evolve.records.lease import live_owners, read_heartbeat, study_lock
 from evolve.records.objective import choose_objective
@@ -29,6 +29,7 @@ from evolve.study.compatibility import chosen_keys, differences
 from evolve.study.inputs import QuestionSet, QuestionSets
 from evolve.study.leaks import separated, with_start_history
 from evolve.study.objective import objective_changes, require_classes, with_objective
+from evolve.study.restore import restore_split, stored_or_rebuilt
 from evolve.study.rule_files import store_rule_files
 from evolve.study.settings import StudyFile
 
@@ -78,6 +79,10 @@ def prepare(
     questions = (sets or QuestionSets()).read(study.data.at_version(record.version))
     for block in study.starts.values():
         check_metadata(block.metadata, questions.items)
+    if stored and not (_is_given_split(study, folder) and folder.split_file.exists()):
+        restore_split(
+            folder, stored, questions.by_id, lambda: without(_split(study, questions, None), stored.leaking)
+        )
     split = _split(study, questions, folder if stored else old)
     if old:
         earlier = read_split(old.split_file, questions.items, source=study.data)
@@ -100,7 +105,7 @@ def prepare(
         record = with_objective(record, choose_objective([questions.by_id[id_] for id_ in pool], name), point)
         require_classes(record.objective, [] if study.settings.folds else records.values())
     if not stored:
-        record = replace(record, left_out=questions.left_out)
+        record = replace(record, left_out=questions.left_out, items_digest=items_digest(records.values()))
     return Prepared(study, folder, record, split, items, records, stored is not None)
 
 
@@ -116,7 +121,7 @@ def freeze(prepared: Prepared) -> None:
                 _check_items(folder, prepared.records, prepared.items)
         else:
             # The record is deleted first and written last, so it never describes other items.
-            folder.record_file.unlink(missing_ok=True)
+            delete_record(folder.record_file)
             folder.write_items(prepared.records.values())
             if not _is_given_split(prepared.study, folder):
                 write_split(folder.split_file, prepared.split)
@@ -160,7 +165,9 @@ def note_models(folder: Folder, models: Models) -> None:
 
 
 def _check_items(folder: Folder, records: Mapping[str, ItemRecord], items: Mapping[str, Item]) -> None:
-    if changes := item_changes(folder.items(), records, items):
+    if changes := item_changes(
+        stored_or_rebuilt(folder, records, folder.record().items_digest), records, items
+    ):
         raise changed_inputs(folder, changes)
 
 
@@ -242,9 +249,7 @@ def _binding_record(study: StudyFile, folder: Folder) -> StudyRecord | None:
     """
     if not folder.record_file.exists():
         if folder.begun:
-            raise InputError(
-                f"{folder.path} holds runs and no study.json. Restore that file, or use a new --out folder."
-            )
+            folder.explain_lost_record()
         mine = {"split.json"} if _is_given_split(study, folder) else set()
         found = [name for name in _OURS if name not in mine and (folder.path / name).exists()]
         if found and not _half_frozen(folder):

@@ -10,6 +10,7 @@ from evolve.data.items import Item
 from evolve.data.split import balance, make
 from evolve.errors import InputError
 from evolve.evaluation.cases import check_metadata
+from evolve.records.damage import is_torn
 from evolve.records.folder import Folder, ItemRecord, open_study
 from evolve.records.jsonl import refuse_newer
 from evolve.records.lease import study_lock
@@ -23,6 +24,7 @@ from evolve.records.plan import (
     read_plan,
     write_grid,
 )
+from evolve.records.report_settings import note_report_settings
 from evolve.records.upgrade import REVISION
 from evolve.study.checks import preflight
 from evolve.study.compatibility import differences
@@ -31,6 +33,7 @@ from evolve.study.pins import pinned
 from evolve.study.plan import Plan
 from evolve.study.prepare import Prepared, changed_inputs, freeze, item_changes, item_records, prepare
 from evolve.study.primary import Choices, declare_primary
+from evolve.study.restore import stored_or_rebuilt
 from evolve.study.reuse import Reuse, open_reuse
 from evolve.study.settings import StudyFile
 
@@ -129,6 +132,9 @@ def freeze_plan(prepared: PreparedPlan) -> None:
             TransferFolder(folder).write_source(source, prepared.left_out[cell])
         if plan.is_grid:
             write_grid(path, prepared.record)
+        # A Slurm job reads a copy of the study file, which the user does not edit.
+        if plan.file and not plan.file.resolve().is_relative_to((path / "slurm").resolve()):
+            note_report_settings(path, study_file=plan.file)
 
 
 def preflight_plan(prepared: PreparedPlan) -> float:
@@ -204,6 +210,7 @@ def _stored_record(plan: Plan, path: Path) -> GridRecord:
             f"{path} holds a single study, and the study file has lists or `folds`. "
             f"Use a new --out folder.{reuse}"
         )
+    Folder(path).explain_lost_record()
     if (path / "results.json").exists():
         raise InputError(f"{path} holds results.json, which a study would overwrite. Use a new --out folder.")
     return GridRecord(plan.first.name, None, True, (), ())
@@ -244,10 +251,14 @@ def _test_only_records(
         check_metadata(block.metadata, questions.items)
     if not bound:
         questions.grouping.require_stated()
-    joined = questions.joined_as_in(folder.items() if bound else {})
-    records = item_records(questions, None, joined)
-    changes = item_changes(folder.items(), records, questions.by_id) if bound else []
-    if bound and set(TransferFolder(folder).source().keep_in_place) != set(study.data.keep_in_place):
+    stored: Mapping[str, ItemRecord] = {}
+    if bound:
+        stored = stored_or_rebuilt(folder, item_records(questions, None, questions.grouping.joined))
+    records = item_records(questions, None, questions.joined_as_in(stored))
+    changes = item_changes(stored, records, questions.by_id) if bound else []
+    # A record of the source that is lost is written again with the items.
+    known = bound and not is_torn(folder.path / "data.json")
+    if known and set(TransferFolder(folder).source().keep_in_place) != set(study.data.keep_in_place):
         changes.append("data.keep_in_place has changed")
     if changes:
         raise changed_inputs(folder, changes)

@@ -16,6 +16,7 @@ from evolve.study.limit.shares import require_enough
 from evolve.study.pins import pinned
 from evolve.study.plan import Plan, PlanSource, load_plan
 from evolve.study.prepare_plan import freeze_plan, preflight_plan, prepare_plan
+from evolve.study.restore import restore_records
 from evolve.study.results import ResultRow, plan_rows, write_results
 from evolve.study.revision import is_closed
 from evolve.study.runner import Runner, require_not_running
@@ -60,6 +61,7 @@ def search_study(
 ) -> None:
     """Bring every run to its last budget or to the limit, and score the selections in any other cells."""
     plan = load_plan(study)
+    restore_records(plan, Path(out))
     checked = check_machine_if_new(plan, out)
     prepared = prepare_plan(plan, out, reuse)
     preflight_plan(prepared)

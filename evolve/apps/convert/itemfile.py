@@ -17,7 +17,8 @@ from evolve.data.images.refs import FileImage
 from evolve.data.items import LETTERS, ImageRef, Item
 from evolve.errors import InputError
 from evolve.evaluation.cases import present
-from evolve.files.atomic import write_atomic, write_rows
+from evolve.files.atomic import write_atomic
+from evolve.records.outputs import LIST, Outputs, json_lines
 
 # The metadata key and value that mark a question whose wrong options were generated.
 ORIGIN_KEY, MODEL_WRITTEN = "distractors", "model-written"
@@ -54,11 +55,11 @@ class OutputPaths:
         for path in filter(Path.exists, (self.items, self.set_aside)):
             if data.exists() and path.samefile(data):
                 raise InputError(f"{path} is the data, and would be overwritten. Give another --out.")
-            if not self.work.is_dir():
-                raise InputError(
-                    f"{path} exists, and has no {self.work.name} beside it to show that a conversion "
-                    "wrote it. Remove it, or give another --out."
-                )
+        self.files().require_free([self.items.name, self.set_aside.name], self.work.name)
+
+    def files(self) -> Outputs:
+        work = self.work.name
+        return Outputs(self.items.parent, "convert", f"{work}/convert.json", f"{work}/{LIST}")
 
 
 def write_outputs(
@@ -78,8 +79,7 @@ def write_outputs(
     with_options = [_with_options(item, results.get(item.id)) for item in items if item.id not in failed]
     kept = [_row(item, paths, results.get(item.id), provenance) for item in _shuffled(with_options, seed)]
     aside = [_row(item, paths, results[item.id], provenance) for item in items if item.id in failed]
-    write_rows(outputs.set_aside, aside)
-    write_rows(outputs.items, kept)
+    outputs.files().write({outputs.set_aside.name: json_lines(aside), outputs.items.name: json_lines(kept)})
 
 
 def _with_options(item: Item, result: ConvertedQuestion | None) -> Item:

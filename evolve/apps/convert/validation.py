@@ -21,12 +21,14 @@ from evolve.data.reader import read_items
 from evolve.data.source import as_source
 from evolve.errors import InputError, naming
 from evolve.evaluation.cases import check_metadata
+from evolve.evaluation.example_images import cache_example_images, without_pixels
 from evolve.evaluation.task import Given, standalone_image_settings
 from evolve.messages import abbreviate
 from evolve.models.open import open_logged_models, require_resumable
 from evolve.models.settings import ModelSettings, model_settings
 from evolve.progress import TaskCounter, Watcher, with_progress
 from evolve.records.folder import write_record
+from evolve.records.outputs import Outputs
 from evolve.render.page import write_page
 from evolve.rules.base import Block
 from evolve.rules.registry import load_strategy
@@ -60,8 +62,10 @@ def validate_conversion(
         raise InputError(f"The limit on an open answer's tokens is {open_tokens}. Give 1 or more.")
     folder, named_models = Path(out), _named_models(models)
     require_resumable(folder)
+    Outputs(folder, "convert-report", "validation.json").require_free(["validation.json"])
     judge_settings = None if judge is None else writing_model(judge, "the judge")
     block = load_strategy(strategy)
+    cache_example_images(strategy, block)
     prep = standalone_image_settings(block, images, "a validation")
     dataset, warnings = _load_dataset(converted, naive, block, ImageStore(prep), open_tokens)
     answers = [
@@ -83,14 +87,19 @@ def validate_conversion(
         "report": result.report.name,
         "grades": dict(zip(named_models, grades, strict=False)),
         "ids": [item.id for item in dataset.items],
-        "block": dataset.block.plain(),
+        "block": without_pixels(dataset.block)[0].plain(),
         "identities": {name: model.identity() for name, model in named_models.items()},
         "images": dataset.store.prep.model_dump(),
         "versions": {"vqa-evolve": __version__, "sacrebleu": version("sacrebleu")},
     }
     write_record(folder / "validation.json", "convert-validation", asdict(result) | details)
     write_page(
-        result.report, "evolve.apps.convert", "validation.html", {"result": result}, tables=result.tables
+        result.report,
+        "evolve.apps.convert",
+        "validation.html",
+        {"result": result},
+        tables=result.tables,
+        command="convert-report",
     )
     return result
 

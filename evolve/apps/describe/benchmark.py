@@ -14,9 +14,10 @@ from evolve.apps.describe.judgments import (
     Judgments,
     as_given,
     judge_entry,
+    judgment_lines,
     needs_judge,
-    write_judgments,
 )
+from evolve.apps.describe.matching import refuse_overwrite
 from evolve.apps.describe.metrics import (
     Figure,
     ImageGroups,
@@ -41,6 +42,7 @@ from evolve.models.types import Ask
 from evolve.progress import TaskCounter, Watcher, with_progress
 from evolve.records.folder import write_record
 from evolve.records.jsonl import refuse_newer
+from evolve.records.outputs import Outputs
 from evolve.render.text import file_names
 
 FLOOR, REFERENCES, TRAIN, CHECK = RESERVED = ("floor", "references", "train", "judge_check")
@@ -182,16 +184,29 @@ def judgment_files(out: Path, systems: Iterable[str]) -> dict[str, Path]:
     return {n: out / "categories" / f"{file}.jsonl" for n, file in zip(names, file_names(names), strict=True)}
 
 
-def write_all_judgments(out: Path, benchmark: Benchmark, judgments: SystemJudgments) -> None:
+def outputs_of(out: Path, command: str) -> Outputs:
+    """Return the files of `describe score` or `describe correct` in a folder."""
+    # Both write scores.json, and only `correct` writes the other file.
+    same = (command == "correct") == (out / "no_draft.jsonl").exists()
+    return Outputs(out, f"describe {command}", "scores.json" if same else "")
+
+
+def claim_outputs(out: Path, command: str, files: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Raise an InputError if these files, or the scores, would replace an input or a file of the user's."""
+    paths = [*files, out / "scores.json"]
+    refuse_overwrite(paths, inputs)
+    outputs_of(out, command).require_free(path.relative_to(out).as_posix() for path in paths)
+
+
+def write_all_judgments(out: Path, command: str, benchmark: Benchmark, judgments: SystemJudgments) -> None:
     """Write the judgments, and delete any earlier scores.
 
     This comes before scoring, which can fail. Old scores must not remain beside new judgments.
     """
     refuse_newer(out / "scores.json", "describe")
-    (out / "scores.json").unlink(missing_ok=True)
-    files = judgment_files(out, benchmark.systems)
-    for name, by_image in judgments.items():
-        write_judgments(files[name], by_image)
+    files = {name: path.as_posix() for name, path in judgment_files(Path(), benchmark.systems).items()}
+    contents = {files[name]: judgment_lines(by_image) for name, by_image in judgments.items()}
+    outputs_of(out, command).write(contents, outdated="scores.json")
 
 
 def write_scores(out: Path, scores: Scores, settings: Mapping[str, Any]) -> Scores:

@@ -9,9 +9,11 @@ from evolve.apps.describe.benchmark import (
     Benchmark,
     ModelArgument,
     check_style,
+    claim_outputs,
     grade,
     judge_all,
     judgment_files,
+    outputs_of,
     with_cost,
     write_all_judgments,
     write_scores,
@@ -25,7 +27,6 @@ from evolve.apps.describe.matching import (
     image_files,
     paths_of,
     read_references,
-    refuse_overwrite,
 )
 from evolve.apps.describe.metrics import tagging
 from evolve.apps.describe.scores import Scores
@@ -38,12 +39,12 @@ from evolve.data.images.refs import FileImage
 from evolve.data.items import Item
 from evolve.errors import InputError, naming
 from evolve.evaluation.diagnostics import warn
-from evolve.files.atomic import write_rows
 from evolve.messages import abbreviate
 from evolve.models.open import Models, open_logged_models, require_resumable
 from evolve.models.settings import ModelSettings, model_settings
 from evolve.models.types import Ask
 from evolve.progress import TaskCounter, Watcher, with_progress
+from evolve.records.outputs import json_lines
 
 # This many images at once keep several servers busy, and bound the memory that pictures take.
 _OPEN_IMAGES = 512
@@ -103,7 +104,7 @@ def correct_descriptions(
     systems = system_names(given)
     outputs = [*(folder / f"{name}.jsonl" for name in systems), *judgment_files(folder, systems).values()]
     input_paths = [*paths_of(references), *(Path(path).expanduser() for path in (drafts, train) if path)]
-    refuse_overwrite([*outputs, folder / "scores.json"], input_paths)
+    claim_outputs(folder, "correct", outputs, input_paths)
     corrector = model_settings(model, "the model")
     judging = _settings_for_role(judge, corrector, "the judge")
     drafting = None if drafts and not drafter else _settings_for_role(drafter, corrector, "the drafter")
@@ -134,7 +135,7 @@ def correct_descriptions(
             judgments = await judge_all(
                 benchmark, inputs.checklist, judge_style, asks["judge"], models, progress
             )
-            write_all_judgments(folder, benchmark, judgments)
+            write_all_judgments(folder, "correct", benchmark, judgments)
             scores = with_cost(grade(benchmark, judgments), models, clients.values())
             tags = {
                 role: tagging(
@@ -205,13 +206,15 @@ async def _write_all(
 
 
 def _save_texts(folder: Path, systems: list[str], written: Mapping[str, ImageTexts]) -> dict[str, Entries]:
+    files = {}
     for name in systems:
         rows = (
             {"image": image, "description": one.texts.get(name, "")}
             | ({"sentences": [asdict(s) for s in one.sentences["model"]]} if name == DRAFT else {})
             for image, one in written.items()
         )
-        write_rows(folder / f"{name}.jsonl", rows)
+        files[f"{name}.jsonl"] = json_lines(rows)
+    outputs_of(folder, "correct").write(files)
     return {name: {i: Entry(name, one.texts.get(name, "")) for i, one in written.items()} for name in systems}
 
 

@@ -12,9 +12,9 @@ from evolve.apps.describe.entries import read_entries
 from evolve.apps.describe.matching import image_files, refuse_overwrite
 from evolve.errors import InputError
 from evolve.evaluation.diagnostics import warn
-from evolve.files.atomic import write_rows
 from evolve.messages import abbreviate
 from evolve.models.parsing.special_tokens import escape_special_tokens
+from evolve.records.outputs import Outputs, json_lines
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,14 @@ def export_dialogues(
             f"{path}: no image has a correction and a tag for every sentence. "
             "Give annotations with `original_text`, `corrections` and `annotations`."
         )
-    write_rows(outputs[0], (_row(files[image], prompt, entry.text) for image, entry in corrected.items()))
+    plain = (_row(files[image], prompt, entry.text) for image, entry in corrected.items())
     dialogues = (
         _row(files[image], tag_request(entry.sentences), tag_reply(entry.sentences), REWRITE, entry.text)
         for image, entry in fully_tagged.items()
     )
-    write_rows(outputs[1], dialogues)
+    Outputs(folder, "describe export").write(
+        {outputs[0].name: json_lines(plain), outputs[1].name: json_lines(dialogues)}
+    )
 
     def warnings() -> Iterator[str]:
         if blank := [image for image in entries if image not in corrected]:

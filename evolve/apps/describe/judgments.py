@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from evolve.apps.describe.checklist import Checklist, Topic, category, plain
@@ -12,8 +11,8 @@ from evolve.apps.describe.entries import Categories, ChecklistAnswer, Entries, E
 from evolve.apps.describe.judge import Judge, attempt
 from evolve.concurrency import gather
 from evolve.errors import InputError
-from evolve.files.atomic import write_rows
 from evolve.messages import abbreviate
+from evolve.records.outputs import json_lines
 
 log = logging.getLogger(__name__)
 
@@ -121,8 +120,8 @@ async def judge_entry(entry: Entry, judge: Judge, checklist: Checklist, referenc
     return ImageJudgment(dict(zip(answers, categories, strict=True)), rating, words)
 
 
-def write_judgments(path: Path, by_image: Judgments) -> None:
-    """Write judgments in a layout that `read_entries` accepts, so that users can edit and rescore them."""
+def judgment_lines(by_image: Judgments) -> bytes:
+    """Return judgments in a layout that `read_entries` accepts, so that users can edit and rescore them."""
 
     def answer(one: ImageJudgment, question: str) -> dict[str, Any]:
         categories, words = one.categories[question], (one.words or {}).get(question)
@@ -137,4 +136,4 @@ def write_judgments(path: Path, by_image: Judgments) -> None:
         rated = {"rsim_failed": one.rating.cause} if isinstance(one.rating, Failed) else {"rsim": one.rating}
         return {"image": image, "answers": [answer(one, question) for question in one.categories]} | rated
 
-    write_rows(path, (row(image, one) for image, one in by_image.items()))
+    return json_lines(row(image, one) for image, one in by_image.items())

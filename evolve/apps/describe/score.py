@@ -10,6 +10,7 @@ from evolve.apps.describe.benchmark import (
     Benchmark,
     ModelArgument,
     check_style,
+    claim_outputs,
     grade,
     judge_all,
     judgment_files,
@@ -20,7 +21,7 @@ from evolve.apps.describe.benchmark import (
 from evolve.apps.describe.checklist import Checklist, load_checklist, plain
 from evolve.apps.describe.entries import Entries, read_entries, read_groups
 from evolve.apps.describe.judgments import by_checklist, by_wording, needs_judge, questions_of
-from evolve.apps.describe.matching import InputFiles, aligned, paths_of, read_references, refuse_overwrite
+from evolve.apps.describe.matching import InputFiles, aligned, paths_of, read_references
 from evolve.apps.describe.scores import Scores
 from evolve.concurrency import run_blocking
 from evolve.errors import InputError
@@ -63,9 +64,7 @@ def score_descriptions(
         benchmark = replace(benchmark, groups=read_groups(paths_of(references)[0], group))
     inputs = [*paths, *paths_of(references), *(paths_of(train) if train else [])]
     if out or judge:
-        refuse_overwrite(
-            [folder / "scores.json", *judgment_files(folder, benchmark.systems).values()], inputs
-        )
+        claim_outputs(folder, "score", judgment_files(folder, benchmark.systems).values(), inputs)
     if judge is None:
         return _without_judge(benchmark, folder if out else None)
     settings = model_settings(judge, "the judge")
@@ -78,7 +77,7 @@ def score_descriptions(
         async with open_logged_models(folder, {"judge": settings}, max_calls=max_calls) as (models, call_log):
             client = models.client("judge", call_log)
             judgments = await judge_all(benchmark, topics, judge_style, client.ask, models, progress)
-            write_all_judgments(folder, benchmark, judgments)
+            write_all_judgments(folder, "score", benchmark, judgments)
             record = {
                 "judge": settings.identity(),
                 "judge_style": judge_style,
@@ -100,7 +99,7 @@ def _without_judge(benchmark: Benchmark, out: Path | None) -> Scores:
     if out is None:
         return scores
     with leased(out):
-        write_all_judgments(out, benchmark, judgments)
+        write_all_judgments(out, "score", benchmark, judgments)
         return write_scores(out, scores, {})
 
 

@@ -27,6 +27,7 @@ from evolve.data.images.prepare import file_digests
 from evolve.errors import InputError
 from evolve.evaluation.cases import check_metadata, check_positions, present
 from evolve.evaluation.diagnostics import warn, warn_of_answers, warn_of_tie_break
+from evolve.evaluation.example_images import cache_example_images
 from evolve.evaluation.outcomes import Outcomes
 from evolve.evaluation.output import settings_of
 from evolve.evaluation.task import (
@@ -36,7 +37,6 @@ from evolve.evaluation.task import (
     run_task,
     standalone_image_settings,
 )
-from evolve.files.atomic import write_rows
 from evolve.messages import counted, simulated_prefix
 from evolve.models.open import require_resumable
 from evolve.models.settings import ModelSettings, model_settings
@@ -45,6 +45,7 @@ from evolve.records.events import Positions
 from evolve.records.folder import write_record
 from evolve.records.jsonl import header
 from evolve.records.lease import leased
+from evolve.records.outputs import Outputs, json_lines
 from evolve.render.text import one_line
 from evolve.rules.base import Block
 from evolve.rules.registry import load_strategy
@@ -106,6 +107,7 @@ def run_probe(
             f"{folder} is within {cases}, so the report's figures would later be read as cases. "
             "Give an --out outside it."
         )
+    _outputs(folder).require_free(["policy-used.json", "streams.jsonl", "probe.json"])
     probe_cases = read_cases(cases, game)
     eval_task = _load_eval_task(game, probe_cases, strategy, model, images)
     digests = eval_task.digests
@@ -147,6 +149,7 @@ def _load_eval_task(
     images: Given | None,
 ) -> EvalTask:
     block, items = load_strategy(strategy), [item for case in cases for item in case_items(game, case)]
+    cache_example_images(strategy, block)
     check_metadata(block.metadata, items)
     prep = standalone_image_settings(block, images, "a probe")
     return EvalTask(block, items, [], model_settings(model, "the model"), prep, digests=file_digests(items))
@@ -168,6 +171,10 @@ def _warn_of_constant_answers(answers: dict[str, str]) -> list[str]:
     return warn(*warnings)
 
 
+def _outputs(folder: Path) -> Outputs:
+    return Outputs(folder, "probe run", "probe.json")
+
+
 def _write_streams(path: Path, comparison: ModelComparison) -> None:
     game = comparison.evaluator.game
     rows = (
@@ -177,7 +184,7 @@ def _write_streams(path: Path, comparison: ModelComparison) -> None:
         for model in comparison.models
         for case, stream in zip(comparison.evaluator.cases, model.streams, strict=True)
     )
-    write_rows(path, [header("probe-streams"), *rows])
+    _outputs(path.parent).write({path.name: json_lines([header("probe-streams"), *rows])})
 
 
 def _result(comparison: ModelComparison, calls: int, new_calls: int, page: Path) -> ProbeResult:

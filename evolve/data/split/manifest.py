@@ -88,6 +88,11 @@ def read_split(
     `joined` has the groups that a study has renamed in `items`.
     """
     path = Path(path)
+    if path.name == "split.json" and path.with_name("study.json").exists() and split_ids(path) is None:
+        raise InputError(
+            f"{path} is damaged or missing. Repeat the `evolve run` command, which rebuilds it and keeps all "
+            "the work. If you wrote the file yourself, correct it."
+        )
     manifest = _load(path)
     parts = _parts(manifest["splits"], path)
     settings, figures = (_section(manifest, key) for key in ("settings", "figures"))
@@ -112,6 +117,17 @@ def read_split(
     _check_items(split, items, path)
     _compare_answer_counts(manifest.get("stats"), split, items, path)
     return split
+
+
+def split_ids(path: Path) -> set[str] | None:
+    """Return every id that a manifest lists, or None if the file is missing or is no longer JSON."""
+    try:
+        document = json.loads(read_text(path))
+    except (InputError, OSError, ValueError, RecursionError):
+        return None
+    splits = document.get("splits") if isinstance(document, dict) else None
+    parts = splits.values() if isinstance(splits, dict) else ()
+    return {str(id_) for ids in parts if isinstance(ids, list) for id_ in ids}
 
 
 def _load(path: Path) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from evolve.report.paper.tables import comparison_table, mean_gain_table, study_
 from evolve.report.positions import position_gain_table
 from evolve.report.results import Results
 from evolve.report.sight import shortcut_table
-from evolve.report.thumbnails import StudyImages
+from evolve.report.thumbnails import PageImages
 from evolve.report.winner import Winner, describe_winner
 
 FOLD_GAIN = (
@@ -59,7 +59,7 @@ class CellSection:
 
 
 def write_grid_page(
-    results: GridResults, folder: Path, images: bool | None
+    results: GridResults, folder: Path, images: PageImages
 ) -> tuple[Path, list[str], list[str]]:
     """Write the page and its files into `folder`. Return the page, its conclusions and its warnings."""
     sections = [_section(results, cell, images) for cell in results.cells]
@@ -139,7 +139,7 @@ def _shortcuts(results: GridResults) -> Table | None:
     return replace(first, columns=columns, rows=rows, simulated=results.simulated)
 
 
-def _section(results: GridResults, cell: GridCell, images: bool | None) -> CellSection:
+def _section(results: GridResults, cell: GridCell, images: PageImages) -> CellSection:
     study, contrasts = results.cells[cell], results.within(cell)
     link = quote(f"cells/{cell.name}/index.html") if study.all and not results.record.folds else None
     conclusions = conclude(study, contrasts)
@@ -155,8 +155,7 @@ def _section(results: GridResults, cell: GridCell, images: bool | None) -> CellS
         return section
     origin, result = kept
     file = "winner.yaml" if len(results.cells) == 1 else f"cells/{cell.name}/winner.yaml"
-    wanted = study.record.report_images if images is None else images
-    exporter = Exporter(origin, StudyImages(origin.study) if wanted else None)
+    exporter = Exporter(origin, images.to_embed(origin.study))
     # A cell's own report holds its winner already.
     text = "" if link and len(results.cells) > 1 else exporter.selection(file, result)
     gains = [c.a.strategy for c in contrasts if c.question == "evolution" and c.verdict == "gain"]

@@ -16,6 +16,7 @@ from evolve.data.source import DataSource, as_source
 from evolve.data.v1.pictures import logged_digest
 from evolve.errors import InputError
 from evolve.evaluation.cases import Case, present
+from evolve.evaluation.example_images import with_pixels
 from evolve.evaluation.examples import Pictures
 from evolve.evaluation.results.folders import open_studies
 from evolve.evaluation.results.source import ResultSource
@@ -80,7 +81,7 @@ def find_in_predictions(path: Path, id_: str, data: DataGiven, rules: RulePaths)
         case,
         record.positions,
         None,
-        parse_block(record.block, f"the strategy of {path}"),
+        with_pixels(parse_block(record.block, f"the strategy of {path}"), record.embedded),
         f"{record.block['rule']} {record.strategy}",
         {role: ModelSettings.parse(model, f"the model of {path}") for role, model in models.items()},
         path / "calls.jsonl",

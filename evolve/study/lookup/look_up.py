@@ -83,7 +83,9 @@ def look_up_item(
         return transcript
     files = {_file_name(picture): rendered(picture).data for picture in pictures}
     values = {"t": transcript, "files": files, "mimes": {_file_name(p): p.mime for p in pictures}}
-    page = write_page(Path(out) / "item.html", "evolve.report", "item.html", values, files=files)
+    page = write_page(
+        Path(out) / "item.html", "evolve.report", "item.html", values, files=files, command="item"
+    )
     return replace(transcript, page=page)
 
 

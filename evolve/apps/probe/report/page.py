@@ -10,11 +10,11 @@ from evolve.apps.probe.policies.types import AtRandom
 from evolve.apps.probe.report.comparison import ModelComparison
 from evolve.apps.probe.report.figures import beta_curves, policy_tree
 from evolve.apps.probe.report.tables import concepts_table, grades_table, label, models_table, policies_table
-from evolve.data.images.picture import Picture
 from evolve.data.images.prepare import ImagePrep, ImageStore
 from evolve.messages import counted
 from evolve.render.page import write_page
 from evolve.render.plots import house_style
+from evolve.report.thumbnails import CASE_IMAGES, linked, remove_case_images
 
 _MAX_CARDS, _SIDE = 12, 320
 
@@ -36,7 +36,8 @@ class _CaseCard:
     # The case's place among the cases.
     at: int
     case: ProbeCase
-    picture: Picture | None
+    # The address of its image, which lies beside the report's folder.
+    picture: str | None
 
 
 def headline(comparison: ModelComparison, finding: ModelFinding) -> str:
@@ -85,7 +86,7 @@ def write_probe_page(folder: Path, comparison: ModelComparison, show_images: boo
         ],
         "tables": tables,
         "drawings": drawings,
-        "cards": _cards(comparison, show_images),
+        "cards": _cards(comparison, folder, show_images),
     }
     return write_page(
         folder / "index.html",
@@ -94,10 +95,11 @@ def write_probe_page(folder: Path, comparison: ModelComparison, show_images: boo
         values,
         tables=tables.values(),
         drawings=drawings.values(),
+        command="probe run",
     )
 
 
-def _cards(comparison: ModelComparison, show_images: bool) -> list[_CaseCard]:
+def _cards(comparison: ModelComparison, folder: Path, show_images: bool) -> list[_CaseCard]:
     """Return the example cases: the first of each true grade in turn, regardless of any model's answers."""
     game, cases, seen, ranks = (
         comparison.evaluator.game,
@@ -108,8 +110,12 @@ def _cards(comparison: ModelComparison, show_images: bool) -> list[_CaseCard]:
     for grade in (game.true_grade(case.truth) for case in cases):
         seen[grade] += 1
         ranks.append((seen[grade], grade))
-    store, cards = ImageStore(ImagePrep(max_side=_SIDE)), []
+    store, kept, cards = ImageStore(ImagePrep(max_side=_SIDE)), folder.parent / CASE_IMAGES, []
+    if not show_images:
+        remove_case_images(kept)
     for at in sorted(range(len(cases)), key=ranks.__getitem__)[:_MAX_CARDS]:
-        image = cases[at].image
-        cards.append(_CaseCard(at, cases[at], store.picture(image) if image and show_images else None))
+        picture = store.picture(image) if (image := cases[at].image) and show_images else None
+        cards.append(
+            _CaseCard(at, cases[at], linked(picture.data, picture.digest, kept, folder) if picture else None)
+        )
     return cards
