@@ -39,7 +39,7 @@ _FULL_NAME = re.compile(r"[^\W\d_a-z][\w.'-]*(?:[ ,^]+[^\W\d_a-z][\w.'-]*)+")
 _MANY, _FEW_FOR_WORDS, _FEW_FOR_CODES = 8, 20, 200
 
 
-def plain(name: str) -> str:
+def plain_id(name: str) -> str:
     """Return an id without what typing and spreadsheets change: case, spaces, leading zeros, a final `.0`."""
     text = "".join(filter(str.isprintable, "".join(normalize("NFKC", name).casefold().split())))
     text = re.sub(r"\.0?$", "", text)
@@ -106,7 +106,7 @@ def grouping_of(loaded: LoadedSet, source: DataSource) -> Grouping:
     spellings: dict[str, set[str]] = {}
     for item in items:
         if item.group != item.id or any(map(item.metadata.get, columns.group)):
-            spellings.setdefault(plain(item.group), set()).add(item.group)
+            spellings.setdefault(plain_id(item.group), set()).add(item.group)
     others = [] if "group" in source.columns else [k for k in columns.metadata if k not in columns.group]
     # The item format takes no group from these names when it is read, so that stored splits still fit.
     usual = [] if columns.group else named("group", others)[:1]
@@ -133,7 +133,7 @@ def grouping_of(loaded: LoadedSet, source: DataSource) -> Grouping:
 def _by_value(items: Iterable[Item], key: str) -> dict[str, list[Item]]:
     found: dict[str, list[Item]] = {}
     for item in items:
-        if (value := plain(item.metadata.get(key, ""))) not in _MISSING:
+        if (value := plain_id(item.metadata.get(key, ""))) not in _MISSING:
             found.setdefault(value, []).append(item)
     return found
 

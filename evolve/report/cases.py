@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from hashlib import blake2b
 
-from evolve.data.groups import plain
+from evolve.data.groups import plain_id
 from evolve.records.events import Outcome
 from evolve.records.folder import ItemRecord
 from evolve.report.results import Results, best_on_holdout
@@ -23,8 +23,8 @@ class Card:
     @property
     def label(self) -> str:
         """The item's id, unless it holds the name of its group, which may be a patient's."""
-        item, group = self.item, plain(self.item.group)
-        return "" if item.group != item.id and len(group) > 2 and group in plain(item.id) else item.id
+        item, group = self.item, plain_id(self.item.group)
+        return "" if item.group != item.id and len(group) > 2 and group in plain_id(item.id) else item.id
 
 
 @dataclass(frozen=True)

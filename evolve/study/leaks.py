@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evolve.data.groups import plain, regrouped
+from evolve.data.groups import plain_id, regrouped
 from evolve.data.split.joins import SHARING_ALLOWED, leaking
 from evolve.data.split.manifest import Split
 from evolve.errors import InputError
@@ -90,7 +90,7 @@ def _require_unseen(path: Path, origin: Origin, items: Sequence[ItemRecord]) -> 
 
 
 def _comparable(item: ItemRecord) -> ItemRecord:
-    return item if item.group == item.id else replace(item, group=plain(item.group))
+    return item if item.group == item.id else replace(item, group=plain_id(item.group))
 
 
 def _placeholders(items: Sequence[ItemRecord]) -> set[str]:

@@ -9,6 +9,8 @@ import evolve
 from evolve import InputError, evaluate, export_outcomes, look_up_item, predict, run_study, write_report
 from evolve.models.simulated.items import write_items
 from evolve.records.plan import open_plan
+from evolve.study.results import write_results
+from evolve.study.run import search_study
 
 MINE = '{"id": "q0", "answer": "mine"}\n'
 SMALL = {"answerer": {"model": "simulated"}, "strategies": ["fixed"], "seeds": [0], "budgets": [2]}
@@ -154,10 +156,11 @@ def test_a_damaged_record_is_named_and_then_rebuilt_by_run(home, folder, pattern
     [file] = (home / folder).glob(pattern)
     whole, results = file.read_bytes(), (home / folder / "results.json").read_bytes()
     damage(file, how)
-    command = evolve.replay if file.name in ("split.json", "data.json") else write_report
+    command = evolve.replay_study if file.name in ("split.json", "data.json") else write_report
     with pytest.raises(InputError, match=f"{file.name} is .*Repeat the `evolve run` command"):
         command(home / folder)
-    run_study(home / f"{folder}.yaml", home / folder, max_calls=1)
+    search_study(home / f"{folder}.yaml", home / folder)
+    write_results(open_plan(home / folder))
     assert (file.read_bytes(), (home / folder / "results.json").read_bytes()) == (whole, results)
 
 

@@ -10,10 +10,11 @@ from evolve import InputError, evaluate, look_up_item, predict, run_study, write
 from evolve.models.simulated.items import write_items
 
 NAMES = ["Ada Eng", "Bo Fox", "Cy Gil", "Di Hay", "Ed Ito", "Flo Jay", "Gus Kim", "Hal Lee"]
+CLOSELY = {"use": {"rule": "fixed", "instructions": "Look closely."}, "name": "closely"}
 STUDY = {
     "data": {"path": "data/items.jsonl", "columns": {"group": "patient_name"}},
-    "answerer": {"model": "simulated"},
-    "strategies": [{"use": {"rule": "pipeline", "readings": [{"examples": 1}]}}, "order_vote"],
+    "answerer": {"model": "simulated", "landscape": {"effects": {"closely": 3}}},
+    "strategies": [{"use": {"rule": "pipeline", "readings": [{"examples": 1}]}}, CLOSELY],
     "seeds": [0],
     "budgets": [0],
 }
@@ -83,7 +84,7 @@ def test_turning_images_off_holds(home, way):
 
 
 def test_turning_images_off_reaches_a_dropped_cell(home):
-    keys = STUDY | {"strategies": ["fixed", "order_vote"]}
+    keys = STUDY | {"strategies": ["fixed", CLOSELY]}
     splits = [{"name": "kept", "seed": 0}, {"name": "dropped", "seed": 1}]
     for changes in {"split": splits}, {"split": splits[:1], "report": {"images": False}}:
         assert len(list(home.glob("grid/cells/**/case-images"))) == 2 * ("report" in changes)

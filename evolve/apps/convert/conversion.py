@@ -12,9 +12,10 @@ from evolve.apps.convert.itemfile import OutputPaths, write_outputs
 from evolve.apps.convert.recipe import Recipe
 from evolve.apps.convert.stages import ConvertedQuestion, QuestionConverter
 from evolve.concurrency import map_bounded, run_blocking
+from evolve.data.groups import grouping_of, regrouped
 from evolve.data.images.prepare import ImagePrep, ImageStore, file_digests
 from evolve.data.items import Item
-from evolve.data.reader import read_items
+from evolve.data.reader import read_and_warn
 from evolve.data.source import DataSource, as_source
 from evolve.errors import InputError, naming
 from evolve.evaluation.task import Given
@@ -85,7 +86,11 @@ def convert_questions(
     options, settings = Recipe.parse(recipe, "convert"), writing_model(model, "the model")
     store = ImageStore(ImagePrep.parse(images or {}, "images"))
     outputs.check(Path(source.path).expanduser())
-    items = read_items(source, need="open")
+    loaded = read_and_warn(source, "open")
+    grouping = grouping_of(loaded, source)
+    # The new file states each item's group, so no later command would ask.
+    grouping.require_stated()
+    items = regrouped(loaded.items, grouping.joined)
     open_items = [item for item in items if not item.options]
     if not open_items:
         log.warning("%s has no open questions, so all its questions pass through unconverted.", source.path)

@@ -168,7 +168,7 @@ def _load_inputs(
     if draft_entries and not any(entry.text for entry in draft_entries.values()):
         raise InputError(f"{drafts}: holds no descriptions. Give the drafts as text.")
     training = by_checklist(read_references(train), topics) if train else {}
-    groups = {} if group is None else read_groups(first, group)
+    groups = read_groups(first, group)
     benchmark = Benchmark(references, {}, training, tuple(topic.id for topic in topics.questions), groups)
     paths = image_files(references, images, first)
     items = [Item(name, name, images=(FileImage(str(path)),)) for name, path in paths.items()]

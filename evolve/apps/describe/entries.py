@@ -11,6 +11,7 @@ from evolve.apps.describe.checklist import category, plain
 from evolve.apps.describe.sentences import Sentence, Span, tagged
 from evolve.data.formats.json import documents
 from evolve.data.formats.rows import BadCell, column_key
+from evolve.data.groups import names_patient, plain_id
 from evolve.errors import InputError
 from evolve.limits import MAX_TEXT_CHARS
 from evolve.messages import abbreviate
@@ -76,9 +77,14 @@ def read_entries(path: str | Path, *, corrected: bool = False) -> Entries:
     return entries
 
 
-def read_groups(path: Path, key: str) -> dict[str, str]:
-    """Return each image's group, such as its patient, which the file's rows hold under `key`."""
+def read_groups(path: Path, key: str | None) -> dict[str, str]:
+    """Return each image's group, which the file's rows hold under `key`, or else under a patient's key."""
     groups: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    if key is None:
+        filled = [{k for k, value in _as_row(content).items() if value} for _, _, content in _contents(path)]
+        if not filled or not (key := min(filter(names_patient, set.intersection(*filled)), default=None)):
+            return {}
     for place, image, content in _contents(path):
         row = _as_row(content)
         name, value = _image_of(row) if image is None else _image(image), row.get(column_key(key))
@@ -86,6 +92,7 @@ def read_groups(path: Path, key: str) -> dict[str, str]:
             raise InputError(
                 f"{place}: it has no text or whole number under {key!r}. Add one, or check --group."
             )
+        group = spellings.setdefault(plain_id(group), group)
         if groups.setdefault(name, group) != group:
             raise InputError(f"{place}: {name!r} is in the groups {groups[name]!r} and {group!r}. Keep one.")
     return groups

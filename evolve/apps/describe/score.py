@@ -60,8 +60,7 @@ def score_descriptions(
         require_resumable(folder)
     paths, topics = paths_of(answers), load_checklist(checklist)
     benchmark = _load_benchmark(paths, references, train, topics, checklist_given=checklist is not None)
-    if group is not None:
-        benchmark = replace(benchmark, groups=read_groups(paths_of(references)[0], group))
+    benchmark = replace(benchmark, groups=read_groups(paths_of(references)[0], group))
     inputs = [*paths, *paths_of(references), *(paths_of(train) if train else [])]
     if out or judge:
         claim_outputs(folder, "score", judgment_files(folder, benchmark.systems).values(), inputs)

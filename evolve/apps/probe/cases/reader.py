@@ -1,6 +1,7 @@
 """Reads cases from a table with a column per concept and region, or from a folder of images and masks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from evolve.apps.probe.cases.case import ProbeCase, truth_of
@@ -9,6 +10,7 @@ from evolve.apps.probe.cases.rows import table_rows
 from evolve.apps.probe.game import Game
 from evolve.apps.probe.task import WHOLE
 from evolve.data.formats.rows import BadCell, Row, as_text, column_key, is_blank
+from evolve.data.groups import names_patient, plain_id
 from evolve.data.images.refs import EmbeddedImage, find_image
 from evolve.data.items import ImageRef
 from evolve.data.mapping.columns import named, reveals_answer
@@ -40,8 +42,10 @@ def _table_cases(path: Path, game: Game) -> list[ProbeCase]:
         )
     filled = [key for key in columns if not all(is_blank(row.cells.get(key)) for row in rows)]
     images, groups = (next(iter(named(role, filled)), role) for role in ("images", "group"))
+    groups = groups if groups == "group" and groups in filled else next(filter(names_patient, filled), groups)
     images = "image" if "image" in filled else images
     cases: dict[str, ProbeCase] = {}
+    spellings: dict[str, str] = {}
     for number, row in enumerate(rows, start=1):
         try:
             case = _case(row, number, path.absolute().parent, game, images, groups)
@@ -49,7 +53,7 @@ def _table_cases(path: Path, game: Game) -> list[ProbeCase]:
             raise InputError(f"{row.place}: {error}") from None
         if case.id in cases:
             raise InputError(f"{row.place}: an earlier row is also {case.id!r}. Give each case its own `id`.")
-        cases[case.id] = case
+        cases[case.id] = replace(case, group=spellings.setdefault(plain_id(case.group), case.group))
     return list(cases.values())
 
 
