@@ -123,15 +123,19 @@ async def _from_data(
     found = await pictures(item) if item else ()
     if [picture.digest for picture in found] == wanted:
         return found
+    if item:
+        raise InputError(
+            f"The images of item {_name(example)} are not those of the strategy's example. Use the study's "
+            "data and image settings, or a file that `evolve report STUDY --images` wrote."
+        )
     cached = [(digest, cache.load(digest)) for digest in wanted if digest.isalnum()]
     if all(data for _, data in cached) and len(cached) == len(wanted):
         made = f"image/{prep.format}" if prep else None
         return tuple(
             Picture(digest, data, mime_of(data), transform_mime=made) for digest, data in cached if data
         )
-    fault = "its images in the data are other ones" if item else "the data lacks it"
     raise InputError(
-        f"The strategy shows item {_name(example)} as an example, and {fault}. Give the strategy's file "
-        "in its study's folder, with that study's data in place, or use a file that holds its examples' "
-        "images, as `evolve report STUDY --images` writes it."
+        f"The strategy shows item {_name(example)} as an example, and the data lacks it. Give the "
+        "strategy's file in its study's folder, with that study's data in place, or use a file that holds "
+        "its examples' images, as `evolve report STUDY --images` writes it."
     )

@@ -159,5 +159,5 @@ def _digest(content: bytes) -> str:
 
 
 def _not_ours(path: Path, command: str, by: str | None = None) -> InputError:
-    origin = f"is from `evolve {by}`" if by else f"is not from an earlier `evolve {command}`"
+    origin = f"is from `evolve {by}`" if by else f"is not from an earlier {command} command"
     return InputError(f"{path} {origin}, so it will not be replaced. Move it, or give another `--out`.")

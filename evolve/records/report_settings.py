@@ -10,8 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from evolve.config.yaml import read_yaml
 from evolve.errors import InputError
-from evolve.records.folder import read_record, write_record
-from evolve.records.plan import read_plan
+from evolve.records.folder import Study, read_record, write_record
+from evolve.records.plan import is_grid, read_plan
 
 _KIND = "report-settings"
 
@@ -35,10 +35,14 @@ def note_report_settings(folder: Path, *, images: bool | None = None, study_file
         write_record(folder / f"{_KIND}.json", _KIND, asdict(new))
 
 
-def images_allowed(folder: Path) -> bool:
+def images_allowed(study: Study) -> bool:
     """Whether nothing has turned them off: a flag, the study file when it was run, or that file now."""
-    stored, plan = _read(folder), read_plan(folder)
-    records = (cell.folder(folder).record() for cell in plan.cells if cell not in plan.dropped)
+    folder, records = study.folder.top, [study.record]
+    if is_grid(folder):
+        # A cell that the study file no longer lists still has the settings of an earlier one.
+        plan = read_plan(folder)
+        records = [cell.folder(folder).record() for cell in plan.cells if cell not in plan.dropped][:1]
+    stored = _read(folder)
     if not (stored.images and all(record.report_images for record in records)):
         return False
     # The study file may have moved, or be half edited.

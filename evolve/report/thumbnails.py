@@ -89,7 +89,7 @@ class PageImages:
         top, kept = study.folder.top, study.folder.path / CASE_IMAGES
         at_home = self.folder.resolve().is_relative_to(top.resolve())
         with_images = [item for item in items if item.images]
-        if not (images_allowed(top) if self.embed is None else self.embed):
+        if not (images_allowed(study) if self.embed is None else self.embed):
             if at_home:
                 remove_case_images(kept)
             return Thumbnails(note="Images are left out on request." * bool(with_images))

@@ -167,6 +167,8 @@ def test_eval_points_to_predict_and_the_two_never_share_a_record(data, unlabelle
     status, result, _ = evolve_cli("eval", *words, unlabelled)
     assert (status, "evolve predict" in result["error"]) == (2, True)
     assert evolve_cli("eval", *words, data)[0] == 0
+    assert evolve_cli("predict", *words, unlabelled)[0] == 2
+    words[2] = tmp_path / "new"
     status, result, _ = evolve_cli("predict", *words, unlabelled, "--threshold", "0")
     assert (status, result["items"], result["calls"], result["unanswered"]) == (0, 16, 16, 0)
-    assert [(tmp_path / name).exists() for name in ("eval.json", "predict.json")] == [False, True]
+    assert [(tmp_path / name).exists() for name in ("eval.json", "predict.json")] == [True, False]

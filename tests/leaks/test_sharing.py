@@ -13,7 +13,7 @@ NAMES = ["Ada Eng", "Bo Fox", "Cy Gil", "Di Hay", "Ed Ito", "Flo Jay", "Gus Kim"
 CLOSELY = {"use": {"rule": "fixed", "instructions": "Look closely."}, "name": "closely"}
 STUDY = {
     "data": {"path": "data/items.jsonl", "columns": {"group": "patient_name"}},
-    "answerer": {"model": "simulated", "landscape": {"effects": {"closely": 3}}},
+    "answerer": {"model": "simulated", "landscape": {"ability": 0.5, "wording_noise": 2}},
     "strategies": [{"use": {"rule": "pipeline", "readings": [{"examples": 1}]}}, CLOSELY],
     "seeds": [0],
     "budgets": [0],

@@ -93,7 +93,8 @@ def test_embedded_examples_give_the_calls_of_the_study(studies, sent, fitted):
     assert set(sent) == in_study
 
 
-def test_only_embedded_examples_run_on_data_that_lacks_them(studies, sent, fitted):
+def test_only_embedded_examples_run_on_data_that_lacks_them(studies, sent, fitted, monkeypatch):
+    monkeypatch.setenv("EVOLVE_CACHE", str(studies.home / "another-cache"))
     study, block = fitted
     data = rewrite_data(studies, lambda row: study.items[row["id"]].part == "test" and row)
     with pytest.raises(InputError, match="as an example, and the data lacks it"):

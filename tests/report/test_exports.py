@@ -44,8 +44,10 @@ def study(tmp_path_factory):
     return open_study(home / "out")
 
 
-def exported(study, folder, **options):
-    return (write_report(StoredPlan.of(study), out=folder, **options).path.parent / "winner.yaml").read_text()
+def exported(study, folder, images=True):
+    return (
+        write_report(StoredPlan.of(study), out=folder, images=images).path.parent / "winner.yaml"
+    ).read_text()
 
 
 def images_in(text):
@@ -91,13 +93,13 @@ def test_the_winner_gives_the_studys_predictions_from_the_test_items_alone(
         assert images_in(path.read_text()) == images_in(text)
 
 
-def test_with_images_off_no_image_is_copied_and_the_data_supplies_them(
-    study, only_test_items, evolve_cli, tmp_path
+def test_by_default_no_image_is_copied_and_the_data_supplies_them(
+    study, only_test_items, evolve_cli, tmp_path, monkeypatch
 ):
     data = images_in(exported(study, tmp_path / "report"))[0]["data"].encode()
-    settings = study.record.settings | {"report": {"images": False}}
-    text = exported(replace(study, record=replace(study.record, settings=settings)), tmp_path / "report")
-    assert "# No image is copied here, because images are turned off" in text
+    text = exported(study, tmp_path / "report", images=None)
+    monkeypatch.setenv("EVOLVE_CACHE", str(tmp_path / "another-cache"))
+    assert "images are given by digest" in text
     assert [list(image) for image in images_in(text)] == [["digest"]] * 6
     assert not any(data in path.read_bytes() for path in (tmp_path / "report").rglob("*") if path.is_file())
     status, _, messages = run_its_command(evolve_cli, text, only_test_items, tmp_path)

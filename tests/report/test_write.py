@@ -48,7 +48,7 @@ def with_data(build, folder, **options):
 def written(build, store, tmp_path_factory):
     folder = tmp_path_factory.mktemp("written")
     study = with_data(build, folder, strategies=("fixed", ODD_NAME), simulated=True, name=MARKUP)
-    return write_report(store(study), by=["site", MARKUP])
+    return write_report(store(study), by=["site", MARKUP], images=True)
 
 
 def test_tables_and_figures_are_written_in_both_forms(written):

@@ -56,11 +56,13 @@ def files(folder):
 def changed_files(release, home, folder):
     """Compares each stored file of a folder with its copy. JSON Lines files hold data, so text counts too."""
     found = []
-    for stored in files(release / folder):
+    # Earlier releases broke accuracy down by group unasked, which put patients' names in the report.
+    for stored in (path for path in files(release / folder) if path.stem != "by-group"):
         name = stored.relative_to(release)
         old, new = parsed(stored, home), parsed(home / name, home)
         if stored.name == "report-files.json":
-            found += [f"{name}: {file} is gone" for file in old["files"] if file not in new["files"]]
+            gone = set(old["files"]) - set(new["files"])
+            found += [f"{name}: {file} is gone" for file in gone if "/by-group." not in file]
         else:
             found += differences(old, new, str(name), reworded=stored.suffix != ".jsonl")
     return found

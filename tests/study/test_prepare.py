@@ -88,5 +88,9 @@ def test_runs_whose_record_is_lost_are_not_adopted(search):
     folder = search(budgets=[0]).folder.path
     (folder / "study.json").unlink()
     (folder / "results.json").unlink()
-    with pytest.raises(InputError, match=r"holds runs and no study\.json"):
+    with pytest.raises(InputError, match="began with other inputs"):
+        search(protocol="paper")
+    for name in "study.json", "study.copy.json":
+        (folder / name).unlink()
+    with pytest.raises(InputError, match=r"study\.json is missing.*from the logged replies"):
         search(protocol="paper")

@@ -134,7 +134,7 @@ def test_bad_input_is_refused_before_any_call(server, model, questions, tmp_path
     other.write_text('{"question": "What?", "answer": "cyst"}\n')
     refusals = {
         "is the data": lambda: convert_questions(other, other, model),
-        "other.jsonl exists": lambda: convert_questions(data, other, model),
+        "other.jsonl is not from an earlier convert": lambda: convert_questions(data, other, model),
         "ending in .jsonl": lambda: convert_questions(data, tmp_path / "mc.csv", model),
         "threshold": lambda: convert_questions(data, out, model, threshold=6),
         "did you mean 'rounds'": lambda: convert_questions(data, out, model, round=1),

@@ -313,7 +313,7 @@ def test_copies_of_an_image_in_one_group_do_not_narrow_the_intervals(write):
         )
         return score_descriptions(mine, true, **options)
 
-    single, copied, grouped = scores(1), scores(5), scores(5, group="patient")
+    single, copied, grouped = scores(1), scores(5, group="image"), scores(5)
     assert copied.ci[0] > single.ci[0] + 0.1
     assert grouped.ci == pytest.approx(single.ci, abs=0.02)
     assert grouped.differences[0].qaas.p == pytest.approx(single.differences[0].qaas.p)

@@ -48,7 +48,8 @@ def test_models_probed_into_one_folder_are_compared_on_one_page(evolve_cli, fund
     assert any("100% of all answers are no" in warning for warning in result["warnings"])
     page = (tmp_path / "report/index.html").read_text()
     assert "&lt;b&gt;sure" in page and "<b>sure" not in page and "[simulated]" in page
-    assert page.count("data:image/jpeg") == 10 and 'data-figure="policy"' in page
+    assert page.count('src="../case-images/') == 10 and 'data-figure="policy"' in page
+    assert "data:image/jpeg" not in page
     assert re.findall('<li class="wrong">(.*?)<', page) == ["exudate, whole? "] * (10 - healthy)
 
 
