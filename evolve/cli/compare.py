@@ -28,7 +28,9 @@ def side_options(
     data_split: Annotated[
         _Repeated, Option(metavar="NAME", help="The split to read from a file that holds several.")
     ] = None,
-    data_subset: Annotated[_Repeated, Option(metavar="NAME", help="A workbook's sheet.")] = None,
+    data_subset: Annotated[
+        _Repeated, Option(metavar="NAME", help="A workbook's sheet, or a log's filter.")
+    ] = None,
     encoding: Annotated[
         _Repeated, Option(metavar="NAME", help="A text file's encoding. By default it is detected.")
     ] = None,

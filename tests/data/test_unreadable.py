@@ -94,8 +94,8 @@ def test_a_set_of_which_nothing_can_be_read_is_still_refused(saved, changes):
 
 
 def test_a_split_made_before_an_image_was_missed_keeps_its_parts(saved, tmp_path):
-    path = saved(*(row(n, images=["lost.png"] if n % 4 == 0 else []) for n in range(12)))
-    make_split(path, split := tmp_path / "split.json", random=True)
+    path = saved(*(row(n, images=[f"lost{n}.png"] if n % 4 == 0 else []) for n in range(12)))
+    make_split(path, split := tmp_path / "split.json", sizes=[10, 1, 1], random=True)
     pool = json.loads(split.read_text())["splits"]["pool"]
     result = predict("fixed", skipping(path), tmp_path / "out", "simulated", split=split, part="pool")
     assert result.items == len(set(pool) - {"q0", "q4", "q8"}) < len(pool)
