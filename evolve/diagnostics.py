@@ -98,12 +98,16 @@ def _low_letter_mass(outcomes: Sequence[Outcome]) -> str | None:
 
 
 def sight_warnings(
-    name: str, outcomes: Sequence[Outcome], blind: Sequence[Outcome], options: Sequence[int]
+    name: str,
+    outcomes: Sequence[Outcome],
+    blind: Sequence[Outcome],
+    options: Sequence[int],
+    weights: Sequence[float] = (),
 ) -> list[str]:
     """Return a warning if the images do not clearly help, or if the accuracy is at chance.
 
     `blind` has the outcomes on the same items without images, and is empty if that was not scored.
-    `options` has each item's number of options.
+    `options` has each item's number of options. With `weights`, each class counts equally.
     """
     kept = [n for n in range(len(blind)) if not (outcomes[n].refused or blind[n].refused)]
     if not kept:
@@ -113,13 +117,16 @@ def sight_warnings(
         [blind[n] for n in kept],
         [options[n] for n in kept],
     )
-    seeing, without, chance = accuracy(list(outcomes)), accuracy(list(blind)), fmean(1 / n for n in options)
-    if seeing <= without or not _clearly_ahead(outcomes, blind):
+    own = [weights[n] if weights else 1.0 for n in kept]
+    seeing, without = (fmean([outcome.correct for outcome in side], own) for side in (outcomes, blind))
+    chance, size = fmean([1 / n for n in options], own), sum(own) ** 2 / sum(weight**2 for weight in own)
+    if seeing <= without or not _clearly_ahead(outcomes, blind, own):
         finding = f"the images do not clearly help ({seeing:.0%} right with them and {without:.0%} without"
-    elif seeing - chance <= SIGHT_SE * sqrt(chance * (1 - chance) / len(outcomes)):
+    elif seeing - chance <= SIGHT_SE * sqrt(chance * (1 - chance) / size):
         finding = f"it is not clearly better than chance ({seeing:.0%} right against {chance:.0%}"
     else:
         return []
+    finding += ", as a mean over classes" * bool(weights)
     return [
         f"{name}: {finding}, on {len(outcomes):,} items of the mini), so the model may not see them. "
         "The likely causes are too low a resolution (`images.max_side`, or the model's `processor`), a model "
@@ -128,7 +135,7 @@ def sight_warnings(
     ]
 
 
-def _clearly_ahead(outcomes: Sequence[Outcome], others: Sequence[Outcome]) -> bool:
+def _clearly_ahead(outcomes: Sequence[Outcome], others: Sequence[Outcome], weights: Sequence[float]) -> bool:
     """Whether outcomes lead others on the same items by `SIGHT_SE` standard errors.
 
     Margins are compared where every answer has one, because on a small mini accuracy is too noisy to clear
@@ -137,10 +144,10 @@ def _clearly_ahead(outcomes: Sequence[Outcome], others: Sequence[Outcome]) -> bo
     sides = [[o.margin for o in side if o.margin is not None] for side in (outcomes, others)]
     if len(outcomes) > 1 and all(len(margins) == len(outcomes) and any(margins) for margins in sides):
         own, other = (fmean(map(abs, margins)) for margins in sides)
-        leads = [a / own - b / other for a, b in zip(*sides, strict=True)]
+        leads = [w * (a / own - b / other) for a, b, w in zip(*sides, weights, strict=True)]
         return bool(fmean(leads) > SIGHT_SE * stdev(leads) / sqrt(len(leads)))
-    leads = [a.correct - b.correct for a, b in zip(outcomes, others, strict=True)]
-    return sum(leads) > SIGHT_SE * sqrt(sum(map(abs, leads)))
+    leads = [w * (a.correct - b.correct) for a, b, w in zip(outcomes, others, weights, strict=True)]
+    return sum(leads) > SIGHT_SE * sqrt(sum(lead**2 for lead in leads))
 
 
 def gold_skew(golds: Sequence[tuple[str, str]]) -> GoldSkew | None:

@@ -76,3 +76,12 @@ def test_refused_items_do_not_make_a_model_look_blind():
     seeing, blind = answers("ABCD" * 3, correct=True) + refused, answers("ABCD" * 3) + refused
     assert sight_warnings("vote", seeing, blind, [4] * 48) == []
     assert sight_warnings("vote", refused, refused, [4] * 36) == []
+
+
+def test_a_model_that_finds_a_rare_class_sees_although_its_blind_accuracy_is_higher():
+    present = [index % 9 == 0 for index in range(180)]
+    seeing = [Outcome(str(n), "A", rare or n % 4 > 0) for n, rare in enumerate(present)]
+    blind = [Outcome(str(n), "B", not rare) for n, rare in enumerate(present)]
+    weights = [4.5 if rare else 9 / 16 for rare in present]
+    assert sight_warnings("The start", seeing, blind, [2] * 180)
+    assert sight_warnings("The start", seeing, blind, [2] * 180, weights) == []

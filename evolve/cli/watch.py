@@ -90,8 +90,8 @@ def _run_lines(run: RunStatus, name: str) -> list[str]:
     """Return a run's progress, and then its error or its best strategy if it has either."""
     progress = f"{name}  {run.state:7}  {run.progress}"
     if run.best is not None and not run.baseline:
-        start = f"start {run.start:.1%}" if run.leader else "the start"
-        progress += f"  leader {run.best:.1%} ({start})"
+        start = f"start {run.start_score:.1%}" if run.leader else "the start"
+        progress += f"  leader {run.best_score:.1%} ({start})"
     detail = run.error if run.state == "failed" else run.leader
     return [progress, *([one_line(detail)] if detail else [])]
 

@@ -49,12 +49,16 @@ class Comparison(Effect):
     # None where the gold answers are not known.
     constant: float | None = None
     above_constant: bool | None = None
+    # For A and for B: how many of the items its strategy's search had met.
+    searched: tuple[int, ...] = (0, 0)
 
     def __str__(self) -> str:
         low, high = self.ci
         verdict = "A is better" if low > 0 else "B is better" if high < 0 else "Neither is shown to be better"
         if self.sign and self.above_constant is False:
             verdict = f"{'A' if low > 0 else 'B'} scores higher, but is not shown to beat a constant answer"
+        if self.sign and self.searched[self.sign < 0]:
+            verdict = f"{'A' if low > 0 else 'B'} scores higher, but on items that its search had met"
         measure = "" if self.objective == "accuracy" else f" in {Objective(self.objective).label}"
         basis = f"{counted(self.groups, 'group')} ({self.effective_groups:.0f} effective), by {self.method}"
         if self.method == "item-bootstrap":
@@ -123,6 +127,7 @@ def compare(
         blank=tuple(side.blank for side in scored),
         unclear=tuple(side.unclear for side in scored),
         warnings=warnings,
+        searched=tuple(len(side.setup.searched & {*pairing.ids}) for side in pairing.sides),
         objective=classes.objective.name,
         accuracies=tuple(table.accuracy for table in tables),
         constant=constant.value if constant else None,

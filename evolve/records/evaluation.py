@@ -64,8 +64,8 @@ class StoredEvaluation:
     name: str
     record: EvalRecord
     scores: ScoreTable
-    # How many of those items the strategy's search had met.
-    searched: int
+    # The ids of those items that the strategy's search had met.
+    searched: frozenset[str]
 
     @property
     def rule(self) -> str:
@@ -156,7 +156,7 @@ def open_evaluation(path: str | Path) -> StoredEvaluation:
     if record.threshold:
         notes.append(f"The accuracy is that without the threshold of {record.threshold:g}.")
     record = replace(record, warnings=(*record.warnings, *notes))
-    searched = sum(row.searched is not None for row in scored)
+    searched = frozenset(row.id for row in scored if row.searched)
     objective = Objective(record.objective or "accuracy", record.classes, record.objective_reason)
     return StoredEvaluation(folder.resolve().name, record, predicted_scores(scored, objective), searched)
 

@@ -81,8 +81,8 @@ def verdict_phrase(contrast: Contrast) -> str:
     """Return what the page's correction makes of a difference, to follow its figures in a sentence."""
     if contrast.holm >= ALPHA:
         return ": suggestive, but it fails Holm's correction" if contrast.p < ALPHA else ""
-    if contrast.gated:
-        return f", {p_phrase(contrast.holm)}: suggestive, but the primary comparison shows no difference"
+    if contrast.withheld:
+        return f", {p_phrase(contrast.holm)}: suggestive, but {contrast.withheld}"
     return f", {p_phrase(contrast.holm)}" + f", but it is {NOT_ABOVE}" * contrast.trivial
 
 

@@ -7,7 +7,7 @@ from evolve.render.tables import Cell, Column, Table
 from evolve.render.text import one_line
 from evolve.report.results import Results
 from evolve.report.sides import main_sides, over_seeds
-from evolve.stats.contrast import contrast
+from evolve.stats.contrast import lead_over
 from evolve.stats.objective import measure_of
 from evolve.stats.power import detectable_in, effective_groups
 from evolve.stats.scores import ScoreTable
@@ -41,7 +41,7 @@ def constant_table(studies: Sequence[Results]) -> Table | None:
             sides = {main.label: main} | ({} if main.kept_start else {f"{main.strategy}, start": main.start})
             for name, side in sides.items():
                 scores, constant = side.scores(), side.constant_scores()
-                lead = contrast(scores, constant).estimate
+                lead = lead_over(scores, constant)
                 row: list[Cell] = [name, over_seeds(scores), label, constant.value, lead]
                 rows.append([*[study.name] * several, *row, "yes" if lead.sign > 0 else "not shown"])
     columns = [*[Column("Cell")] * several, Column("Strategy"), Column("Test", "percent", "spread")]

@@ -117,7 +117,7 @@ def reading_table(study: Results, result: RunResult) -> Table:
     columns += [Column("Holdout alone", "percent"), Column("Holdout without it", "percent")]
     columns.append(Column("Fall without it", "points"))
     holdout = result.scores("holdout")
-    largest = holdout.objective.weights(holdout.answers[0][0].gold).max() if holdout.by_class else 1
+    largest = max(holdout.class_weights, default=1)
     worth = "up to about " * holdout.by_class + f"{100 * largest / holdout.items:.1f}"
     note = (
         f"{'Before its last fit, the' if result.refitted else 'The'} whole pipeline scored {whole:.2%} on "

@@ -61,7 +61,7 @@ class Primary:
         if not (own := self._contrast(self.sides)):
             return Conclusion(_QUESTION, f"There is no result yet for {first} against {second}.", (timing,))
         twin = next(c for c in family if _same_sides(c, own))
-        own = replace(own, holm=twin.holm, gated=twin.gated)
+        own = replace(own, holm=twin.holm, withheld=twin.withheld)
         # A strategy's name keeps its case.
         subject = first.replace("the start", "The start", 1) if self.sides[0].budget == 0 else first
         headline = {

@@ -70,7 +70,8 @@ def blindness_warnings(study: Results) -> Iterator[str]:
     """Yield a warning for each strategy whose start does not clearly use the images."""
     for strategy, (seeing, blind) in _starts_on_mini(study).items():
         options = [len(study.study.items[outcome.id].options) for outcome in seeing]
-        yield from sight_warnings(f"The start of {strategy}", seeing, blind, options)
+        weights = outcome_scores(seeing, study.study.items, study.objective).class_weights
+        yield from sight_warnings(f"The start of {strategy}", seeing, blind, options, weights)
 
 
 def sight_table(study: Results) -> Table | None:

@@ -34,8 +34,8 @@ class Contrast:
     holm: float = 1.0
     # Whether it was declared before the test part was scored. If it is the only one, `holm` is `p` itself.
     primary: bool = False
-    # Whether a primary comparison shows no difference, which leaves none of the page's 5% for this one.
-    gated: bool = False
+    # Why nothing may be claimed whatever the p-value, if there is a reason.
+    withheld: str = ""
     # Whether A is shown to beat the best constant answer. If it is not, a lead for A is not a gain.
     above_constant: bool = True
     objective: Objective = ACCURACY
@@ -51,7 +51,7 @@ class Contrast:
     @property
     def significant(self) -> bool:
         """Whether the difference is significant after the page's correction."""
-        return self.holm < ALPHA and not self.gated
+        return self.holm < ALPHA and not self.withheld
 
     @property
     def claimed(self) -> bool:
@@ -112,7 +112,18 @@ def beats(scores: ScoreTable, constant: ScoreTable) -> bool:
     A gain needs this as well as its own test. Requiring both can only remove claims, so it takes no share of
     a page's 5%.
     """
-    return contrast(scores, constant).estimate.sign > 0
+    return lead_over(scores, constant).sign > 0
+
+
+def lead_over(scores: ScoreTable, constant: ScoreTable) -> Estimate:
+    """Return a system's lead over a constant answer.
+
+    Where the constant's score is the same on any sample, the interval is the system's own, moved by that.
+    """
+    if not scores.by_class or np.ptp(constant.contributions) > 1e-12:
+        return contrast(scores, constant).estimate
+    own, fixed = scores.estimate, constant.value
+    return Estimate(own.value - fixed, (own.ci[0] - fixed, own.ci[1] - fixed))
 
 
 def difference_of_gains(
@@ -148,4 +159,5 @@ class Family:
     def corrected(self, member: C) -> C:
         """Return one of the family's contrasts with its adjusted p-value."""
         adjusted = member.p if member.unchanged else self._adjusted[member.primary][member.p]
-        return replace(member, holm=adjusted, gated=self._gated and member.counted)
+        gate = "the primary comparison shows no difference" * (self._gated and member.counted)
+        return replace(member, holm=adjusted, withheld=member.withheld or gate)

@@ -80,6 +80,11 @@ class ScoreTable:
         return Estimate(self.value, class_interval(self.term()))
 
     @property
+    def class_weights(self) -> list[float]:
+        """The item weights with which each class counts equally. Empty if the objective is accuracy."""
+        return self.objective.weights(self.answers[0][0].gold).tolist() if self.by_class else []
+
+    @property
     def as_accuracy(self) -> "ScoreTable":
         """The same table with accuracy as its objective."""
         return replace(self, answers=())

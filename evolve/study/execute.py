@@ -17,6 +17,7 @@ from evolve.models.open import Models
 from evolve.progress import Watcher, polling, with_progress
 from evolve.records.folder import StudyRecord
 from evolve.records.journal import Run
+from evolve.records.scores import outcome_scores
 from evolve.rules.base import Block
 from evolve.rules.registry import parse_block
 from evolve.study.checks.drift import check_drift
@@ -144,8 +145,8 @@ def _check_start(run: RunContext, study: StudyContext) -> None:
         name, first = f"The start of {run.config.strategy}", run.history.waves[0]
         outcomes = first.candidates[0].outcomes
         warn_of_answers(name, outcomes)
-        options = [len(study.cases.pool_items[outcome.id].options) for outcome in outcomes]
-        warn(*sight_warnings(name, outcomes, first.blind, options))
+        scores = outcome_scores(outcomes, study.cases.pool_items, run.config.objective)
+        warn(*sight_warnings(name, outcomes, first.blind, scores.options, scores.class_weights))
 
 
 def _invalid_reasons(run: Run) -> str:

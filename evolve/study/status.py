@@ -6,16 +6,18 @@ from typing import Literal
 
 from evolve.errors import RunError
 from evolve.messages import SIMULATED
-from evolve.records.events import accuracy
+from evolve.records.events import Candidate, accuracy
 from evolve.records.folder import Folder, StudyRecord
 from evolve.records.journal import Run
 from evolve.records.lease import HEARTBEAT_SECONDS, live_owners, read_heartbeat
 from evolve.records.plan import GridCell, open_plan, read_plan, study_folders
+from evolve.records.scores import outcome_scores
 from evolve.render.text import one_line, shorten
 from evolve.report.blocks import evolved_keys, is_pipeline
 from evolve.report.changes import describe_changes
 from evolve.report.readings import pipeline_label
 from evolve.report.results import combines
+from evolve.stats.objective import ObjectiveName
 from evolve.study.run_config import StoredSettings
 
 RunState = Literal["waiting", "running", "done", "stopped", "failed"]
@@ -51,6 +53,10 @@ class RunStatus:
     # Whether it is a baseline, which is never searched, and whether the study's limit has stopped it.
     baseline: bool = False
     limited: bool = False
+    # The study's objective, and its values for the best strategy and the start.
+    objective: ObjectiveName = "accuracy"
+    best_score: float | None = None
+    start_score: float | None = None
 
     @property
     def progress(self) -> str:
@@ -92,7 +98,7 @@ class Status:
             best = (
                 ""
                 if run.best is None or run.baseline
-                else f"  leader {run.best:.1%}  {run.calls:,} calls  {run.invalid} invalid"
+                else f"  leader {run.best_score:.1%}  {run.calls:,} calls  {run.invalid} invalid"
             )
             lines.append(
                 f"{run.name:{width}}  {run.state:8} "
@@ -153,6 +159,12 @@ def _status(folder: Folder, record: StudyRecord, strategy: str, seed: int, alive
         state = "failed"
     start, best = (run.candidates[0], run.leader) if run.waves else (None, None)
     baseline, last = strategy in record.baselines, run.at(max(record.budgets), record.limit)
+    items = folder.items() if run.waves and record.objective.name != "accuracy" else None
+
+    def score(candidate: Candidate) -> float:
+        outcomes = candidate.outcomes
+        return outcome_scores(outcomes, items, record.objective).value if items else accuracy(outcomes)
+
     return RunStatus(
         strategy,
         seed,
@@ -169,6 +181,9 @@ def _status(folder: Folder, record: StudyRecord, strategy: str, seed: int, alive
         generation=best.generation if best else None,
         changes=_changes(run) if run.waves else "",
         baseline=baseline,
+        objective=record.objective.name,
+        best_score=score(best) if best else None,
+        start_score=score(start) if start else None,
         limited=bool(last and last.budget < max(record.budgets)),
     )
 

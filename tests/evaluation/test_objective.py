@@ -84,3 +84,14 @@ def test_auc_without_probabilities_is_refused_after_a_few_calls(data, tmp_path, 
             status, _, message = evolve_cli("run", tmp_path / "study.yaml", "--out", tmp_path / "out", *flags)
             assert status == 2 and "auc needs each option's probability" in message
     assert max(len(log.read_text().splitlines()) for log in tmp_path.rglob("calls.jsonl")) < 12
+
+
+def test_a_lead_on_items_that_the_search_met_is_not_claimed(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    evaluate("fixed", data, timid := tmp_path / "timid", TIMID)
+    evaluate("fixed", data, skilled := tmp_path / "skilled", SKILLED)
+    assert "skilled beat timid" in write_report([timid, skilled]).answers[0]
+    met = [json.dumps(row | {"searched": "item"}) for row in rows(skilled)]
+    (skilled / "predictions.jsonl").write_text("\n".join(met))
+    assert "B scores higher, but on items that its search had met" in str(compare(timid, skilled))
+    assert "but the leader's search had met some of these items" in write_report([timid, skilled]).answers[0]

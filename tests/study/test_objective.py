@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from evolve import estimate_study, run_study
+from evolve import estimate_study, run_study, study_status
 from evolve.data.split.make import SplitSettings, make_split, split_items
 from evolve.errors import InputError
 from evolve.models.simulated.items import make_items, write_items
@@ -119,3 +119,4 @@ def test_folds_and_test_only_data_are_scored_by_the_objective(rare, tmp_path, mo
     assert (gain["constant_test_score"], transfer["objective"]) == (0.5, "auc")
     assert transfer["start_test"] < transfer["start_test_score"]
     assert (tmp_path / "out/report/tables/classes.csv").exists()
+    assert all(run.start < run.start_score for run in study_status(tmp_path / "out").runs)

@@ -92,6 +92,7 @@ def test_the_command_names_the_best_strategy_and_prints_one_object(search, evolv
 @pytest.mark.parametrize("height", [4, 6, 12, 30, 60])
 def test_the_screen_fits_the_terminal_and_keeps_the_runs_that_matter(height):
     done = RunStatus("fixed", 0, "done", 3, 3, (6,), 0.6, 90, 0, None, None, None, 0.5, 4, "system\x1b[2J")
+    done = replace(done, best_score=0.6, start_score=0.5)
     runs = [replace(done, seed=n, cell=GridCell("ct", f"model-{n // 5}", "split-0")) for n in range(20)]
     runs[17] = replace(runs[17], state="running")
     text = screen(Watched(Status(runs, False, False, hosts=("gpu7",)), False, 1800, 4.0, 600), height)

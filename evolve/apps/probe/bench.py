@@ -1,6 +1,5 @@
 """`bench_policies`, which trains and scores every policy on the reference distribution."""
 
-import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +9,9 @@ from evolve.apps.probe.game import Game
 from evolve.apps.probe.play import Expectation, expectation
 from evolve.apps.probe.policies.optimum import solve
 from evolve.apps.probe.policies.training import check_seed, fit, split_cases
-from evolve.apps.probe.policies.trees import INSTALL, can_fit_trees
 from evolve.apps.probe.policies.types import NAMES
 from evolve.apps.probe.task import DEFAULT_TASK, load_task
 
-log = logging.getLogger(__name__)
 # The number of cases drawn, of which 60% are for training. The published settings play one episode per case
 # in each epoch.
 _CASES, _PUBLISHED_CASES = 2000, 200
@@ -24,9 +21,9 @@ _CASES, _PUBLISHED_CASES = 2000, 200
 class PolicyBenchmark:
     """The outcome of `bench_policies`: each policy's expected return and number of questions."""
 
-    # Both are keyed by criteria and then by policy. The tree policies are None without scikit-learn.
-    returns: dict[str, dict[str, float | None]]
-    questions: dict[str, dict[str, float | None]]
+    # Both are keyed by criteria and then by policy.
+    returns: dict[str, dict[str, float]]
+    questions: dict[str, dict[str, float]]
     settings: str
     seed: int
 
@@ -39,8 +36,6 @@ class PolicyBenchmark:
 
     def _cell(self, criteria: str, name: str) -> str:
         gain, best = self.returns[criteria][name], self.returns[criteria]["optimal"]
-        if gain is None or best is None:
-            return "n/a"
         return f"{gain:.5f} ({gain / best:4.0%}, {self.questions[criteria][name]:4.1f})"
 
 
@@ -51,15 +46,10 @@ def bench_policies(*, published: bool = False, seed: int = 0) -> PolicyBenchmark
     the learners the paper's settings instead of the tuned ones.
     """
     check_seed(seed)
-    if not can_fit_trees():
-        log.info("dt_rb and dt_tb are left out, since they need scikit-learn: %s", INSTALL)
     task = load_task(DEFAULT_TASK)
     scores = {criteria: _scores(Game(task, criteria), published, seed) for criteria in task.criteria}
     returns, questions = (
-        {
-            c: {name: getattr(row[name], part) if name in row else None for name in NAMES}
-            for c, row in scores.items()
-        }
+        {c: {name: getattr(row[name], part) for name in NAMES} for c, row in scores.items()}
         for part in ("gain", "questions")
     )
     return PolicyBenchmark(returns, questions, "published" if published else "tuned", seed)
@@ -75,7 +65,7 @@ def _scores(game: Game, published: bool, seed: int) -> dict[str, Expectation]:
             # Use the solver's own value. In play, the textbook fallback would hide any gap in its table.
             best, gain = solve(game, probabilities)
             scores[name] = Expectation(gain, expectation(game, best, probabilities).questions)
-        elif can_fit_trees() or not name.startswith("dt_"):
+        else:
             policy = fit(game, name, train, validation, published=published, seed=seed)
             scores[name] = expectation(game, policy, probabilities, seed)
     return scores

@@ -26,7 +26,7 @@ def evaluation_contrasts(
         if reason := _obstacle(a, b):
             unpaired.append(f"{a.name} and {b.name} are not paired: {reason}.")
         elif isinstance(b, StoredEvaluation):
-            contrasts.append(_leader_first(a, (a.name, a.scores), (b.name, b.scores)))
+            contrasts.append(_leader_first([a, b], (a.name, a.scores), (b.name, b.scores)))
         else:
             contrasts += _with_study(a, b)
     return contrasts, unpaired
@@ -60,13 +60,16 @@ def _with_study(evaluation: StoredEvaluation, study: Results) -> Iterator[Contra
     for side in searched_sides(study):
         scores = side.scores("test", evaluation.record.positions)
         own = evaluation.scores.of(scores.ids)
-        yield _leader_first(evaluation, (evaluation.name, own), (f"{study.name} ({side.strategy})", scores))
+        yield _leader_first([evaluation], (evaluation.name, own), (f"{study.name} ({side.strategy})", scores))
 
 
-def _leader_first(evaluation: StoredEvaluation, *sides: tuple[str, ScoreTable]) -> Contrast:
+def _leader_first(evaluations: Sequence[StoredEvaluation], *sides: tuple[str, ScoreTable]) -> Contrast:
     (first, a), (second, b) = sorted(sides, key=lambda side: -side[1].value)
-    constant = best_constant(a, balanced=evaluation.record.positions == "balanced").scores(a)
-    return replace(contrast(a, b), names=(first, second), above_constant=beats(a, constant))
+    balanced = all(each.record.positions == "balanced" for each in evaluations)
+    above = beats(a, best_constant(a, balanced=balanced).scores(a))
+    met = any(each.name == first and each.searched & {*a.ids} for each in evaluations)
+    withheld = "the leader's search had met some of these items" * met
+    return replace(contrast(a, b), names=(first, second), above_constant=above, withheld=withheld)
 
 
 def evaluation_contrast_table(

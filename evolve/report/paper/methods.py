@@ -129,7 +129,7 @@ def _imagined(objectives: Iterable[Objective]) -> Iterator[str]:
 
 
 def _searched(evaluation: StoredEvaluation) -> Iterator[str]:
-    if met := evaluation.searched:
+    if met := len(evaluation.searched):
         yield (
             f"The search that produced the strategy had met {met:,} of these items, themselves or through a "
             "group or an image, so the accuracy may be too high."

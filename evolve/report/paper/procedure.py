@@ -100,9 +100,10 @@ def _combining_search(study: Results, runs: Sequence[RunResult], writer: str) ->
     yield from _fates(runs, {"scored": "used in the combination at once"})
     yield (
         "The last combination was scored on the holdout. It was then fitted again on those pool items and "
-        "the holdout, which could drop readings, so its holdout score is from before that fit. It "
-        f"replaced the start only if its {study.objective.label} was higher in cross-validation by group."
+        "the holdout, which could drop readings, so its holdout score is from before that fit."
     )
+    if not study.record.operating_point:
+        yield f"Its {study.objective.label} in cross-validation by group decided if it replaced the start."
     if varying := sum(bool(trait_weights(run.selected)) for run in runs):
         yield f"The selected weights depended on the question in {counted(varying, 'run')}."
 

@@ -8,7 +8,7 @@ from evolve.messages import counted
 from evolve.records.evaluation import StoredEvaluation
 from evolve.records.events import Positions
 from evolve.render.tables import Cell, Column, Table
-from evolve.render.text import capitalised
+from evolve.render.text import capitalised, listing
 from evolve.report.combined.headline import PooledGain, pooled_table
 from evolve.report.conclusions import constant_caveat
 from evolve.report.grid.results import GridResults
@@ -86,8 +86,9 @@ def comparison_table(contrasts: Sequence[Contrast], simulated: bool) -> Table:
     if any(c.primary for c in contrasts):
         note += ", except that of the primary comparison, which was declared beforehand"
     note += ". A dash marks sides that are the same strategy." if any(row[3] is None for row in rows) else "."
-    if any(c.gated and c.holm < ALPHA for c in contrasts):
-        note += " As the primary comparison shows no difference, the others are exploratory."
+    for reason in dict.fromkeys(c.withheld for c in contrasts if c.withheld and c.holm < ALPHA):
+        labels = listing([c.label for c in contrasts if c.withheld == reason and c.holm < ALPHA])
+        note += f" Nothing is claimed for {labels}, because {reason}."
     note += constant_caveat(c.label for c in contrasts if c.trivial)
     columns = [_HEADING, Column("Comparison"), Column("Difference", "points", "interval"), Column("p", "p")]
     return Table("comparisons", "Paired comparisons", note, columns, rows, simulated)

@@ -142,17 +142,14 @@ def test_a_policy_for_another_task_or_with_a_loop_is_refused(simple, chest, tmp_
         load_policy(path, simple)
 
 
-def test_the_bench_finds_both_optima_and_has_null_trees_without_scikit_learn(evolve_cli, monkeypatch, fitted):
-    monkeypatch.setattr(trees, "find_spec", lambda name: None)
+def test_the_bench_finds_both_optima(evolve_cli, monkeypatch):
     monkeypatch.setattr("evolve.apps.probe.play._EPISODES", 1)
     _, result, _ = evolve_cli("probe", "bench")
     for criteria, best in ("simple-A", 0.63943), ("extra-U-A", 0.31371):
         returns = result["returns"][criteria]
         assert round(returns["optimal"], 5) == round(returns["textbook"], 5) == best
-        assert returns["dt_rb"] is returns["dt_tb"] is None
+        assert 0 < returns["dt_tb"] <= returns["optimal"] + 1e-9
         assert 0 < returns["random"] < best / 2
-    with pytest.raises(InputError, match="scikit-learn"):
-        fitted("dt_rb")
 
 
 @pytest.mark.slow

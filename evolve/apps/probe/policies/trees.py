@@ -1,6 +1,5 @@
 """Decision trees that classify the grade from another policy's question histories."""
 
-from importlib.util import find_spec
 from random import Random
 
 import numpy as np
@@ -9,20 +8,10 @@ from evolve.apps.probe.game import Game, IntArray
 from evolve.apps.probe.play import interrogate, truthful
 from evolve.apps.probe.policies.network import encode
 from evolve.apps.probe.policies.types import Policy, TreePolicy
-from evolve.errors import InputError
-
-INSTALL = 'pip install ".[trees]"'
-
-
-def can_fit_trees() -> bool:
-    """Return whether scikit-learn is installed."""
-    return find_spec("sklearn") is not None
 
 
 def fit_tree(game: Game, teacher: Policy, truths: IntArray, seed: int) -> TreePolicy:
     """Fit a tree that predicts the grade from the answers that `teacher` collects."""
-    if not can_fit_trees():
-        raise InputError(f"The policies dt_rb and dt_tb need scikit-learn. In vqa-evolve's folder: {INSTALL}")
     from sklearn.tree import DecisionTreeClassifier
 
     rng = Random(seed)
