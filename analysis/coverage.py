@@ -1,6 +1,6 @@
 """Simulated coverage of the 95% intervals, and the power behind `detectable`, on a real test part's groups.
 
-python analysis/coverage.py metadata.jsonl published-split.json [--only one-seed|seeds|accuracy|power]
+python analysis/coverage.py metadata.jsonl published-split.json [--only one-seed|seeds|selections|...]
 """
 
 import argparse
@@ -54,6 +54,20 @@ def several_seeds(rng, groups, studies):
         print(f"group SD {100 * group_sd:.0f}, seed SD {100 * seed_sd:.0f}, shared {shared:4.0%}", *cells)
 
 
+def selections(rng, groups, studies):
+    print(f"Coverage of the selected strategies' own mean gain, by 1, 2, 3 and 5 seeds ({studies} studies each)")
+    for seed_sd in 0.02, 0.06:
+        cells = []
+        for seeds in 1, 2, 3, 5:
+            hits = 0
+            for gains in rng.normal(0, seed_sd, (studies, seeds, 1)):
+                scores = simulate(rng, groups, delta=gains, group_sd=0.05, seeds=seeds, shared=0.7)
+                low, high = paired(*scores, groups.tolist()).ci
+                hits += low <= gains.mean() <= high
+            cells.append(f"{hits / studies:8.1%}")
+        print(f"seed SD {100 * seed_sd:.0f}", *cells)
+
+
 def accuracy(rng, groups, studies):
     print(f"One system's accuracy: coverage by group SD 0, 5 and 10 ({studies // 2} studies each)")
     for truth in (0.55, 0.95):
@@ -78,7 +92,8 @@ def power(rng, groups, studies):
 
 
 def main():
-    tables = {"one-seed": one_seed, "seeds": several_seeds, "accuracy": accuracy, "power": power}
+    tables = {"one-seed": one_seed, "seeds": several_seeds, "selections": selections}
+    tables |= {"accuracy": accuracy, "power": power}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("split", type=Path)
