@@ -55,7 +55,9 @@ def several_seeds(rng, groups, studies):
 
 
 def selections(rng, groups, studies):
-    print(f"Coverage of the selected strategies' own mean gain, by 1, 2, 3 and 5 seeds ({studies} studies each)")
+    print(
+        f"Coverage of the selected strategies' own mean gain, by 1, 2, 3 and 5 seeds ({studies} studies each)"
+    )
     for seed_sd in 0.02, 0.06:
         cells = []
         for seeds in 1, 2, 3, 5:

@@ -1,4 +1,4 @@
-"""Tables of accuracy by a column of the data."""
+"""Tables of scores by a column of the data."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +13,7 @@ from evolve.report.results import Results
 from evolve.report.sides import main_sides
 from evolve.stats.scores import ScoreTable
 
-# An evaluation stores no metadata, so these are all that its accuracy can be broken down by.
+# An evaluation stores no metadata, so these are all that its score can be broken down by.
 EVAL_COLUMNS = ("answer", "group")
 # Without `by`, this many metadata columns are shown, each with at most this many values.
 _MAX_COLUMNS, _MAX_VALUES = 4, 12
@@ -23,6 +23,7 @@ _BUILT_IN: dict[str, Callable[[ItemRecord], str]] = {
     "group": lambda item: item.group,
 }
 _EXPLORATORY = "The 95% intervals are uncorrected, so only exploratory."
+_LACKING = " A row that lacks a class has no score."
 
 
 def check_columns(studies: Sequence[Results], by: Sequence[str], others: Sequence[str] = ()) -> None:
@@ -38,7 +39,7 @@ def check_columns(studies: Sequence[Results], by: Sequence[str], others: Sequenc
 
 
 def study_breakdowns(study: Results, by: Sequence[str]) -> list[Table]:
-    """Return tables of test accuracy by image count, and by the columns in `by` or the default ones."""
+    """Return tables of test scores by image count, and by the columns in `by` or the default ones."""
     if by:
         chosen = [name for column in by if (name := _find_column(column, study))]
     else:
@@ -49,21 +50,30 @@ def study_breakdowns(study: Results, by: Sequence[str]) -> list[Table]:
     note = f"Budget {study.budget}, mean over seeds. {_EXPLORATORY}"
     tables = []
     for column, name in zip(columns, file_names(columns), strict=True):
-        content = _breakdown(column, _values(study, column), scores)
-        tables.append(
-            Table(f"by-{name}", f"Test accuracy by {column}", note, *content, study.record.simulated)
-        )
+        own = {strategy: _scored_for(column, table) for strategy, table in scores.items()}
+        content, first = _breakdown(column, _values(study, column), own), next(iter(own.values()))
+        title, lacking = f"Test {first.objective.label} by {column}", _LACKING * first.by_class
+        tables.append(Table(f"by-{name}", title, note + lacking, *content, study.record.simulated))
     return tables
 
 
 def evaluation_breakdowns(evaluation: StoredEvaluation, by: Sequence[str]) -> list[Table]:
-    """Return tables of accuracy by those of `EVAL_COLUMNS` that are in `by`, or else by the answer."""
+    """Return tables of scores by those of `EVAL_COLUMNS` that are in `by`, or else by the answer."""
     scores, simulated, tables = evaluation.scores, evaluation.record.simulated, []
     for column in [c for c in EVAL_COLUMNS if c in {name.strip().lower() for name in by}] or ["answer"]:
         values = scores.gold if column == "answer" else [str(group) for group in scores.groups]
-        content = _breakdown(column, values, {"Accuracy": scores})
+        content = _breakdown(column, values, {"Accuracy": _scored_for(column, scores)})
         tables.append(Table(f"by-{column}", f"Accuracy by {column}", _EXPLORATORY, *content, simulated))
     return tables
+
+
+def _scored_for(column: str, scores: ScoreTable) -> ScoreTable:
+    """One answer or one group seldom has every class, so these columns are broken down by accuracy."""
+    return scores.as_accuracy if column in EVAL_COLUMNS else scores
+
+
+def _classes(scores: ScoreTable) -> list[int]:
+    return scores.objective.present(scores.answers[0][0].gold) if scores.by_class else []
 
 
 def _breakdown(
@@ -76,7 +86,10 @@ def _breakdown(
     rows: list[list[Cell]] = []
     for value in sorted(strata, key=lambda value: (value.isdecimal() and len(value), value)):
         own = [table.where(strata[value]) for table in scores.values()]
-        rows.append([value, own[0].items, len(set(own[0].groups)), *(table.estimate for table in own)])
+        whole = _classes(own[0]) == _classes(next(iter(scores.values())))
+        rows.append(
+            [value, own[0].items, len(set(own[0].groups)), *(t.estimate if whole else None for t in own)]
+        )
     columns = [Column(column), Column("Items", "count"), Column("Groups", "count")]
     return columns + [Column(title, "percent", "interval") for title in scores], rows
 

@@ -62,6 +62,8 @@ def test_the_report_has_scikit_learns_scores_and_each_classs_figures(build, stor
     assert float(present["Winner precision"]) == pytest.approx(metrics.precision_score(gold, winner))
     counts = [[int(row[f"Said {c}"]) for c in ("absent", "present")] for row in table(tmp_path, "confusion")]
     assert counts[2:] == metrics.confusion_matrix(gold, winner).tolist()
+    by_modality = {row["modality"]: float(row["fixed"]) for row in table(tmp_path, "by-modality")}
+    assert by_modality["CT"] == pytest.approx(score(gold[:45], winner[:45], average="macro"))
     label = name.replace("_", " ").replace("f1", "F1")
     assert f"points of {label}" in report.answers[1] and "helped" not in report.answers[1]
     methods = " ".join((tmp_path / "report/paper/methods.tex").read_text().split())
