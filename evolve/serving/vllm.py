@@ -19,6 +19,9 @@ _CAUSE = re.compile(r"[\w.]*(Error|Exception): \S|.*\berror: |\s*Value error, |T
 _ROUTINE = re.compile(r"(INFO|DEBUG)\b")
 # Without these, a hybrid model reuses a prefix only in blocks of about 1,000 tokens.
 _PREFIX_UNIT, _PREFIX_CHECKPOINT = "--prefix-match-unit", "--enable-mamba-shared-prefix-checkpoint"
+# A saved state mostly lies just inside the last image, whose encoding is then needed again. By default vLLM
+# keeps only as many tokens of encodings as it computes in one step.
+_ENCODER_CACHE, _ENCODER_TOKENS = "--encoder-cache-size", 65536
 # It adds the route on which the text of an option is scored without computing the prompt again.
 _TOKEN_ROUTE = "--enable-scale-out"
 _SLOW_KERNELS = re.compile(r"FlashInfer(?: kernels are disabled|'s precompiled kernels are missing).*")
@@ -85,7 +88,7 @@ def command_line(
         # Without it, some chat templates get all the images first, and then captions label nothing.
         *(["--interleave-mm-strings"] if prompts.images else []),
         *([_TOKEN_ROUTE] if scores else []),
-        *(_hybrid_flags(placement, installation, files) if files and files.hybrid else []),
+        *(_hybrid_flags(placement, installation, files, prompts.images) if files and files.hybrid else []),
         *split_command(serving.args),
     ]
 
@@ -104,7 +107,9 @@ def _processor_settings(
     return given | {"max_pixels": pixels}
 
 
-def _hybrid_flags(placement: Placement, installation: Installation | None, files: ModelFiles) -> list[str]:
+def _hybrid_flags(
+    placement: Placement, installation: Installation | None, files: ModelFiles, images: int
+) -> list[str]:
     """Return the flags for a model with a Mamba cache, apart from those that `serve.args` decides."""
     given = placement.serving.flags
     flags = [] if "--max-num-seqs" in given else ["--max-num-seqs", str(HYBRID_SEQUENCES)]
@@ -114,7 +119,9 @@ def _hybrid_flags(placement: Placement, installation: Installation | None, files
     if files.linear_attention and offered and not decided:
         # In this mode, linear attention computes a prompt in chunks of 64 tokens.
         invariant = {**os.environ, **placement.serving.env}.get("VLLM_BATCH_INVARIANT", "0") != "0"
-        flags += [_PREFIX_UNIT, "64" if invariant else "16", _PREFIX_CHECKPOINT]
+        flags += [_PREFIX_UNIT, "64" if invariant else "8", _PREFIX_CHECKPOINT]
+        if images and installation and installation.has_flag(_ENCODER_CACHE) and _ENCODER_CACHE not in given:
+            flags += [_ENCODER_CACHE, str(_ENCODER_TOKENS)]
     return flags
 
 

@@ -29,7 +29,7 @@ def command(home, weights):
 def test_a_hybrid_gets_32_sequences_and_the_prefix_flags_that_its_vllm_has(command, installed_vllm):
     installed_vllm(flags=PREFIX_FLAGS)
     assert command("mixture").endswith(
-        "--max-num-seqs 32 --prefix-match-unit 16 --enable-mamba-shared-prefix-checkpoint"
+        "--max-num-seqs 32 --prefix-match-unit 8 --enable-mamba-shared-prefix-checkpoint"
     )
     assert command("dense").endswith("--interleave-mm-strings")
     own = "--max_num_seqs=8 --no-enable-prefix-caching"
@@ -39,12 +39,18 @@ def test_a_hybrid_gets_32_sequences_and_the_prefix_flags_that_its_vllm_has(comma
     assert command("mixture").endswith("--max-num-seqs 32")
 
 
+def test_a_hybrid_keeps_more_encoded_images(command, installed_vllm):
+    installed_vllm(flags=[*PREFIX_FLAGS, "--encoder-cache-size"])
+    assert command("mixture").endswith("--encoder-cache-size 65536")
+    assert "65536" not in command("mixture", serve={"args": "--encoder-cache-size 9"}) + command("dense")
+
+
 def test_batch_invariance_gets_a_unit_that_fits_its_chunks(command, installed_vllm, monkeypatch):
     installed_vllm(flags=PREFIX_FLAGS)
     assert "--prefix-match-unit 64" in command("mixture", serve={"env": {"VLLM_BATCH_INVARIANT": "1"}})
     monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
     assert "--prefix-match-unit 64" in command("mixture")
-    assert "--prefix-match-unit 16" in command("mixture", serve={"env": {"VLLM_BATCH_INVARIANT": "0"}})
+    assert "--prefix-match-unit 8" in command("mixture", serve={"env": {"VLLM_BATCH_INVARIANT": "0"}})
 
 
 def test_a_server_of_images_gets_the_route_for_tokens_if_its_vllm_has_it(command, installed_vllm):
