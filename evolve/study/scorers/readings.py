@@ -63,20 +63,22 @@ class ReadingScorer:
         first = len(pool.origins)
         pool.origins |= {r: child for r, child in origins(children).items() if r not in pool.origins}
         pool.depths += [0] * (len(pool.origins) - first)
-        await pool.deepen(dict.fromkeys(range(first, len(pool.depths)), self._schedule.first), self._ask)
-        await self._allocate(depth := self._schedule.depth(number), history.leader)
+        new = dict.fromkeys(range(first, len(pool.depths)), self._schedule.first)
+        await self._allocate(new, depth := self._schedule.depth(number), history.leader)
         model = cross_validated(sample := pool.sample(depth), pool.allowed(depth))
         added = contributions(sample, model)
         scored = tuple(self._with_worth(child, added) for child in children)
         combined = pool.candidate(sample, model)
         return Wave(number, scored, proposer=usage, depths=tuple(pool.depths), combined=combined)
 
-    async def _allocate(self, depth: int, leader: Candidate) -> None:
-        """Bring the leader's readings to a new depth, and spend the rest of the allowance on the others."""
+    async def _allocate(self, new: dict[int, int], depth: int, leader: Candidate) -> None:
+        """Score the new readings, deepen the leader's, and spend the rest of the allowance on the others."""
         pool = self._pool
         behind = [number for number in pool.numbers(leader) if pool.depths[number] < depth]
         left = self._schedule.allowance - sum(depth - pool.depths[number] for number in behind)
-        if await pool.deepen(dict.fromkeys(behind, depth), self._ask):
+        # Together, since the few items of the new readings would not fill a server.
+        await pool.deepen(new | dict.fromkeys(behind, depth), self._ask)
+        if not all(pool.depths[number] for number in behind):
             # The start stands in. If an item is too long even for it, only blind readings would be left.
             await pool.require(dict.fromkeys(pool.numbers(self._run.history.candidates[0]), depth), self._ask)
         fitted = cast(Pipeline, block_of(leader)).fitted
