@@ -20,6 +20,10 @@ class ContextOverflow(InputError):
     """A prompt is longer than the model's context. A proposed strategy that causes this is invalid."""
 
 
+class PromptCut(InputError):
+    """A server answers a call without giving the model all of its text and images."""
+
+
 class Refusal(InputError):
     """A server never answers one call, though it answers others. The message names no address."""
 

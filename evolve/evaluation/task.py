@@ -22,10 +22,11 @@ from evolve.evaluation.outcomes import Outcomes, score_in_full
 from evolve.evaluation.probabilities import require_probabilities
 from evolve.evaluation.refusals import RefusedItems
 from evolve.evaluation.requirements import check_features, check_readings, models_used, needs_features
+from evolve.evaluation.winner import check_winner
 from evolve.messages import abbreviate
 from evolve.models.calllog import log_version
 from evolve.models.open import Oracle, open_logged_models, require_resumable
-from evolve.models.settings import ModelSettings
+from evolve.models.settings import ModelSettings, told_apart
 from evolve.progress import TaskCounter, Watcher, with_progress
 from evolve.records.events import Positions, Usage
 from evolve.records.folder import Folder, StudyRecord
@@ -77,6 +78,8 @@ class EvalTask:
     warnings: tuple[str, ...] = ()
     # The name that the task has for each of the data's groups that is joined to another.
     joined: Mapping[str, str] = field(default_factory=dict)
+    # Whether it measures an accuracy, which holds for whatever model is asked.
+    measuring: bool = True
 
 
 @dataclass(frozen=True)
@@ -159,7 +162,9 @@ def load_task(
     items, pool, examples = _divide(block, every_item, parts, part or "test")
     homes = [] if isinstance(strategy, Block) else enclosing_studies(strategy)
     sources = {study.path: study for study in (folder, *homes) if study}
-    used = {name: model for name, model in further.items() if name in models_used(block)}
+    used = {
+        name: model for name, model in told_apart(settings, further).items() if name in models_used(block)
+    }
     refused = folder.refused() if folder and study and study.answerer_model == settings.model else {}
     digests = file_digests(items)
     return EvalTask(
@@ -179,6 +184,7 @@ def load_task(
         loaded.left_out,
         tuple(message for kind, message in loaded.warnings.items() if kind == "unreadable"),
         joined,
+        measuring=need != "unlabelled",
     )
 
 
@@ -191,9 +197,9 @@ def _model_settings(given: str | Given | ModelSettings, stored: Given | None, wh
 
 
 def own_image_settings(block: Block) -> dict[str, Any]:
-    """Return the image settings that a fitted pipeline carries."""
+    """Return the image settings that a fitted pipeline, or any strategy from a study, carries."""
     images = block.fitted.images if isinstance(block, Pipeline) and block.fitted else None
-    return images.model_dump(mode="json") if images else {}
+    return images.model_dump(mode="json") if images else block.selected_with.images
 
 
 def standalone_image_settings(block: Block, images: Given | None, command: str) -> ImagePrep:
@@ -278,6 +284,7 @@ def run_task(
                 )
             if needs_features(task.block):
                 check_features(task.block, {role: await model.features() for role, model in models.items()})
+            await check_winner(task.block, models, measuring=task.measuring)
             evaluator = Evaluator(
                 images.pictures, {item.id: item for item in (*task.pool, *task.examples)}, refused
             )

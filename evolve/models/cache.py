@@ -4,14 +4,15 @@ import asyncio
 from dataclasses import replace
 from time import monotonic
 
-import orjson
-
 from evolve.data.images.renderer import Rendered, Renderer
 from evolve.errors import ContextOverflow, RunError
 from evolve.models.calllog import CallLog, is_reply, overflow_line, read_reply, reply_line
+from evolve.models.identity import TOLERANCE
 from evolve.models.protocol import Model
 from evolve.models.settings import ModelSettings
 from evolve.models.types import Call, Feature, Message, Reply
+from evolve.models.watch import ModelWatch
+from evolve.records.fingerprints import identity_text
 
 
 class CapReached(RunError):
@@ -26,7 +27,8 @@ class CachedModel:
     """One model and its known replies, shared by all the runs of a process.
 
     Identical calls in flight are merged. With no backend, it answers from the logs alone.
-    `known` maps call keys to log lines, and gains every new reply.
+    `known` maps call keys to log lines, and gains every new reply. A model that is given its `role`
+    is watched for other weights.
     """
 
     def __init__(
@@ -35,9 +37,12 @@ class CachedModel:
         backend: Model | None,
         known: dict[str, bytes] | None = None,
         max_calls: int | None = None,
+        role: str | None = None,
+        tolerance: float = TOLERANCE,
     ) -> None:
         self.settings, self.backend = settings, backend
-        self.identity = orjson.dumps(settings.identity(), option=orjson.OPT_SORT_KEYS).decode()
+        self.identity = identity_text(settings.identity())
+        self.watch = ModelWatch(role, backend, self._rendered, tolerance) if role and backend else None
         # Calls that the backend answered in this process.
         self.answered = 0
         self._max_calls = max_calls
@@ -60,25 +65,31 @@ class CachedModel:
         return await self.backend.features() if self.backend else frozenset()
 
     def known_reply(self, call: Call) -> Reply | None:
-        line = self._known.get(call.key(self.identity))
+        """Return a call's logged reply, which the model must then be able to repeat."""
+        if (line := self._known.get(key := call.key(self.identity))) and self.watch:
+            self.watch.reused(call, key, line)
         return read_reply(line)[0] if line else None
 
     async def uncached(self, call: Call) -> Reply:
         """Return the backend's reply to a call, without looking it up or logging it."""
         if self.backend is None:
             raise MissingReply(f"the call log has no reply to call {call.key(self.identity)}")
+        return await self.backend.complete(await self._rendered(call))
+
+    async def _rendered(self, call: Call) -> Call:
         if any(picture.transform for picture in call.pictures):
-            call = _with_pixels(call, await self._renderer.render(call.pictures))
-        return await self.backend.complete(call)
+            return _with_pixels(call, await self._renderer.render(call.pictures))
+        return call
 
     async def line(self, call: Call, key: str, log: CallLog) -> bytes:
         """Return the log line that answers a call, and add it to `log` if it is not there."""
         # A run's own log comes first, because two processes may have had slightly different replies.
         line = log.lines.get(key)
-        if line and (self.backend is None or is_reply(line)):
+        if line and self.backend is None:
             return line
-        if key in self._known:
-            line = self._known[key]
+        if line := line if line and is_reply(line) else self._known.get(key):
+            if self.watch:
+                self.watch.reused(call, key, line)
         elif key in self._waiting:
             self._waiting[key].append(asyncio.get_running_loop().create_future())
             line = await self._waiting[key][-1]
@@ -128,6 +139,8 @@ class CachedModel:
         before, self._clock = self._clock, monotonic()
         self.answered += 1
         seconds = self._clock - before if reply.seconds is None else reply.seconds
+        if self.watch:
+            await self.watch.answered(call, key, reply)
         self._known[key] = reply_line(key, reply, seconds)
         return self._known[key]
 

@@ -1,6 +1,6 @@
 """The call log: each reply from a model, under the key of its call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -99,6 +99,11 @@ class CallLog:
             self._file = self._file or Appender(self._path, "calls", self.version)
             self._file.write(line)
         self.lines[key] = line
+
+    def discard(self, keys: Iterable[str]) -> None:
+        """Remove these replies, from the file too."""
+        if [self.lines.pop(key) for key in keys if key in self.lines]:
+            self.rewrite()
 
     def rewrite(self) -> None:
         """Write the file again without its damaged lines, and count it as whole from now on."""

@@ -2,18 +2,22 @@
 
 import logging
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from evolve.data.images.prepare import ImageStore
 from evolve.data.items import Item
-from evolve.errors import InputError
-from evolve.models.cache import CachedModel
+from evolve.errors import EvolveError, InputError
+from evolve.models.cache import CachedModel, CapReached
 from evolve.models.calllog import CallLog, is_reply, log_version
 from evolve.models.client import ModelClient
+from evolve.models.identity import TOLERANCE
 from evolve.models.protocol import Model
 from evolve.models.settings import SIMULATED, ModelSettings
+from evolve.models.watch import ModelWatch
+from evolve.records.fingerprints import Fingerprint, add_fingerprints, read_fingerprints
+from evolve.records.journal import Journal
 from evolve.records.lease import leased
 
 log = logging.getLogger(__name__)
@@ -49,6 +53,48 @@ class Models(dict[str, CachedModel]):
         """Return a client that asks the model of this role, and logs the replies in `log`."""
         return ModelClient(self[role], log, counted, self.answering)
 
+    @property
+    def _watches(self) -> dict[str, ModelWatch]:
+        return {model.identity: model.watch for model in self.values() if model.watch}
+
+    async def fingerprints(self, stored: Mapping[str, Fingerprint]) -> dict[str, Fingerprint]:
+        """Return the models' fingerprints by identity. Raises InputError if a stored one is another's."""
+        # The simulator in this process has no weights that could differ.
+        weighted = (
+            model for model in self.values() if model.describe().get("backend", "simulator") != "simulator"
+        )
+        watches = {model.identity: model.watch for model in weighted if model.watch}
+        return {
+            identity: await watch.fingerprint(stored.get(identity)) for identity, watch in watches.items()
+        }
+
+    async def confirm(self) -> None:
+        """Raise an error unless every reply so far, logged or new, comes from the models as they are now."""
+        for watch in self._watches.values():
+            await watch.confirm()
+
+    @asynccontextmanager
+    async def confirming(
+        self, logs: Sequence[CallLog], journals: Sequence[Journal] = ()
+    ) -> AsyncIterator[None]:
+        """Confirm the block's replies on leaving. If a model has changed, remove what rests on them."""
+        try:
+            yield
+        except (CapReached, InputError):
+            # The next command would build on these replies.
+            with suppress(EvolveError):
+                await self.confirm()
+            raise
+        else:
+            await self.confirm()
+        finally:
+            if failed := [(watch, watch.failure) for watch in self._watches.values() if watch.failure]:
+                for journal in journals:
+                    journal.drop_since(min(watch.unconfirmed_since for watch, _ in failed))
+                for calls in logs:
+                    calls.discard(key for watch, _ in failed for key in watch.unconfirmed)
+                raise failed[0][1] from None
+
 
 @asynccontextmanager
 async def open_models(
@@ -58,11 +104,12 @@ async def open_models(
     max_calls: int | None = None,
     oracle: Oracle | None = None,
     base: Path | None = None,
+    tolerance: float = TOLERANCE,
 ) -> AsyncIterator[Models]:
     """Start the models of the given roles, and close them on leaving. Equal settings are started once.
 
     Replies in the `known` logs are reused. `max_calls` caps each model's new calls. A model's name may be
-    a folder under `base`.
+    a folder under `base`. Log replies within `models.confirming`.
     """
     if max_calls is not None and max_calls < 1:
         raise InputError(f"The cap on calls is {max_calls}. Give 1 or more.")
@@ -81,7 +128,7 @@ async def open_models(
             elif twin and twin is not opened.get(PROPOSER):
                 opened[role] = twin
             else:
-                opened[role] = CachedModel(settings, backend, replies, max_calls)
+                opened[role] = CachedModel(settings, backend, replies, max_calls, role, tolerance)
         replies.update((key, line) for calls in known for key, line in calls.lines.items() if is_reply(line))
         yield Models({role: opened[role] for role in wanted})
 
@@ -108,7 +155,13 @@ async def open_logged_models(
         async with open_models(wanted, max_calls=max_calls, oracle=oracle) as models:
             if calls.loss:
                 calls.rewrite()
-            yield models, calls
+            async with models.confirming([calls]):
+                found = await models.fingerprints(read_fingerprints(folder) if calls.lines else {})
+                # An older folder has none, and its replies may still prove to be another model's.
+                if not calls.lines:
+                    add_fingerprints(folder, found)
+                yield models, calls
+            add_fingerprints(folder, found)
 
 
 def require_resumable(folder: Path) -> None:

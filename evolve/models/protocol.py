@@ -1,8 +1,9 @@
 """The interface that every backend implements."""
 
-from typing import Protocol
+from collections.abc import Mapping
+from typing import Protocol, runtime_checkable
 
-from evolve.models.types import Call, Feature, Reply
+from evolve.models.types import Ask, Call, Feature, Reply
 
 
 class Model(Protocol):
@@ -30,3 +31,15 @@ class Model(Protocol):
 
     def describe(self) -> dict[str, str]:
         """Return the backend, its versions and how probabilities are read. Valid after `start`."""
+
+
+@runtime_checkable
+class Server(Protocol):
+    """What a backend has besides, if its model runs elsewhere and so may change while it is in use."""
+
+    replica_count: int
+    # How often a replica has come into use since the start, as after a restart.
+    outages: int
+
+    def replicas(self) -> Mapping[str, Ask]:
+        """Return, by address, a way to ask each working replica, past any cache of replies."""

@@ -10,6 +10,7 @@ import orjson
 from pydantic import Field, JsonValue, field_validator
 
 from evolve.config.schema import Settings
+from evolve.errors import InputError
 from evolve.models.prices import Price
 from evolve.models.serve_settings import Serving
 from evolve.models.simulated.landscape import Landscape
@@ -60,6 +61,8 @@ class ModelSettings(Settings):
     """Where a server answers in text: the most tokens for an answer. Raise it if the model reasons first."""
     extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     """Further fields for every request to a server. `null` leaves a field out. Part of every call's key."""
+    substitute: bool = False
+    """Run an exported strategy with this model, although its study selected it with another."""
     device: str = "auto"
     """In process: `auto`, `cpu`, `cuda`, `cuda:1`."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
@@ -164,6 +167,24 @@ def check_model_names(names: Iterable[str]) -> None:
             raise ValueError(
                 f"{name!r} cannot name a further model; use one word, other than {' or '.join(ROLES)}"
             )
+
+
+def told_apart(answerer: ModelSettings, further: Mapping[str, ModelSettings]) -> dict[str, ModelSettings]:
+    """Return further models with identities of their own, so that none gets another's logged replies.
+
+    Two servers may give one name to different weights. The later one's `revision` then holds its role.
+    """
+    models = {"answerer": answerer}
+    for role, model in further.items():
+        same = (r for r, m in models.items() if m.identity() == model.identity() and {*m.url} != {*model.url})
+        if (namesake := next(same, None)) and not model.url:
+            raise InputError(
+                f"`{namesake}` and `{role}` are both called {model.model!r}, and only the first has a `url`, "
+                f"so they may be different weights. Give `{namesake}` a `revision`, which may be any text."
+            )
+        revision = f"{model.revision or ''} as {role}".strip()
+        models[role] = model.model_copy(update={"revision": revision}) if namesake else model
+    return {role: models[role] for role in further}
 
 
 def model_settings(given: str | Mapping[str, Any] | ModelSettings, where: str) -> ModelSettings:

@@ -49,6 +49,7 @@ def main(
             error_rate=error_rate,
             faults=(faults, *(more_faults or ())),
             seed=seed,
+            weights=truth.seed,
         )
         asyncio.run(_serve(server))
     except (InputError, OSError) as error:

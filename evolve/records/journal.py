@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import monotonic
 from typing import Annotated
 
 from pydantic import Field, TypeAdapter
@@ -198,23 +199,36 @@ class Journal:
             self.run = read_run(path, strategy, seed, refused)
         self._path, self._refused = path, set(refused)
         self._file = Appender(path, "journal")
+        # When each line was added, by its hash.
+        self._added: dict[int, float] = {}
 
     def drop_outdated(self, refused: Collection[str]) -> list[Event]:
         """Remove and return the events that do not hold now that these items are refused."""
         if self._refused == set(refused) and not self.run.outdated:
             return []
-        events = list(_checked_events(self._path, refused))
+        self._refused = set(refused)
+        return self._keep(list(_checked_events(self._path, refused)))
+
+    def drop_since(self, time: float) -> None:
+        """Remove the events that were added at or after a time of `monotonic`."""
+        late = {line for line, added in self._added.items() if added >= time}
+        events = _checked_events(self._path, self._refused)
+        self._keep([(line, event, holds and hash(line) not in late) for line, event, holds in events])
+
+    def _keep(self, events: list[tuple[bytes, Event, bool]]) -> list[Event]:
+        """Write the journal again with the events that hold, and return the others."""
         kept = [(line, event) for line, event, holds in events if holds]
         write_atomic(self._path, b"".join([encode_line(header("journal")), *(line for line, _ in kept)]))
         self._file.close()
-        self._file, self._refused = Appender(self._path, "journal"), set(refused)
+        self._file = Appender(self._path, "journal")
         self.run = Run(self.run.strategy, self.run.seed)
         for _, event in kept:
             self.run.add(event)
         return [event for _, event, holds in events if not holds]
 
     def add(self, event: Event) -> None:
-        self._file.write(encode_line(event))
+        self._file.write(line := encode_line(event))
+        self._added[hash(line)] = monotonic()
         self._file.sync()
         self.run.add(event)
 

@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import Any
 
 from evolve.config.yaml import dump_yaml
-from evolve.data.images.prepare import ImagePrep, ImageStore
+from evolve.data.images.prepare import ImageStore
 from evolve.errors import EvolveError
 from evolve.limits import MAX_STRATEGY_CHARS
 from evolve.records.events import Candidate
+from evolve.records.fingerprints import SelectedWith
 from evolve.records.overlap import SearchedImages
 from evolve.render.text import file_names, listing, one_line
 from evolve.report.blocks import ANSWERER, StoredKeys, fitted_state, roles_of
@@ -65,10 +66,23 @@ class Exporter:
         )
         return self.text(path, [origin, *[_REFITTED] * result.refitted], result.selected)
 
+    def _setup(self, candidate: Candidate) -> str:
+        """Return the comment with which a copy of the file runs as it did in the study."""
+        study, models = self._study.study, {role: self._study.models[role] for role in roles_of(candidate)}
+        line = SelectedWith.of(study.record, study.folder.path, models).line
+        return (
+            f"# The study's image settings, which are used again, and what its models are known by.\n{line}"
+        )
+
     def text(self, path: str, origin: Sequence[str], candidate: Candidate) -> str:
         body, notes = self._body(candidate)
         comments = [*origin, *self._usage(path.rpartition("/")[2], candidate), *notes]
-        return "".join(f"# {one_line(line)}\n" for line in comments) + body + self._searched
+        return (
+            "".join(f"# {one_line(line)}\n" for line in comments)
+            + body
+            + self._setup(candidate)
+            + self._searched
+        )
 
     @cached_property
     def _searched(self) -> str:
@@ -80,7 +94,7 @@ class Exporter:
 
     def _usage(self, file_name: str, candidate: Candidate) -> list[str]:
         """Return the lines that name the models and give the command."""
-        models, roles, prep = self._study.models, roles_of(candidate), self._study.record.image_prep
+        models, roles = self._study.models, roles_of(candidate)
         further = {role: models[role] for role in roles if role != ANSWERER}
         # The command always opens an answerer, even if no reading asks it.
         needed = [f"{models[role]['model']} as `{role}`" for role in (ANSWERER, *further)]
@@ -96,14 +110,6 @@ class Exporter:
             advice.append(
                 f"RULE_FILE is the rule's Python code. The study's folder keeps it as {own['file']}."
             )
-        if not fitted_state(candidate).get("images"):
-            words += ["--max-side", str(prep.max_side)]
-            words += ["--lossless"] if prep.format == "png" else ["--jpeg-quality", str(prep.quality)]
-            if prep.background != ImagePrep().background:
-                advice.append(
-                    f"The study sent {prep.format} images on a {prep.background} background. "
-                    "To do the same, give --split the study's split.json."
-                )
         return [f"It needs {listing(needed)}. To score it on a data set:", f"  {shlex.join(words)}", *advice]
 
     def _body(self, candidate: Candidate) -> tuple[str, list[str]]:

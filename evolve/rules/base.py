@@ -7,12 +7,13 @@ from hashlib import sha256
 from typing import Annotated, Any, ClassVar, Protocol, Self, TypeVar
 
 import orjson
-from pydantic import BeforeValidator, StringConstraints
+from pydantic import BeforeValidator, PrivateAttr, StringConstraints
 
 from evolve.config.schema import Settings
 from evolve.data.images.picture import Picture
 from evolve.errors import InputError
 from evolve.models.types import Ask
+from evolve.records.fingerprints import SelectedWith
 
 T = TypeVar("T")
 
@@ -117,6 +118,8 @@ class Block(Settings):
     prefix: Wording
     """The first words of the reply, which the model continues with a letter."""
 
+    _selected_with: SelectedWith = PrivateAttr(default_factory=SelectedWith)
+
     @abstractmethod
     async def decide(self, question: Question, ask: Ask) -> Decision:
         """Answer one question. The same replies must lead to the same calls and the same decision."""
@@ -143,6 +146,17 @@ class Block(Settings):
     def unfitted(self) -> Self:
         """Return the strategy without what `fit` added. Proposals count as new if they differ in this."""
         return self
+
+    @property
+    def selected_with(self) -> SelectedWith:
+        """The image settings and models of the study that wrote the strategy's file, if one did."""
+        return self._selected_with
+
+    def from_study(self, selected_with: SelectedWith) -> Self:
+        """Return the strategy with the image settings and models of the study that selected it."""
+        block = self.model_copy()
+        block._selected_with = selected_with
+        return block
 
     def plain(self) -> dict[str, Any]:
         """Return every key and value, as they are stored."""

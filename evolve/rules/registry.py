@@ -11,7 +11,9 @@ from typing import Any
 
 from evolve.config.yaml import read_yaml
 from evolve.errors import InputError
+from evolve.files.text import read_text
 from evolve.limits import MAX_STRATEGY_CHARS
+from evolve.records.fingerprints import SelectedWith
 from evolve.rules.base import Block
 from evolve.rules.files import RuleFile, read_rule_file, rules_in
 
@@ -140,7 +142,8 @@ def load_strategy(strategy: str | Path | Block, base: Path = Path(), own: Collec
             f"{path} is Python, and a strategy is a YAML file. Name this file under `rules` in a study file, "
             "or with --rules, and write a strategy that uses its rule."
         )
-    return complete_block(read_yaml(path, MAX_STRATEGY_CHARS), str(path), own)
+    block = complete_block(read_yaml(path, MAX_STRATEGY_CHARS), str(path), own)
+    return block.from_study(SelectedWith.find(read_text(path), str(path)))
 
 
 def _keys(given: object, where: str) -> dict[str, Any]:

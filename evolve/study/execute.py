@@ -1,9 +1,9 @@
 """Bringing open runs to their last budget, concurrently and on one queue."""
 
-import logging
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import cast
 
 from evolve.concurrency import gather
 from evolve.data.images.prepare import ImageStore
@@ -15,8 +15,9 @@ from evolve.evaluation.probabilities import require_probabilities
 from evolve.evaluation.refusals import RefusedItems
 from evolve.models.open import Models
 from evolve.progress import Watcher, polling, with_progress
+from evolve.records.fingerprints import add_fingerprints, read_fingerprints
 from evolve.records.folder import StudyRecord
-from evolve.records.journal import Run
+from evolve.records.journal import Journal, Run
 from evolve.records.scores import outcome_scores
 from evolve.rules.base import Block
 from evolve.rules.registry import parse_block
@@ -36,7 +37,6 @@ from evolve.study.selection import Selector
 from evolve.study.serve import Served
 from evolve.study.workload import calls_left
 
-log = logging.getLogger(__name__)
 # A run gives up if its first waves, this many, hold no valid proposal.
 _MAX_INVALID_WAVES = 4
 
@@ -45,16 +45,20 @@ class NoValidProposal(RunError):
     """Every proposal of a run was invalid. That run ends, and the others go on."""
 
 
-async def check_same_models(studies: Sequence[Prepared], models: Models, images: ImageStore) -> None:
-    """Raise an InputError unless the models repeat the logged replies of the first study that has any."""
+async def check_same_models(
+    studies: Sequence[Prepared], models: Models, images: ImageStore, has_replies: bool
+) -> None:
+    """Raise an InputError unless the models are those that the studies' logged replies came from."""
     for prepared in studies:
         # A lost feature also changes the replies, and is the more exact cause.
         await check_features_kept(prepared.folder, models)
-        study, tolerance = _context(prepared, models, images), prepared.study.settings.tolerance
-        if await check_drift(study, _starts(prepared.record), tolerance):
-            return
-    if any(prepared.folder.begun or prepared.record.reused for prepared in studies):
-        log.warning("No logged call could be repeated, so it is not known that the answerer is the same.")
+        if await check_drift(_context(prepared, models, images), _starts(prepared.record)):
+            break
+    # Until a study has a reply, its server may still be corrected.
+    begun = [prepared.folder for prepared in studies if has_replies or prepared.folder.begun]
+    found = await models.fingerprints(dict(ChainMap(*(read_fingerprints(folder.path) for folder in begun))))
+    for prepared in studies:
+        add_fingerprints(prepared.folder.path, found)
 
 
 def _starts(record: StudyRecord) -> list[tuple[Block, int]]:
@@ -97,10 +101,18 @@ async def finish_runs(
                 _execute(r, study) for r in left if later == bool(r.config.baseline and r.config.limit)
             )
 
-    work = with_refusals(execute_all, runs, study.evaluator.refused, prepared.folder)
+    async def work() -> None:
+        journals = [cast(Journal, run.sink) for run in runs]
+        try:
+            async with models.confirming([run.log for run in runs], journals):
+                await with_refusals(execute_all, runs, study.evaluator.refused, prepared.folder)
+        finally:
+            for run, journal in zip(runs, journals, strict=True):
+                run.history = journal.run
+
     # Without the check, calls would wait out their patience for a server that will not come back.
     await with_progress(
-        polling(images.reader.watching(work), served.check),
+        polling(images.reader.watching(work()), served.check),
         lambda: [run.progress() for run in runs],
         models,
         progress,

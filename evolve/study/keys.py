@@ -11,6 +11,7 @@ from evolve.data.source import DataSource
 from evolve.data.split.make import SplitSettings
 from evolve.limits import MAX_RUNS, MAX_STUDY_LIST
 from evolve.messages import abbreviate
+from evolve.models.identity import TOLERANCE
 from evolve.models.prices import TokenPrices
 from evolve.models.settings import ModelSettings, check_model_names
 from evolve.rules.pipeline.keys import Frames
@@ -130,8 +131,8 @@ class StudySettings(Settings):
     """Stop, resumably, after this many new answerer calls in one command."""
     max_refused: NonNegativeInt = 0
     """How many items the server may refuse. Each then counts as unanswered for every strategy."""
-    tolerance: float = Field(0.15, ge=0, le=1)
-    """On resuming, how far the answerer's probabilities may lie from the logged ones, on average."""
+    tolerance: float = Field(TOLERANCE, ge=0, le=1)
+    """How far the probabilities of repeated calls may differ, on average, if the model is the same."""
     name: str | None = None
     """The report's title. Left out: the study file's name."""
     folder: str = "."

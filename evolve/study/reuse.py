@@ -10,6 +10,7 @@ from pathlib import Path
 from evolve.errors import InputError
 from evolve.messages import abbreviate
 from evolve.models.calllog import CallLog, is_reply
+from evolve.records.fingerprints import add_fingerprints, read_fingerprints
 from evolve.records.folder import Folder, TestUse
 from evolve.records.journal import intact_scorings
 from evolve.records.plan import (
@@ -43,6 +44,7 @@ class Reuse:
         copied = 0
         for cell, old in self.replies.items():
             runs = studies[cell].study.runs if cell in studies else []
+            add_fingerprints(cell.folder(out).path, read_fingerprints(old.path))
             copied += _copy_replies(old, cell.folder(out), runs)
         for cell, old in self.splits.items():
             new = cell.folder(out)

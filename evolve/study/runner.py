@@ -66,8 +66,6 @@ class Runner:
     runnable: set[str] = field(default_factory=set)
     # New calls so far, which count towards `max_calls`.
     _answered: int = 0
-    # The answerers that have been compared with their logs.
-    _checked: set[str] = field(default_factory=set)
     # About how many calls each answerer needs whose turn has not come.
     _waiting: Counter[str] = field(default_factory=Counter)
     # The targets and strategies that could not be scored in this command.
@@ -137,14 +135,17 @@ class Runner:
     def _logs(self, answerer: str) -> Iterator[tuple[CellRun | GridCell, CallLog]]:
         """Yield the logs whose replies an answerer's cells may reuse, by run, or by cell for transfers."""
         plan, record = self.prepared.plan, self.prepared.record
-        models = {cell.answerer: study.settings.answerer for cell, study in plan.studies.items()}
-        own = models[answerer]
+        models = {
+            cell.answerer: [study.settings.answerer, *study.settings.models.values()]
+            for cell, study in plan.studies.items()
+        }
 
         def shares(name: str) -> bool:
-            if name not in models or models[name].identity() == own.identity():
-                # Two servers may give one name to different weights.
-                return name == answerer or models.get(name) == own
-            return bool(plan.first.settings.models)
+            pairs = [
+                (a, b) for a in models[answerer] for b in models.get(name, ()) if a.identity() == b.identity()
+            ]
+            # Two servers may give one name to different weights.
+            return name == answerer or (bool(pairs) and all(a == b for a, b in pairs))
 
         for cell in (cell for cell in (*record.cells, *record.test_only) if shares(cell.answerer)):
             folder = cell.folder(self.prepared.path)
@@ -193,10 +194,10 @@ class Runner:
             max_calls=cap and cap - self._answered,
             oracle=oracle,
             base=served.study.base,
+            tolerance=served.study.settings.tolerance,
         ) as models:
-            if answerer not in self._checked:
-                self._checked.add(answerer)
-                await check_same_models(list(cells.values()), models, images)
+            has_replies = any(calls.lines for calls in logs.values())
+            await check_same_models(list(cells.values()), models, images, has_replies)
             later = {
                 cell: calls_left(stored_runs(cells[cell], [r[1:] for r in own]), cells[cell].cases)
                 for cell, own in work.items()

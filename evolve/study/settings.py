@@ -11,7 +11,7 @@ from evolve.config.yaml import read_yaml
 from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.evaluation.requirements import check_readings
-from evolve.models.settings import ROLES, ModelSettings
+from evolve.models.settings import ROLES, ModelSettings, told_apart
 from evolve.records.folder import StudyRecord
 from evolve.rules.base import Block
 from evolve.rules.files import RuleFile
@@ -169,6 +169,8 @@ def parse_study(keys: Any, path: Path) -> StudyFile:
     for role, model in study.models.items():
         if (identified := model.identified(base)) is not model:
             study = study.with_model(role, identified)
+    for role, model in told_apart(study.settings.answerer, study.settings.models).items():
+        study = study.with_model(role, model)
     return study
 
 

@@ -68,10 +68,11 @@ class TransferScorer:
             closing(Journal(folder.journal, "transfers", 0, refused.reasons)) as journal,
             closing(transfer_log(folder)) as calls,
         ):
-            if calls.damaged:
-                await self._repair(calls, refused)
-            while not await self._add_missing(journal, calls, refused):
-                folder.cell.add_refused(refused.reasons)
+            async with self.models.confirming([calls], [journal]):
+                if calls.damaged:
+                    await self._repair(calls, refused)
+                while not await self._add_missing(journal, calls, refused):
+                    folder.cell.add_refused(refused.reasons)
             known = {key: why for key, why in folder.obstacles().items() if key in self.given_up}
             folder.write_obstacles(known | self.obstacles)
 

@@ -113,9 +113,9 @@ def test_a_server_that_gives_only_text_reasons_if_that_helps(studies, caplog, ga
     simulator = studies.simulator(ability=1.5, gains={"think": gain})
     server = studies.serve(simulator.answer, logprobs=False, prefill=False)
     study = studies.run(answerer=server.settings, search={"max_cost": 3})
-    assert "`think` (except in `score: reasoned`), so" in caplog.text
+    assert "`score: verify`" in caplog.text and "`think`" not in caplog.text
     assert {reading["score"] for reading in readings_tried(study)} == {"letters", "reasoned"}
-    assert ("reasoned" in [reading["score"] for reading in winner(study)["readings"]]) == chosen
+    assert any(reading.get("think") for reading in winner(study)["readings"]) == chosen
     assert (rows_of(study)[0].test == 1) == chosen
     outcomes = [outcome for scoring in study.runs[0].scorings.values() for outcome in scoring.outcomes]
     assert {(outcome.margin, outcome.prediction is None) for outcome in outcomes} == {(None, False)}

@@ -281,7 +281,7 @@ def test_a_changed_further_model_is_noticed_on_resuming(studies):
     keys = {"models": {"large": server.settings}, "start": {"readings": [{}, {"model": "large"}]}}
     studies.run(budgets=[0], **keys)
     server.answer = studies.simulator(seed=5).answer
-    with pytest.raises(InputError, match="The model `large` is not the model that this study began with"):
+    with pytest.raises(InputError, match="The model `large` is not the model that this folder began with"):
         studies.run(budgets=[3], **keys)
 
 

@@ -19,7 +19,7 @@ def unrendered_figures(monkeypatch):
 
 @pytest.fixture
 def asked(monkeypatch):
-    """The keys of the calls that reach any model."""
+    """The keys of the calls that reach any model, but for those that check its identity."""
     sent, uncached = [], CachedModel.uncached
 
     def noted(model, call):

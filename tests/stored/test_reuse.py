@@ -62,9 +62,9 @@ def test_an_unfinished_folder_prints_the_command_that_continues_it(home, url, ev
     assert words == ["run", str(home / "unfinished.yaml"), "--out", f"{old}-continued", "--reuse", str(old)]
 
     assert evolve_cli(*words, "--max-calls", 5)[0] == 1
-    # Only the checks of the model come first, and they alone repeat a logged call.
+    # Only the largest items come first, and they alone may be logged calls.
     checks = len(asked) - 5
-    assert 6 <= checks <= 9
+    assert 1 <= checks <= 3
     assert not set(asked[checks:]) & logged(old)
     asked.clear()
     status, result, _ = evolve_cli(*words)
@@ -88,7 +88,7 @@ def test_a_reused_study_keeps_its_split_and_test_uses_and_pays_only_for_checks(h
     assert parts("new") == parts(name)
     assert logged(home / name) <= logged(home / "new")
     # Six calls for each model show whether it has changed, and each cell sends its largest items first.
-    assert sum(key in logged(home / name) for key in asked) <= 12 + 3 * len(old.studies)
+    assert sum(key in logged(home / name) for key in asked) <= 3 * len(old.studies)
     for cell, each in new.studies.items():
         assert outside_uses([each]) == len(old.studies[cell].test_uses) > 0
     assert read_declarations(home / "new") == read_declarations(home / name)
@@ -108,7 +108,7 @@ def test_a_model_that_has_changed_is_refused_even_under_other_starts(home, url, 
     # The same name and revision, as when a server is started with other weights.
     monkeypatch.setattr("tests.stored.scripted_server.Random", lambda seed: Random(f"other {seed}"))
     other = [{"use": {"rule": "fixed", "instructions": "Choose."}}]
-    with pytest.raises(InputError, match="is not the model that this study began with"):
+    with pytest.raises(InputError, match="is not the model that this folder began with"):
         search_study(study("unfinished", url, strategies=other), "new", reuse="unfinished")
 
 
@@ -156,15 +156,15 @@ SCRIPTED, SIMULATED = STUDIES["text-replies"]["answerer"], STUDIES["folds"]["ans
 def test_replies_follow_their_model_into_another_layout(home, url, asked, name, changes):
     search_study(study(name, url, transfer=False, **changes), "new", reuse=name)
     assert parts("new")[0] == parts(name)[0]
-    # The drift check, and the largest items of each cell.
-    assert sum(key in logged(home / name) for key in asked) <= 6 + 3 * len(parts("new"))
+    # The largest items of each cell.
+    assert sum(key in logged(home / name) for key in asked) <= 3 * len(parts("new"))
 
 
 def test_a_cell_that_is_added_later_is_reused_too(home, url, asked):
     search_study(study("grid", url, answerer=[SIMULATED]), "new", reuse="grid")
     asked.clear()
     search_study(study("grid", url), "new", reuse="grid")
-    assert sum(key in logged(home / "grid") for key in asked) <= 12 + 3
+    assert sum(key in logged(home / "grid") for key in asked) <= 3 * len(parts("new"))
     assert all(outside_uses([each]) for each in open_plan("new").studies.values())
 
 

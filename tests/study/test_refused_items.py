@@ -108,7 +108,7 @@ def test_a_run_that_the_command_leaves_alone_is_unfinished_until_it_is_run_again
     asked = server.stats.answered
     # The stored items hold without the setting, and the new scorings come from the log.
     study = search(answerer=server.settings, strategies=["fixed"], budgets=[0])
-    assert (study_status(tmp_path / "out").done, server.stats.answered - asked) == (True, 6)
+    assert (study_status(tmp_path / "out").done, server.stats.answered - asked) == (True, 0)
     assert all(o.refused == (o.id == ids[2]) for o in outcomes(study))
 
 

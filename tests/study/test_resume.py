@@ -29,7 +29,7 @@ def test_a_capped_study_goes_on_at_a_new_address_and_repeats_only_its_check_of_t
         search(answerer=first.settings, max_calls=200)
     assert (first.stats.answered, study_status(tmp_path / "out").runs[0].state) == (200, "stopped")
     assert search(answerer=second.settings).runs == whole.runs
-    assert second.stats.answered == reference.stats.answered - 200 + 6
+    assert second.stats.answered == reference.stats.answered - 200
     assert study_status(tmp_path / "out").done
 
 
@@ -82,7 +82,7 @@ def test_a_study_that_never_began_may_be_corrected(search, serve):
 
 def test_other_weights_behind_the_same_name_are_refused(search, serve):
     search(answerer=serve().settings, budgets=[0])
-    with pytest.raises(InputError, match="not the model that this study began with"):
+    with pytest.raises(InputError, match="not the model that this folder began with"):
         search(answerer=serve(landscape={"seed": 1}).settings)
 
 
@@ -100,7 +100,7 @@ def test_long_replies_in_text_are_held_to_their_openings(search, serve):
         return serve(lambda call: reply, logprobs=False).settings | {"answer_tokens": 200}
 
     search(answerer=reasoner("Well.", "It is round."), budgets=[0])
-    with pytest.raises(InputError, match="not the model that this study began with"):
+    with pytest.raises(InputError, match="not the model that this folder began with"):
         search(answerer=reasoner("Hello!", "It is round."), budgets=[3])
     assert search(answerer=reasoner("Well.", "It is oval."), budgets=[3]).runs[0].wave == 1
 
@@ -203,11 +203,10 @@ def test_a_lost_or_doubled_wave_is_damage_and_is_repaired(search, copies):
     assert search().runs == whole.runs
 
 
-def test_a_resume_that_cannot_check_the_model_says_so(search, caplog):
-    (search(budgets=[0]).folder.path / RUN / "calls.jsonl").unlink()
-    assert "it is not known" not in caplog.text
-    search(budgets=[3])
-    assert "it is not known that the answerer is the same" in caplog.text
+def test_a_study_that_has_lost_its_replies_still_knows_its_model(search, serve):
+    (search(answerer=serve().settings, budgets=[0]).folder.path / RUN / "calls.jsonl").unlink()
+    with pytest.raises(InputError, match="not the model that this folder began with"):
+        search(answerer=serve(weights=1).settings, budgets=[3])
 
 
 def writer(serve, only=""):

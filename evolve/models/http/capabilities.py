@@ -15,10 +15,11 @@ import orjson
 from evolve.errors import InputError, RunError
 from evolve.models.http.credentials import printable
 from evolve.models.http.endpoint import Endpoint, NoResponse, RequestRejected, TransientError
+from evolve.models.http.listing import Listing, read_listing
 from evolve.models.http.logprobs import check_likeliest
 from evolve.models.http.plain_call import LOW_EFFORTS, SHORT_REPLY, accepted_dialect, likely_fix
 from evolve.models.http.request import NEUTRAL_SAMPLING, NO_THINKING, PREFILL, Dialect, RequestEncoder
-from evolve.models.http.response import EmptyReply, MissingLogprobs, NoLetter, has_reasoning, read_reply
+from evolve.models.http.response import EmptyReply, MissingLogprobs, NoLetter, read_reply, reasoning_in
 from evolve.models.http.tokens import read_tokens, tokenize_body, tokens_within_text
 from evolve.models.settings import ModelSettings
 from evolve.models.types import Call, Message, Reply
@@ -34,20 +35,12 @@ _SILENT_SECONDS = 1.5
 # A feature counts as missing once it has failed this often while plain calls worked. Chance must not
 # decide the mode: with 30% of requests failing, fewer than one probe in ten million is misjudged.
 _TRIES = 14
+# This many replies in a row that are empty and cut off mean that the model is thinking.
+_CUT_OFF = 3
 
 
 class NoServer(InputError):
     """Nothing answers at an address."""
-
-
-@dataclass(frozen=True, slots=True)
-class Listing:
-    """The model's entry in /v1/models. Its fields are empty if the server has no such list."""
-
-    owner: str = ""
-    # The weights behind the served name.
-    root: str = ""
-    context: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +60,10 @@ class Capabilities:
     moves_images: bool | None = None
     # Whether a continued turn lacks the empty thought that opens a new one, and cannot be given it.
     lacks_thought: bool = False
+    # Who runs the model, where an API routes calls to several.
+    provider: str = ""
+    # Whether the model thinks although every switch is off.
+    thinks: bool = False
 
     @property
     def simulated(self) -> bool:
@@ -76,30 +73,6 @@ class Capabilities:
 def probe_call(**fields: Any) -> Call:
     """Return a one-token call that asks the probe's question."""
     return Call((Message("user", (QUESTION,)),), max_tokens=1, **fields)
-
-
-async def read_listing(endpoint: Endpoint, base: str, model: str) -> Listing | None:
-    """Return the model's entry, or None if `base` has no list. Raises InputError if the list lacks it."""
-    try:
-        response = await endpoint.look_up(f"{base}/models")
-    except RequestRejected as rejection:
-        if rejection.status == 401:
-            raise endpoint.key_error(rejection) from None
-        return None
-    entries = response.get("data")
-    if not isinstance(entries, list) or not entries:
-        return None
-    served = {str(entry.get("id")): entry for entry in entries if isinstance(entry, dict)}
-    if model not in served:
-        names = ", ".join(repr(printable(name)) for name in list(served)[:20])
-        raise InputError(f"{endpoint.name} does not serve the model {model!r}; it serves {names}")
-    entry = served[model]
-    # The second is llama.cpp's.
-    meta = entry.get("meta")
-    context = entry.get("max_model_len") or (meta.get("n_ctx") if isinstance(meta, dict) else None)
-    possible = str(context).isdecimal() and len(str(context)) < 10
-    owner, root = (printable(entry.get(key) or "") for key in ("owned_by", "root"))
-    return Listing(owner, root, str(context) if possible else "")
 
 
 class CapabilityProbe:
@@ -114,6 +87,9 @@ class CapabilityProbe:
         self._owner = ""
         # Whether the last reply was all thinking, or came with reasoning.
         self._thinking = False
+        # Whether its reasoning was "shown" or "hidden", if it had any.
+        self.reasoning = ""
+        self._provider = ""
         self._responded = False
         self._reply_name: str | None = None
         self._seconds = 0.0
@@ -123,12 +99,13 @@ class CapabilityProbe:
         listing = await self._locate()
         self._owner = listing.owner
         dialect = await self._with_extras()
-        if self._thinking:
-            dialect = await self._without_thinking(dialect)
+        quiet = await self._without_thinking(dialect) if self._thinking else dialect
+        dialect = quiet or dialect
         dialect = await self._with_probabilities(dialect)
         dialect = replace(dialect, prefill=await self._prefills(dialect, listing))
         version = printable((await self._at_root("version")).get("version", ""))
-        return Capabilities(self._base, listing, dialect, self._reply_name, version, self._seconds)
+        found = Capabilities(self._base, listing, dialect, self._reply_name, version, self._seconds)
+        return replace(found, provider=self._provider, thinks=quiet is None)
 
     async def try_call(self, call: Call, dialect: Dialect, cached: Container[str] = ()) -> Reply | None:
         """Return the reply to a call, or None if the server cannot answer it in this dialect."""
@@ -174,13 +151,21 @@ class CapabilityProbe:
                     raise self._endpoint.key_error(rejection) from None
                 rejections.append(rejection)
             else:
+                if listing and len(listing.others) == 1 and await self._ignores_names():
+                    raise InputError(listing.lacking(self._endpoint, model))
                 return listing or Listing()
         # A 404 may only mean that we guessed the wrong path.
         most_specific = min(rejections, key=lambda rejection: rejection.status in (404, 405))
+        if listing and listing.others and (most_specific.status == 404 or model in str(most_specific)):
+            raise InputError(listing.lacking(self._endpoint, model))
         raise InputError(
             f"{name} refused a plain chat call to {model!r} ({most_specific}); "
             + likely_fix(most_specific, self._standard)
         )
+
+    async def _ignores_names(self) -> bool:
+        """Whether the server answers any name with its one model, as llama.cpp does."""
+        return await self.try_call(probe_call(), replace(self._standard, model="no-such-model")) is not None
 
     async def _listing(self) -> Listing | None:
         return await read_listing(self._endpoint, self._base, self._settings.model)
@@ -193,14 +178,14 @@ class CapabilityProbe:
                 return dialect
         return self._standard
 
-    async def _without_thinking(self, dialect: Dialect) -> Dialect:
-        """Return the dialect with `reasoning_effort` if that stops the model thinking, as in Ollama."""
+    async def _without_thinking(self, dialect: Dialect) -> Dialect | None:
+        """Return the dialect with a `reasoning_effort` that stops the model thinking, if one does."""
         call = replace(probe_call(), max_tokens=SHORT_REPLY)
         quiet = [replace(dialect, extras={**dialect.extras, "reasoning_effort": e}) for e in LOW_EFFORTS]
         for variant in (dialect, *quiet):
             if await self.try_call(call, variant) is not None and not self._thinking:
                 return variant
-        return dialect
+        return None
 
     async def _with_probabilities(self, dialect: Dialect) -> Dialect:
         """Return the dialect with the best way of getting probabilities that works."""
@@ -261,16 +246,20 @@ class CapabilityProbe:
             except NoLetter:
                 reply = Reply("")
             except EmptyReply as empty:
-                if empty.silence is None or dialect.scores_next_token(call):
+                if not (empty.silence or empty.cut_off) or dialect.scores_next_token(call):
                     raise
-                if tries < _TRIES:
+                if tries < (_TRIES if empty.silence else _CUT_OFF):
                     continue
-                reply = empty.silence
+                reply = empty.silence or Reply("", truncated=True)
             break
         if dialect.scores_next_token(call):
             check_likeliest(response)
         self._reply_name = response.get("model")
-        self._thinking = has_reasoning(response) or not reply.spoken
+        self._provider = printable(response.get("provider") or "")
+        # Anthropic counts its reasoning among the tokens that were written, and gives no other sign of it.
+        unseen = call.think and reply.completion_tokens > len(reply.text) + SHORT_REPLY
+        self.reasoning = reasoning_in(response) or ("hidden" if unseen else "")
+        self._thinking = bool(self.reasoning) or not reply.spoken
         return reply
 
     async def _optional(self, attempt: Callable[[], Awaitable[T]]) -> T | None:

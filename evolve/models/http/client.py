@@ -1,44 +1,52 @@
 """The backend for vLLM and other OpenAI-compatible servers."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from weakref import WeakValueDictionary
 
 import aiohttp
 from cachetools import LRUCache
 
 from evolve.concurrency import gather
-from evolve.errors import InputError
+from evolve.errors import ContextOverflow, InputError
+from evolve.models.http.arrival import ArrivalCheck
 from evolve.models.http.capabilities import Capabilities
 from evolve.models.http.dispatch import Dispatcher
 from evolve.models.http.features import OptionalSupport, probe_optional
 from evolve.models.http.health import HealthMonitor
-from evolve.models.http.request import ThoughtFormat
+from evolve.models.http.reasoning import ROOM_TO_REASON, probe_reasoning
+from evolve.models.http.request import ReasoningMode, ThoughtFormat
+from evolve.models.http.routing import CHECKED, Replica
 from evolve.models.http.tokens import TokenCache, first_tokens, single_tokens
 from evolve.models.parsing.answers import read_answer
+from evolve.models.parsing.choice import is_follow_up
 from evolve.models.settings import ModelSettings
 from evolve.models.templates import IMAGES_MOVED, has_captions, image_order
-from evolve.models.types import Call, Feature, Reply
+from evolve.models.types import Ask, Call, Feature, Reply
 
 # vLLM closes idle connections after 5 s, and a request sent as it does so is lost.
 _KEEP_ALIVE = 3.0
 
 
 class HttpModel:
-    """A model behind one or more OpenAI-compatible servers. It implements the `Model` protocol."""
+    """A model behind one or more OpenAI-compatible servers. It implements `Model` and `Server`."""
 
     # Set by `start`.
     _monitor: HealthMonitor
     _dispatcher: Dispatcher
     _tokens: TokenCache
+    _arrival: ArrivalCheck
 
     def __init__(self, settings: ModelSettings) -> None:
         self.simulated = False
+        self.replica_count = len(set(settings.url))
         self._settings = settings
         self._resources = AsyncExitStack()
         self._support: OptionalSupport | None = None
+        self._reasoning: ReasoningMode | None = None
         self._probing = asyncio.Lock()
         self._scored: LRUCache[str, Reply] = LRUCache(1 << 16)
         self._scoring: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -52,6 +60,7 @@ class HttpModel:
         self._monitor = HealthMonitor(self._settings, session)
         self._resources.push_async_callback(self._monitor.close)
         self._dispatcher = Dispatcher(self._settings, self._monitor)
+        self._arrival = ArrivalCheck(self._monitor)
         self._tokens = TokenCache(self._dispatcher.tokenize)
         self._resources.push_async_callback(self._tokens.close)
         await self._monitor.start()
@@ -63,9 +72,7 @@ class HttpModel:
             )
 
     async def features(self) -> frozenset[Feature]:
-        features = (await self._optional_support()).features
-        # A thought is sent as the start of the assistant's turn.
-        return features | {"thought"} if self._server.dialect.prefill else features
+        return (await self._optional_support()).features | {"thought"}
 
     async def close(self) -> None:
         await self._resources.aclose()
@@ -76,6 +83,7 @@ class HttpModel:
             "backend": "http",
             "server": server.listing.owner,
             "server_version": server.version,
+            "provider": server.provider,
             "context": server.listing.context,
             "replicas": str(len(self._monitor.links)),
             "probabilities": server.dialect.mode,
@@ -87,13 +95,36 @@ class HttpModel:
         }
         return {name: value for name, value in details.items() if value}
 
+    @property
+    def outages(self) -> int:
+        return self._monitor.outages
+
+    def replicas(self) -> Mapping[str, Ask]:
+        links = self._monitor.links
+        working = [replica for replica in links if replica.up] or links
+        return {links[replica].endpoint.name: partial(self._check, replica) for replica in working}
+
+    async def _check(self, replica: Replica, call: Call) -> Reply:
+        token = CHECKED.set(replica)
+        try:
+            return await self._answer(call)
+        finally:
+            CHECKED.reset(token)
+
     async def complete(self, call: Call) -> Reply:
+        await self._arrival.require(call)
+        reply = await self._answer(call)
+        await self._arrival.require(call, reply.prompt_tokens // (len(call.continuations) or 1))
+        return reply
+
+    async def _answer(self, call: Call) -> Reply:
         if self._server.moves_images and has_captions(call):
             self._dispatcher.warn(IMAGES_MOVED)
         if not (call.words or call.continuations or call.thought):
             return await self._letters_or_text(call)
         support = await self._optional_support()
-        self._require_support(call, support)
+        if call.words or call.continuations:
+            self._require_support(call, support)
         if call.continuations:
             return await self._continuations(call, support)
         if call.words:
@@ -112,6 +143,14 @@ class HttpModel:
                     self._support = await probe_optional(self._monitor.live_probe(), self._server.dialect)
         return self._support
 
+    async def _reasoning_switch(self) -> ReasoningMode:
+        if self._reasoning is None:
+            async with self._probing:
+                self._reasoning = self._reasoning or await probe_reasoning(
+                    self._monitor.live_probe(), self._server
+                )
+        return self._reasoning
+
     def _require_support(self, call: Call, support: OptionalSupport) -> None:
         if not self._server.dialect.prefill:
             lack = "continue an assistant's turn (`continue_final_message`)"
@@ -122,19 +161,26 @@ class HttpModel:
         else:
             return
         need = "the text of an option" if call.continuations else "a word such as Yes or No"
-        task = f"Scoring {need}" if call.continuations or call.words else "Answering after a thought"
         raise InputError(
-            f"{task} needs a server that can {lack}, and the server of {self._settings.model!r} cannot. "
-            "Serve the model with vLLM, run it in this process, or use a strategy that does not need this."
+            f"Scoring {need} needs a server that can {lack}, and the server of {self._settings.model!r} "
+            "cannot. Serve the model with vLLM, run it in this process, or use a strategy that does not need "
+            "this."
         )
 
-    async def _letters_or_text(self, call: Call, **overrides: ThoughtFormat) -> Reply:
+    async def _letters_or_text(self, call: Call, **overrides: ThoughtFormat | ReasoningMode) -> Reply:
+        if call.think:
+            overrides["reasoning"] = await self._reasoning_switch()
         if not call.letters:
             return await self._dispatcher.chat(call, **overrides)
         if (room := self._settings.answer_tokens) > call.max_tokens:
             call = replace(call, max_tokens=room)
         reply = await self._dispatcher.chat(call, **overrides)
         if reply.truncated and read_answer(reply.text, [""] * call.letters, truncated=True) is None:
+            if is_follow_up(call) and call.max_tokens < ROOM_TO_REASON:
+                # No call comes after this one, so our own limit would make the item count as wrong.
+                with suppress(ContextOverflow):
+                    roomy = replace(call, max_tokens=ROOM_TO_REASON)
+                    return await self._dispatcher.chat(roomy, **overrides)
             self._dispatcher.warn(
                 f"a reply was cut off at {call.max_tokens} tokens, before any letter. If the model reasons "
                 f"first, raise the answerer's `answer_tokens` (`--model-settings '{{answer_tokens: "
@@ -170,6 +216,8 @@ class HttpModel:
 
     async def _continuation(self, call: Call, thought_format: ThoughtFormat) -> Reply:
         """Score one continuation, once. Calls with the same options in another order need the same scores."""
+        if CHECKED.get():
+            return await self._dispatcher.chat(call, thought_format=thought_format)
         key = call.key(self._settings.model)
         async with self._scoring.setdefault(key, asyncio.Lock()):
             if key not in self._scored:

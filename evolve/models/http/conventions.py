@@ -21,12 +21,15 @@ from evolve.models.types import Call, Message, Reply
 
 # No model writes this by itself in a reply of one token.
 _PREFIX = "Of these four, the colour is option"
+_BEGUN, _REST = "The old boat was painted", "green and white"
+# The fewest tokens with which a template ends one turn and opens the next.
+_TURN_TOKENS = 4
 
 
 async def with_conventions(probe: CapabilityProbe, server: Capabilities) -> Capabilities:
     """Return a server's capabilities with what it does to continued turns and to images."""
     owner, dialect = server.listing.owner, server.dialect
-    prompts = [await probe.render(call, dialect) for call in order_calls(_picture("grey"))]
+    prompts = [await probe.render(call, dialect) for call in order_calls(plain_picture("grey"))]
     if owner not in ("vllm", SIMULATOR_OWNER):
         dialect = await _with_continuation(probe, dialect)
     lacks_thought = False
@@ -39,14 +42,30 @@ async def with_conventions(probe: CapabilityProbe, server: Capabilities) -> Capa
 
 
 async def _with_continuation(probe: CapabilityProbe, dialect: Dialect) -> Dialect:
-    """Recognise a server that continues every final assistant's turn, as llama.cpp does, and its echo."""
+    """Recognise a server that continues every final assistant's turn, as llama.cpp and Ollama do."""
     call, prefilled = probe_call(prefix=_PREFIX), replace(dialect, prefill=True)
     reply = await probe.try_call(call, prefilled)
     if reply is None:
         return dialect
     if reply.text.lstrip().startswith(_PREFIX):
         return replace(prefilled, echo=True)
-    return prefilled if (await probe.render(call, prefilled)).rstrip().endswith(_PREFIX) else dialect
+    if prompt := await probe.render(call, prefilled):
+        return prefilled if prompt.rstrip().endswith(_PREFIX) else dialect
+    return prefilled if dialect.prefill or await _leaves_turn_open(probe, prefilled) else dialect
+
+
+async def _leaves_turn_open(probe: CapabilityProbe, prefilled: Dialect) -> bool:
+    """Whether both the counts of tokens and a reply show that a final assistant's turn is continued."""
+    ask, begun = Message("user", (f"Write this sentence and nothing else: {_BEGUN} {_REST}.",)), (_BEGUN,)
+    turns = ask, Message("assistant", begun), Message("user", begun)
+    calls = Call(turns[:1], max_tokens=1), Call(turns[:1], _BEGUN, max_tokens=8), Call(turns, max_tokens=1)
+    one, two, three = [await probe.try_call(call, prefilled) for call in calls]
+    if not (one and two and three):
+        return False
+    # The same words cost less in a turn that is left open than in one that needs its marks. The reply alone
+    # proves nothing, since a model may go on with an unfinished sentence in a new turn.
+    marks = (three.prompt_tokens - two.prompt_tokens) - (two.prompt_tokens - one.prompt_tokens)
+    return marks >= _TURN_TOKENS and two.spoken.startswith(_REST.split()[0])
 
 
 async def _with_empty_thought(probe: CapabilityProbe, dialect: Dialect) -> tuple[Dialect, bool]:
@@ -73,7 +92,7 @@ async def _caches_images(probe: CapabilityProbe, dialect: Dialect) -> bool:
     # A server that skipped such a part would answer without the image.
     if await ask(Picture("unknown", secrets.token_bytes()), "unknown") is not None:
         return False
-    picture = _picture("green")
+    picture = plain_picture("green")
     # With several API processes behind one address, each has a cache of its own.
     for _ in range(3):
         if (uploaded := await ask(picture)) is None:
@@ -83,7 +102,7 @@ async def _caches_images(probe: CapabilityProbe, dialect: Dialect) -> bool:
     return False
 
 
-def _picture(colour: str) -> Picture:
+def plain_picture(colour: str) -> Picture:
     """Return a small picture of one colour."""
     file = BytesIO()
     Image.new("RGB", (64, 64), colour).save(file, "PNG")

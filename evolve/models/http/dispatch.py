@@ -29,7 +29,7 @@ from evolve.models.http.plain_call import SHORT_REPLY, TOO_FEW_TOKENS
 from evolve.models.http.refusals import RefusalCheck
 from evolve.models.http.request import Dialect, RequestEncoder
 from evolve.models.http.response import EmptyReply, MissingLogprobs, NoLetter, read_reply
-from evolve.models.http.routing import Replica
+from evolve.models.http.routing import CHECKED, Replica
 from evolve.models.http.tokens import read_tokens, tokenize_body
 from evolve.models.settings import ModelSettings
 from evolve.models.types import Call, Reply
@@ -108,8 +108,8 @@ class Dispatcher:
         return await self._retry(attempt, _FIRST_IN_LINE, frozenset())
 
     def warn(self, message: str) -> None:
-        """Log a warning about this model, once."""
-        if message not in self._warned:
+        """Log a warning about this model, once. A check's calls give none, since no result holds them."""
+        if message not in self._warned and not CHECKED.get():
             self._warned.add(message)
             log.warning("%s: %s", self._settings.model, message)
 
@@ -181,6 +181,8 @@ class Dispatcher:
             raise self._monitor.stop(
                 _model_changed(link.endpoint, f"now answers as {printable(name)!r}", dialect.model)
             )
+        if (provider := printable(response.get("provider") or "")) and provider != server.provider:
+            raise self._monitor.stop(_provider_changed(link.endpoint, server.provider, provider))
         try:
             reply = read_reply(response, call, dialect)
         except RawLogits as error:
@@ -250,6 +252,14 @@ class Dispatcher:
 def _model_changed(endpoint: Endpoint, change: str, model: str) -> RunError:
     return RunError(
         f"{endpoint.name} {change}; serve {model!r} there again, then run the same command to resume"
+    )
+
+
+def _provider_changed(endpoint: Endpoint, before: str, now: str) -> InputError:
+    return InputError(
+        f"{endpoint.name} sent one call to the provider {before!r} and another to {now!r}, which may run the "
+        f"model differently. Choose one with `extra_body: {{provider: {{only: [{before}], "
+        "require_parameters: true}}`; a study that has begun then needs a new --out folder"
     )
 
 

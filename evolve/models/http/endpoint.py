@@ -13,6 +13,7 @@ import aiohttp
 from evolve.errors import InputError
 from evolve.limits import MAX_RESPONSE_BYTES
 from evolve.models.http.credentials import Credentials
+from evolve.models.http.routing import CHECKED
 from evolve.models.settings import ModelSettings
 
 _LONGEST_PAUSE = 5.0
@@ -101,7 +102,7 @@ class Endpoint:
                 "GET" if body is None else "POST",
                 self._origin + path + self._query,
                 data=body,
-                headers=self._headers,
+                headers=self._headers | {"Cache-Control": "no-cache"} if CHECKED.get() else self._headers,
                 timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=30),
                 allow_redirects=False,
                 auto_decompress=False,

@@ -5,16 +5,19 @@ import logging
 import resource
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from contextvars import Context
+from dataclasses import dataclass, field, replace
 
 import aiohttp
 
 from evolve.errors import EvolveError, InputError, RunError
-from evolve.models.http.capabilities import Capabilities, CapabilityProbe, NoServer, read_listing
+from evolve.models.http.capabilities import Capabilities, CapabilityProbe, NoServer
 from evolve.models.http.conventions import with_conventions
 from evolve.models.http.endpoint import Endpoint, TransientError, Unreachable
 from evolve.models.http.image_cache import CachedImages
 from evolve.models.http.limiter import CEILING, Limiter
+from evolve.models.http.listing import read_listing
+from evolve.models.http.reasoning import with_room_to_reason
 from evolve.models.http.routing import Replica, Router
 from evolve.models.settings import ModelSettings
 
@@ -57,6 +60,8 @@ class HealthMonitor:
         # The first server to be probed, which all the others must match.
         self.reference: Capabilities | None = None
         self.stopped: EvolveError | None = None
+        # How often a replica has come into use after the start.
+        self.outages = 0
         self._failing_since: float | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -139,7 +144,7 @@ class HealthMonitor:
             self.router.fail_waiting(self.out_of_patience(link, error))
 
     def _watch(self, replica: Replica, error: TransientError) -> None:
-        task = asyncio.create_task(self._await_recovery(replica, error))
+        task = asyncio.create_task(self._await_recovery(replica, error), context=Context())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
@@ -152,6 +157,7 @@ class HealthMonitor:
             await asyncio.sleep(min(_LONGEST_CHECK_INTERVAL, 0.05 * 1.5 ** min(link.checks, 20)))
             try:
                 await (self._rejoin(replica, link.server) if link.server else self._join(replica))
+                self.outages += 1
             except (TransientError, NoServer, RunError):
                 if not any(other.up for other in self.links):
                     self._failing_since = self._failing_since or time.monotonic()
@@ -163,6 +169,10 @@ class HealthMonitor:
         link = self.links[replica]
         probe = CapabilityProbe(link.endpoint, self._settings)
         server = await with_conventions(probe, await probe.run())
+        if server.thinks:
+            server = replace(
+                server, dialect=await with_room_to_reason(probe, server.dialect, self._settings.answer_tokens)
+            )
         self.reference = self.reference or server
         if _summary(server) != _summary(self.reference):
             raise InputError(
@@ -176,6 +186,8 @@ class HealthMonitor:
     async def _rejoin(self, replica: Replica, server: Capabilities) -> None:
         endpoint, before = self.links[replica].endpoint, server.listing
         now = await read_listing(endpoint, server.base, self._settings.model)
+        if now and now.others and not before.others:
+            raise InputError(now.lacking(endpoint, self._settings.model))
         if now and (now.root, now.owner) != (before.root, before.owner):
             raise InputError(
                 f"{endpoint.name} came back with a different model: {now.root!r} from {now.owner!r}, "

@@ -21,6 +21,8 @@ _LEAST_TOP = -14.0
 # A leading space as text, and as SentencePiece and byte-level vocabularies write it.
 _SPACES = " \u2581\u0120"
 _SPELLINGS = {space + letter: i for i, letter in enumerate(LETTERS) for space in ("", *_SPACES)}
+# What a token decodes to that holds only some bytes of a character.
+_BROKEN = "\ufffd"
 # What shows a letter to be no answer: the rest of a word or sentence, or a second letter as in "A/B".
 _CONTINUED = re.compile(r" *[^\W_]|['\u2019/-]")
 
@@ -155,20 +157,40 @@ def continuation_logprobs(positions: Sequence[Any] | None, continuation: str) ->
     """
     if not positions:
         raise MissingLogprobs("a reply without the probabilities of the prompt's tokens")
-    wanted, covered = _comparable(scored_text(continuation)), ""
+    sent, covered = scored_text(continuation), ""
+    wanted = _comparable(sent)
     # The first position is null: nothing predicts the first token.
     entries = (next(iter(position.values())) for position in reversed(positions) if position)
     values = []
     for entry in entries:
         text = entry["decoded_token"]
-        if len(_comparable(covered)) >= len(wanted):
+        if _BROKEN in covered + text and not continuation.isascii():
+            # A word that is split into bytes ends at a space, or at a token that is whole.
+            at_start = covered[:1].isspace() or not (text in ("", " ") or text.endswith(_BROKEN))
+            if at_start and _spells(covered, sent):
+                break
+            if len(covered) > len(sent.encode()) + 1:
+                return []
+        elif len(_comparable(covered)) >= len(wanted):
             # The first bytes of a character have no text, and the space before a digit is often a token.
             is_space = text == " " and not covered[:1].isspace()
             if text != "" and not is_space:
                 break
         covered = text + covered
         values.append(_checked(entry["logprob"]))
-    return values if wanted and _comparable(covered).endswith(wanted) else []
+    return values if wanted and _spells(covered, sent) else []
+
+
+def _spells(covered: str, sent: str) -> bool:
+    """Whether decoded tokens end with a text. Each piece of a character that is split may be U+FFFD."""
+    text = _comparable(covered)
+    if _BROKEN not in text:
+        return text.endswith(_comparable(sent))
+    ends = {len(text)}
+    for character in reversed(sent):
+        forms = [_comparable(character), *(_BROKEN * n for n in range(2, len(character.encode()) + 1))]
+        ends = {end - len(form) for end in ends for form in forms if text.endswith(form, 0, end)}
+    return bool(ends) and covered.strip().count(" ") >= sent.count(" ")
 
 
 def _comparable(text: str) -> str:

@@ -12,8 +12,8 @@ PlainCall = Callable[[Dialect], Awaitable[object]]
 
 # The smallest `max_tokens` that OpenAI's reasoning models accept.
 SHORT_REPLY = 16
-# The values of `reasoning_effort` that switch thinking off, or nearly so.
-LOW_EFFORTS = ("none", "minimal")
+# The values of `reasoning_effort` that switch thinking off, or keep it short.
+LOW_EFFORTS = ("none", "minimal", "low")
 TOO_FEW_TOKENS = re.compile(r"output limit was reached|max_\w{0,40}tokens.{0,80}(?:minimum|at least|>=)")
 
 

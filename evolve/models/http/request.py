@@ -35,6 +35,23 @@ ProbabilityMode = Literal["token ids", "top logprobs", "text"]
 # How an earlier thought is put in the assistant's turn: in the message's `reasoning` field, between
 # <think> tags in its content, or as plain text.
 ThoughtFormat = Literal["field", "tags", "plain"]
+# The field that switches reasoning on: the chat template's, or that of OpenAI, OpenRouter or Anthropic.
+ReasoningSwitch = Literal["template", "reasoning_effort", "reasoning", "thinking"]
+# The most tokens of reasoning that each effort stands for. Anthropic's smallest budget is the first.
+_EFFORTS = {1024: "low", 8192: "medium", 24576: "high"}
+# Follows a thought that had to be sent as a finished turn.
+_AFTER_THOUGHT = "Now answer the question, in the form that it asks for."
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningMode:
+    """How a server is made to reason."""
+
+    switch: ReasoningSwitch = "template"
+    # Whether it withholds the reasoning. A reply that is cut off there is worthless, so it gets extra room.
+    hidden: bool = False
+    # Whether it rejects a temperature while it reasons.
+    samples: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +71,7 @@ class Dialect:
     # The keys of REPLACEMENTS that the server rejects.
     rejected: frozenset[str] = frozenset()
     thought_format: ThoughtFormat = "plain"
+    reasoning: ReasoningMode = ReasoningMode()
     # For each of a call's `words`, the tokens that begin it. Set for that call alone.
     word_ids: tuple[tuple[int, ...], ...] = ()
     # Whether the server caches an image under its `uuid`, after which the data can be left out.
@@ -111,12 +129,10 @@ class RequestEncoder:
             **dialect.extras,
         }
         if call.think:
-            request.pop("reasoning_effort", None)
-            if "chat_template_kwargs" in dialect.extras:
-                request |= THINKING
+            request = _merged(request, _reasoning_fields(call, dialect))
         if call.seed is not None:
             request["seed"] = call.seed % 2**63
-        if len(messages) > len(call.messages):
+        if dialect.prefill and len(messages) > len(call.messages):
             request |= PREFILL
         request |= _output_fields(call, dialect)
         request["max_tokens"] = max(request["max_tokens"], dialect.least_tokens)
@@ -128,6 +144,8 @@ class RequestEncoder:
 
     def _messages(self, call: Call, dialect: Dialect, cached: Container[str]) -> list[dict[str, Any]]:
         turns = [(message.role, list(message.parts)) for message in call.messages]
+        if call.thought.strip() and not dialect.prefill:
+            turns += [("assistant", [call.thought.strip()]), ("user", [_AFTER_THOUGHT])]
         if call.prefix and not dialect.prefill:
             # The next best place for the start of the reply is the end of the question.
             turns[-1][1].append(call.prefix)
@@ -194,6 +212,22 @@ def _merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any
         else:
             merged[name] = value
     return merged
+
+
+def _reasoning_fields(call: Call, dialect: Dialect) -> dict[str, Any]:
+    """Return the changes to a request that switch reasoning on. None removes a field."""
+    how, budget = dialect.reasoning, next((n for n in _EFFORTS if n >= call.max_tokens), max(_EFFORTS))
+    switches: dict[ReasoningSwitch, object] = {
+        "reasoning_effort": _EFFORTS[budget],
+        "reasoning": {"effort": _EFFORTS[budget]},
+        "thinking": {"type": "enabled", "budget_tokens": budget},
+    }
+    fields: dict[str, Any] = {"reasoning_effort": None, how.switch: switches.get(how.switch)}
+    if "chat_template_kwargs" in dialect.extras:
+        fields |= THINKING
+    if how.hidden:
+        fields["max_tokens"] = call.max_tokens + budget + min(_EFFORTS)
+    return fields | dict.fromkeys(["temperature", "top_p"] if how.samples else [])
 
 
 def _open_turn(call: Call, thought_format: ThoughtFormat) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Reading a chat-completions response as a Reply."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 from evolve.limits import MAX_REPLY_CHARS_PER_TOKEN, MAX_TEXT_CHARS
 from evolve.models.http.endpoint import ReplyTooLarge, RequestRejected, TransientError
@@ -10,7 +10,15 @@ from evolve.models.http.request import Dialect, echoes
 from evolve.models.parsing.thinking import without_marks
 from evolve.models.types import Call, Reply
 
-__all__ = ["EmptyReply", "MissingLogprobs", "NoLetter", "has_reasoning", "read_reply", "token_counts"]
+__all__ = [
+    "EmptyReply",
+    "MissingLogprobs",
+    "NoLetter",
+    "prompt_tokens",
+    "read_reply",
+    "reasoning_in",
+    "token_counts",
+]
 
 # No context is this long, so a larger count of tokens is a server's mistake.
 _MOST_TOKENS = 10**8
@@ -20,12 +28,13 @@ class EmptyReply(TransientError):
     """A response with no text, no probabilities and no reason for that.
 
     If the response says that the model ended its turn or ran out of tokens, `silence` is that reply. It can
-    be believed only if it is repeated while the server answers other calls.
+    be believed only if it is repeated while the server answers other calls. `cut_off` is whether
+    it blames the limit on tokens, as Gemini does, without a count, when thinking has used them up.
     """
 
-    def __init__(self, silence: Reply | None) -> None:
+    def __init__(self, silence: Reply | None, cut_off: bool) -> None:
         super().__init__("an empty reply")
-        self.silence = silence
+        self.silence, self.cut_off = silence, cut_off
 
 
 def read_reply(response: Any, call: Call, dialect: Dialect) -> Reply:
@@ -40,10 +49,12 @@ def read_reply(response: Any, call: Call, dialect: Dialect) -> Reply:
         raise TransientError("a reply that is not a chat completion") from None
 
 
-def has_reasoning(response: Any) -> bool:
-    """Whether a readable response has reasoning apart from its content, as text or as a count of tokens."""
+def reasoning_in(response: Any) -> Literal["shown", "hidden", ""]:
+    """Return whether a readable response has reasoning apart from its content: as text, or only as tokens."""
+    if _reasoning(response["choices"][0].get("message") or {}):
+        return "shown"
     counted = _usage(response, "completion_tokens_details", "reasoning_tokens")
-    return bool(counted or _reasoning(response["choices"][0]["message"]))
+    return "hidden" if counted or _uncounted(response) else ""
 
 
 def _read(response: Any, call: Call, dialect: Dialect) -> Reply:
@@ -51,9 +62,10 @@ def _read(response: Any, call: Call, dialect: Dialect) -> Reply:
     finish = choice.get("finish_reason")
     if finish in ("abort", "error"):
         raise TransientError(f"a reply that the server broke off ({finish})")
-    if finish == "content_filter":
+    # Gemini adds its reason after a colon.
+    if str(finish).startswith("content_filter"):
         raise RequestRejected(200, "the server's content filter withheld the reply")
-    text = _text(choice["message"], call, dialect)
+    text = _text(choice.get("message", {}) if finish == "length" else choice["message"], call, dialect)
     positions = response.get("prompt_logprobs") if call.continuations else None
     scored = dialect.scores_next_token(call) and not call.continuations
     tokens = (choice.get("logprobs") or {}).get("content") or [] if scored else []
@@ -76,21 +88,38 @@ def _read(response: Any, call: Call, dialect: Dialect) -> Reply:
 def _check_empty(response: Any, max_tokens: int, scored: bool) -> None:
     """Raise EmptyReply, unless the response shows that the model thought, declined or ran out of tokens."""
     choice, written = response["choices"][0], _usage(response, "completion_tokens")
-    message, finish = choice["message"], choice.get("finish_reason")
-    if has_reasoning(response) or message.get("refusal") or message.get("tool_calls"):
+    message, finish = choice.get("message", {}), choice.get("finish_reason")
+    if reasoning_in(response) or message.get("refusal") or message.get("tool_calls"):
         return
     cut_off = finish == "length" and not scored
     if cut_off and (written or 0) >= max_tokens:
         return
     # The token that ends a turn is counted too. Without a count, nothing shows that the tokens ran out.
     possible = (finish == "stop" and written != 0) or (cut_off and written is None)
-    raise EmptyReply(Reply("", None, *token_counts(response), truncated=cut_off) if possible else None)
+    raise EmptyReply(
+        Reply("", None, *token_counts(response), truncated=cut_off) if possible else None, cut_off
+    )
 
 
 def token_counts(response: Any) -> tuple[int, int, int | None]:
     """Return the numbers of prompt, completion and cached tokens."""
     cached = _usage(response, "prompt_tokens_details", "cached_tokens")
-    return _usage(response, "prompt_tokens") or 0, _usage(response, "completion_tokens") or 0, cached
+    return (
+        prompt_tokens(response),
+        (_usage(response, "completion_tokens") or 0) + _uncounted(response),
+        cached,
+    )
+
+
+def prompt_tokens(response: Any) -> int:
+    """Return the number of tokens that the model got, or 0 if the response does not say."""
+    return _usage(response, "prompt_tokens") or 0
+
+
+def _uncounted(response: Any) -> int:
+    """Return the tokens that only the total holds. Gemini counts its thinking there alone."""
+    prompt, written = prompt_tokens(response), _usage(response, "completion_tokens") or 0
+    return max(0, (_usage(response, "total_tokens") or 0) - prompt - written) if prompt else 0
 
 
 def _usage(response: Any, *keys: str) -> int | None:

@@ -4,6 +4,7 @@ import asyncio
 import heapq
 from collections import deque
 from collections.abc import Hashable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from cachetools import LRUCache
@@ -33,12 +34,17 @@ class Replica:
     parked: deque["_Waiter"] = field(default_factory=deque)
 
 
+# The replica that the present task is checking. Its calls go there first, and past any cache of replies.
+CHECKED: ContextVar[Replica | None] = ContextVar("checked", default=None)
+
+
 @dataclass(order=True, slots=True)
 class _Waiter:
     ticket: int
     pictures: Hashable = field(compare=False)
     avoid: Replica | None = field(compare=False)
     slot: asyncio.Future[Replica] = field(compare=False)
+    checked: Replica | None = field(compare=False)
 
 
 class Router:
@@ -61,7 +67,9 @@ class Router:
         `avoid` is passed over while another replica has room. An `upload` goes a little ahead of its turn.
         """
         slot: asyncio.Future[Replica] = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._uploads if upload else self._waiting, _Waiter(ticket, pictures, avoid, slot))
+        checked = CHECKED.get()
+        waiter = _Waiter(-1 if checked else ticket, pictures, avoid, slot, checked)
+        heapq.heappush(self._uploads if upload else self._waiting, waiter)
         self._dispatch()
         try:
             return await slot
@@ -114,6 +122,8 @@ class Router:
     def _choose(self, waiter: _Waiter, free: list[Replica], up: list[Replica]) -> Replica:
         if len(up) == 1:
             return up[0]
+        if waiter.checked and waiter.checked.up and waiter.checked is not waiter.avoid:
+            return waiter.checked
         chosen = min([replica for replica in free if replica is not waiter.avoid] or free, key=_load)
         if not waiter.pictures:
             return chosen

@@ -19,6 +19,7 @@ from cachetools import LRUCache
 from evolve.data.images.picture import Picture
 from evolve.errors import EvolveError, InputError
 from evolve.models.http.capabilities import QUESTION, SIMULATOR_OWNER
+from evolve.models.identity import FINGERPRINT_OPENING
 from evolve.models.settings import SIMULATED
 from evolve.models.simulated import wire
 from evolve.models.types import Call, Reply
@@ -37,7 +38,7 @@ _FIELDS = {
 
 @dataclass
 class ServerStats:
-    """Counts of chat requests, leaving out a client's probe. Times are `time.monotonic()`."""
+    """Counts of chat requests, leaving out a client's probes and checks. Times are `time.monotonic()`."""
 
     requests: int = 0
     answered: int = 0
@@ -101,6 +102,8 @@ class SimServer:
     refuse: Callable[[Call], int | None] | None = None
     # Another model behind the same name: replies and the listing's `root` give this instead.
     swapped: str | None = None
+    # Decides the replies to the questions by which a client knows a model, as weights would.
+    weights: int = 0
 
     def __post_init__(self) -> None:
         if unknown := set(self.faults) - set(FAULTS):
@@ -157,7 +160,7 @@ class SimServer:
         if request.path == "/stats":
             return await handler(request)
         body = await request.read()
-        if request.path == _CHAT and not _is_probe(body):
+        if request.path == _CHAT and not (_is_probe(body) or _is_check(request)):
             self.stats.requests += 1
         if fault := "drop" if self.outage else self._draw_fault(request.path, body):
             self.stats.faults += 1
@@ -203,13 +206,20 @@ class SimServer:
         try:
             call = wire.read_call(fields, wire.read_pictures(parts, self._images), self.options)
         except wire.ImageCacheMiss:
-            self.stats.image_misses += not probe
+            self.stats.image_misses += not (probe or _is_check(request))
             raise
         self._check(call, fields.get("top_logprobs", 0))
         if self.refuse and (status := self.refuse(call)):
             return _error(status, "The request was blocked.")
         if probe:
             reply = _probe_reply(call)
+        elif FINGERPRINT_OPENING.encode() in body[:1000]:
+            reply = _probe_reply(
+                call, random.Random(f"{self.weights} {call.messages[0].parts[0]!s:.80}").randrange(4)
+            )
+        elif _is_check(request):
+            counting = call.max_tokens == 1 and not (call.letters or call.words or call.continuations)
+            reply = _probe_reply(call) if counting else self.answer(call)
         else:
             self.stats.uploads += sum(part["image_url"] is not None for part in parts)
             # A request is the same one with and without its images' data.
@@ -256,10 +266,18 @@ def _is_probe(body: bytes) -> bool:
     return orjson.dumps(QUESTION) in body[:1000]
 
 
-def _probe_reply(call: Call) -> Reply:
+def _is_check(request: web.Request) -> bool:
+    return request.headers.get("Cache-Control") == "no-cache"
+
+
+def _probe_reply(call: Call, choice: int = 1) -> Reply:
     """Answer a client's probe, which `answer` is never asked about."""
     count = call.letters or len(call.words or call.continuations)
-    return Reply(" B", tuple(-0.01 if i == 1 else -9.0 for i in range(count)) or None, completion_tokens=1)
+    return Reply(
+        f" {'ABCD'[choice]}",
+        tuple(-0.01 if i == choice else -9.0 for i in range(count)) or None,
+        completion_tokens=1,
+    )
 
 
 async def _fail(request: web.Request, fault: str) -> web.StreamResponse:

@@ -10,7 +10,7 @@ from heapq import nlargest
 from io import BytesIO
 
 from evolve.data.images.picture import Picture
-from evolve.errors import ContextOverflow, InputError
+from evolve.errors import ContextOverflow, InputError, PromptCut
 from evolve.evaluation.cases import Case
 from evolve.evaluation.evaluator import question_of
 from evolve.evaluation.examples import Pictures
@@ -92,18 +92,18 @@ async def send_largest(models: Models, role: str, large: LargeCall) -> Reply:
         )
         raise ContextOverflow(f"{what}: {error}.{fix}") from None
     except InputError as error:
-        raise InputError(f"{what}: {error}") from None
+        raise type(error)(f"{what}: {error}") from None
 
 
 async def require_largest_fit(
     starts: Mapping[str, Block], cases: Sequence[Case], pictures: Pictures, models: Models
 ) -> None:
-    """Raise a ContextOverflow if a start's prompt for one of the largest items does not fit its model."""
+    """Raise an InputError if a start's prompt for one of the largest items does not fit its model."""
     for role, calls in (await largest_calls(starts, cases, pictures)).items():
         for large in calls:
             try:
                 await send_largest(models, role, large)
-            except ContextOverflow:
+            except (ContextOverflow, PromptCut):
                 raise
             except InputError:
                 # A refusal for any other reason is dealt with when the study reaches that item.

@@ -16,8 +16,8 @@ from aiohttp import web
 from evolve.errors import ContextOverflow, EvolveError, InputError
 from evolve.models.calllog import read_reply as read_line
 from evolve.models.calllog import reply_line
-from evolve.models.http.capabilities import read_listing
 from evolve.models.http.endpoint import Endpoint, RequestRejected, TransientError
+from evolve.models.http.listing import read_listing
 from evolve.models.http.logprobs import InvalidLogprobs, MissingLogprobs, NoLetter, RawLogits, check_likeliest
 from evolve.models.http.request import Dialect
 from evolve.models.http.response import EmptyReply, read_reply
@@ -295,7 +295,8 @@ def test_any_error_or_list_of_models_gives_a_known_error_or_text_that_can_be_sto
     async def outcome():
         try:
             check_likeliest(await endpoint.chat("/v1", b""))
-            return await read_listing(endpoint, "/v1", "m")
+            listing = await read_listing(endpoint, "/v1", "m")
+            return InputError(listing.lacking(endpoint, "m")) if listing and listing.others else listing
         except (TransientError, RequestRejected, InputError) as error:
             return error
 

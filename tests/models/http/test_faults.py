@@ -8,11 +8,14 @@ import pytest
 
 from evolve.data.images.picture import Picture
 from evolve.errors import InputError, RunError
+from evolve.models.calllog import CallLog
 from evolve.models.http import capabilities
 from evolve.models.http.client import HttpModel
+from evolve.models.open import open_models
 from evolve.models.settings import ModelSettings
 from evolve.models.simulated.server import FAULTS, SimServer
 from evolve.models.types import Call, Message, Reply
+from tests.models.http.mock_server import question
 
 
 def echo(call):
@@ -124,6 +127,24 @@ def test_a_server_that_returns_with_other_weights_is_sent_nothing():
             await server.__aenter__()
             assert all("came back with a different model" in str(error) for error in await work)
         assert server.stats.requests == 0
+
+    asyncio.run(main())
+
+
+def test_after_an_outage_no_reply_is_given_out_until_the_model_is_the_same():
+    async def main():
+        async with SimServer(lambda call: Reply("old")) as server:
+            wanted = {"answerer": ModelSettings(model="simulated", url=server.url)}
+            async with open_models(wanted) as models:
+                client = models.client("answerer", CallLog())
+                await asyncio.gather(*(client.ask(question(str(n))) for n in range(8)))
+                await server.__aexit__()
+                waiting = asyncio.ensure_future(client.ask(question("next")))
+                await asyncio.sleep(0.1)
+                server.answer = lambda call: Reply("new")
+                await server.__aenter__()
+                with pytest.raises(RunError, match="became another model"):
+                    await waiting
 
     asyncio.run(main())
 

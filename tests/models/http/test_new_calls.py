@@ -62,7 +62,7 @@ def exchange(*calls, **server_settings):
         ({"token_ids": False}, {"words", "continuations", "thought"}),
         ({"prompt_logprobs": False}, {"words", "thought"}),
         ({"logprobs": False}, {"thought"}),
-        ({"prefill": False}, set()),
+        ({"prefill": False}, {"thought"}),
     ],
 )
 def test_features_are_found_even_through_errors(server, features):
@@ -134,7 +134,7 @@ def test_examples_arrive_as_turns_with_their_own_images():
     [
         ({"logprobs": False}, {"words": ("Yes", "No")}, "Scoring a word.*`logprobs`"),
         ({"prompt_logprobs": False}, {"continuations": ("red",)}, "text of an option.*`prompt_logprobs`"),
-        ({"prefill": False}, {"thought": "So.", "letters": 2}, "after a thought.*`continue_final_message`"),
+        ({"prefill": False}, {"words": ("Yes", "No")}, "Scoring a word.*`continue_final_message`"),
         ({}, {"words": ("Yes", " ")}, "An empty word"),
     ],
 )
@@ -166,8 +166,8 @@ def test_new_features_are_probed_once_and_only_when_needed():
     async def main():
         async with CountingServer(StandIn()) as server, connected(server.url) as model:
             await model.complete(replace(CALL, letters=2))
-            # The model list, the version, 52 spellings, 5 probing calls, 3 about images, and this call.
-            assert server.requests == 63
+            # The model list, the version, 52 spellings, 5 probing calls, 3 about images, 4 counts, this call.
+            assert server.requests == 67
             await asyncio.gather(model.features(), model.features())
             probed = server.requests
             await asyncio.gather(*(model.complete(replace(CALL, words=("Yes", "No"))) for _ in range(30)))

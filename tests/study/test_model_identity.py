@@ -1,0 +1,161 @@
+"""No result mixes two models that share a name, and a winner runs as it did in its study."""
+
+import json
+import shutil
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from evolve import evaluate, predict, replay_study, run_study
+from evolve.data.reader import read_items
+from evolve.errors import InputError, RunError
+from evolve.models.types import Reply
+from evolve.records.folder import open_study
+from evolve.rules.registry import load_strategy
+from evolve.study.results import rows_of
+
+GOOD, BAD = {"ability": 4}, {"ability": -4}
+
+
+def accuracies(study):
+    return [(row.selected, row.holdout, row.test, row.start_test) for row in rows_of(study)]
+
+
+def swap_after(server, calls, other):
+    """Makes a server answer as another from some call on, and returns a function that undoes that."""
+    first = server.answer
+    server.answer = lambda call: (other.answer if server.stats.answered >= calls else first)(call)
+    return lambda: setattr(server, "answer", first)
+
+
+@pytest.mark.parametrize("logprobs", [True, False])
+def test_weights_that_change_without_a_sign_leave_nothing_in_a_study(search, serve, tmp_path, logprobs):
+    server = serve(landscape=BAD, logprobs=logprobs)
+    keys = {"answerer": server.settings, "budgets": [3]}
+    restore = swap_after(server, 60, serve(landscape=GOOD))
+    with pytest.raises(RunError, match="became another model"):
+        search(**keys)
+    assert not rows_of(open_study(tmp_path / "out"))
+    restore()
+    assert accuracies(search(**keys)) == accuracies(search("clean", **keys))
+    assert replay_study(tmp_path / "out").runs == 1
+
+
+def test_a_change_costs_only_the_work_since_the_last_check(search, serve, tmp_path, monkeypatch):
+    monkeypatch.setattr("evolve.models.watch._INTERVAL", 20)
+    server = serve(landscape=BAD)
+    keys = {"answerer": server.settings | {"concurrency": 2}, "budgets": [3]}
+    clean, needed = accuracies(search("clean", **keys)), server.stats.answered
+    restore = swap_after(server, 2 * needed - 50, serve(landscape=GOOD))
+    with pytest.raises(RunError, match="became another model"):
+        search(**keys)
+    assert open_study(tmp_path / "out").runs[0].waves
+    restore()
+    assert accuracies(search(**keys)) == clean
+    assert server.stats.answered <= 2 * needed + 50
+
+
+def test_a_further_model_with_the_answerers_name_is_asked_itself(search, serve, study_file, tmp_path):
+    weak, strong = serve(landscape=BAD).settings, serve(landscape=GOOD).settings
+    large = {"rule": "pipeline", "readings": [{"model": "large"}]}
+    study = search(answerer=weak, models={"large": strong}, strategies=[{"use": large}], budgets=[0])
+    assert rows_of(study)[0].test > 0.9
+    assert replay_study(tmp_path / "out").runs == 1
+    (tmp_path / "large.yaml").write_text(json.dumps(large))
+    evaluate("fixed", study_file.data, tmp_path / "eval", weak)
+    result = evaluate(
+        tmp_path / "large.yaml", study_file.data, tmp_path / "eval", weak, models={"large": strong}
+    )
+    assert result.accuracy > 0.9
+
+
+@pytest.mark.parametrize("command", [evaluate, predict])
+@pytest.mark.parametrize("cap", [None, 10])
+def test_a_folder_refuses_another_server_and_keeps_its_own_replies(serve, study_file, tmp_path, command, cap):
+    weak, strong, out = serve(landscape=BAD).settings, serve(landscape=GOOD).settings, tmp_path / "eval"
+    try:
+        command("fixed", study_file.data, out, weak, max_calls=cap)
+    except RunError:
+        assert cap
+    before = (out / "calls.jsonl").read_bytes()
+    for path in out.glob("fingerprints.json") if cap else ():
+        path.write_bytes(path.read_bytes()[:60])
+    with pytest.raises(InputError, match="not the model that this folder began with"):
+        command("fixed", study_file.data, out, strong)
+    assert (out / "calls.jsonl").read_bytes() == before
+    assert command("fixed", study_file.data, out, serve(landscape=BAD).settings).accuracy < 0.1
+
+
+def always(letter):
+    return lambda call: Reply(
+        letter, tuple(-0.1 if chr(65 + n) == letter else -4.0 for n in range(call.letters))
+    )
+
+
+def test_a_folder_refuses_another_server_even_for_other_calls(serve, study_file, tmp_path):
+    evaluate("fixed", study_file.data, tmp_path / "eval", serve(always("A")).settings)
+    (tmp_path / "other.yaml").write_text("rule: fixed\ninstructions: Choose.")
+    with pytest.raises(InputError, match="not the model that this folder began with"):
+        evaluate(
+            tmp_path / "other.yaml",
+            study_file.data,
+            tmp_path / "eval",
+            serve(always("B"), weights=1).settings,
+        )
+
+
+def test_replicas_with_other_weights_are_refused_and_leave_no_reply(serve, study_file, tmp_path):
+    weak, strong, out = serve(landscape=BAD), serve(landscape=GOOD), tmp_path / "eval"
+    with pytest.raises(InputError, match=f"not the same model at {weak.url} and at {strong.url}"):
+        evaluate("fixed", study_file.data, out, weak.settings | {"url": [weak.url, strong.url]})
+    again = evaluate(
+        "fixed", study_file.data, out, weak.settings | {"url": [weak.url, serve(landscape=BAD).url]}
+    )
+    assert again.accuracy < 0.1
+
+
+@pytest.mark.parametrize(("logprobs", "noise"), [(True, 0.1), (True, 3), (False, 3)])
+def test_a_server_that_varies_by_itself_is_one_model(serve, study_file, tmp_path, logprobs, noise):
+    inner, rng = serve(landscape={"ability": 0}).answer, Random(0)
+
+    def noisy(call):
+        reply = inner(replace(call, letters=4))
+        values = [min(0.0, value + rng.gauss(0, noise) - 1) for value in reply.logprobs]
+        return Reply("ABCD"[values.index(max(values))], tuple(values))
+
+    for _ in range(2):
+        model = {"model": "simulated", "url": [serve(noisy, logprobs=logprobs).url for _ in range(2)]}
+        assert evaluate("fixed", study_file.data, tmp_path / "eval", model).items == len(
+            read_items(study_file.data)
+        )
+
+
+def test_a_copied_winner_keeps_its_images_and_knows_its_model(serve, study_file, tmp_path):
+    own = serve(always("A")).settings
+    run_study(
+        study_file(answerer=own, images={"max_side": 40, "format": "png"}, budgets=[0]), tmp_path / "out"
+    )
+    winner = shutil.copy(tmp_path / "out/report/winner.yaml", tmp_path / "copy.yaml")
+    shutil.rmtree(tmp_path / "out")
+
+    def run(command, model, strategy=winner):
+        shutil.rmtree(out := tmp_path / "used", ignore_errors=True)
+        command(strategy, study_file.data, out, model)
+        return json.loads(
+            next(p for p in (out / "eval.json", out / "predict.json") if p.exists()).read_text()
+        )
+
+    for strategy in winner, load_strategy(winner):
+        images = run(predict, own, strategy)["images"]
+        assert (images["max_side"], images["format"]) == (40, "png")
+    other, renamed = serve(always("B"), weights=1).settings, serve(always("A"), model="tuned").settings
+    for command, model, cause in [
+        (predict, other, "replies differed"),
+        (evaluate, other, "replies differed"),
+        (predict, renamed, "`model` is 'tuned'"),
+        (evaluate, serve(always("A"), logprobs=False).settings, "gives no probabilities"),
+    ]:
+        with pytest.raises(InputError, match=f"selected with simulated.*{cause}.*substitute"):
+            run(command, model)
+    assert run(predict, other | {"substitute": True})["items"] == run(evaluate, renamed)["items"]
