@@ -15,6 +15,7 @@ _HOMES = {
     "make_split": "data.split.make",
     "evaluate": "evaluation.evaluate",
     "predict": "evaluation.predict",
+    "serve_endpoint": "evaluation.endpoint.server",
     "audit": "evaluation.audit",
     "compare": "evaluation.compare",
     "init_study": "study.init",
@@ -39,6 +40,9 @@ _HOMES = {
     "train_policy": "apps.probe.policies.training",
     "run_probe": "apps.probe.run",
     "bench_policies": "apps.probe.bench",
+    # For answering questions in a program.
+    "Predictor": "evaluation.predictor",
+    "PredictorAnswer": "evaluation.answering",
     # For reading data.
     "read_items": "data.reader",
     "DataSource": "data.source",

@@ -18,10 +18,13 @@ from evolve.data.split.make import make_split as make_split
 from evolve.errors import EvolveError as EvolveError
 from evolve.errors import InputError as InputError
 from evolve.errors import RunError as RunError
+from evolve.evaluation.answering import PredictorAnswer as PredictorAnswer
 from evolve.evaluation.audit import audit as audit
 from evolve.evaluation.compare import compare as compare
+from evolve.evaluation.endpoint.server import serve_endpoint as serve_endpoint
 from evolve.evaluation.evaluate import evaluate as evaluate
 from evolve.evaluation.predict import predict as predict
+from evolve.evaluation.predictor import Predictor as Predictor
 from evolve.models.types import Ask as Ask
 from evolve.models.types import Call as Call
 from evolve.models.types import Message as Message

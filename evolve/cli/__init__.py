@@ -15,6 +15,7 @@ _COMMANDS = (
     "data",
     "split",
     "evaluation",
+    "endpoint",
     "compare",
     "study",
     "report",

@@ -52,18 +52,10 @@ def model_options(
     return others | given(model=model, url=url or None, concurrency=concurrency, revision=revision)
 
 
-def task_options(
+def strategy_options(
     strategy: Annotated[
         str, Argument(metavar="STRATEGY", help="The name of a built-in strategy, or a YAML file.")
     ],
-    out: Annotated[
-        Path,
-        Option(metavar="DIR", help="The folder for predictions and the call log. Earlier work is resumed."),
-    ],
-    split: Annotated[Path | None, Option(metavar="FILE", help="A split manifest.")] = None,
-    part: Annotated[
-        str | None, Option(help="The part of --split to score: pool, holdout or test (the default).")
-    ] = None,
     max_side: Annotated[
         int | None,
         Option(metavar="PX", help="Scale images down so that the longer side is at most PX pixels."),
@@ -82,6 +74,30 @@ def task_options(
         list[Path] | None,
         Option(metavar="FILE", help="A Python file with rules of your own, which is run. May be repeated."),
     ] = None,
+) -> dict[str, Any]:
+    """Return the arguments that say which strategy is run, and with what besides its answerer."""
+    from evolve.config.yaml import parse_yaml
+
+    further = parse_yaml(models, "--models") if models else {}
+    if not isinstance(further, dict):
+        raise InputError("--models: write names and settings, as in '{large: {model: NAME, url: URL}}'.")
+    prep = image_settings(max_side, jpeg_quality, lossless)
+    return {"strategy": strategy, "images": prep, "models": further, "rules": rules or ()}
+
+
+def task_options(
+    out: Annotated[
+        Path,
+        Option(metavar="DIR", help="The folder for predictions and the call log. Earlier work is resumed."),
+    ],
+    split: Annotated[Path | None, Option(metavar="FILE", help="A split manifest.")] = None,
+    part: Annotated[
+        str | None,
+        Option(
+            help="The part of --split: pool, holdout or test (the default). For predict, `unlabelled` is the "
+            "items without a gold answer."
+        ),
+    ] = None,
     max_calls: Annotated[
         int | None, Option(metavar="N", help="Stop after N new calls. The same command resumes.")
     ] = None,
@@ -89,32 +105,22 @@ def task_options(
         int, Option(metavar="N", help="Go on if the server refuses up to N items. They count as unanswered.")
     ] = 0,
 ) -> dict[str, Any]:
-    """Return the arguments that `evaluate`, `predict` and `audit` share."""
-    from evolve.config.yaml import parse_yaml
-
-    further = parse_yaml(models, "--models") if models else {}
-    if not isinstance(further, dict):
-        raise InputError("--models: write names and settings, as in '{large: {model: NAME, url: URL}}'.")
-    prep = image_settings(max_side, jpeg_quality, lossless)
-    return {
-        "strategy": strategy,
-        "out": out,
-        "split": split,
-        "part": part,
-        "images": prep,
-        "models": further,
-        "rules": rules or (),
-        "max_calls": max_calls,
-        "max_refused": max_refused,
-    }
+    """Return the further arguments that `evaluate`, `predict` and `audit` share."""
+    return {"out": out, "split": split, "part": part, "max_calls": max_calls, "max_refused": max_refused}
 
 
 _Data = Annotated[str, Option(metavar="DATA", help="A data file, a folder or a hub id.")]
-_GROUPS: dict[str, Any] = {"task": task_options, "answerer": model_options, "reading": data_options}
+_GROUPS: dict[str, Any] = {
+    "strategy": strategy_options,
+    "task": task_options,
+    "answerer": model_options,
+    "reading": data_options,
+}
 
 
 @command("eval", **_GROUPS)
 def evaluate(
+    strategy: dict[str, Any],
     task: dict[str, Any],
     data: _Data,
     answerer: dict[str, Any],
@@ -135,6 +141,7 @@ def evaluate(
             positions=positions,
             objective=objective,
             progress=progress,
+            **strategy,
             **task,
         )
     return result, str(result)
@@ -142,6 +149,7 @@ def evaluate(
 
 @command("predict", **_GROUPS)
 def predict(
+    strategy: dict[str, Any],
     task: dict[str, Any],
     data: _Data,
     answerer: dict[str, Any],
@@ -156,16 +164,27 @@ def predict(
 
     with shown_progress() as progress:
         result = predict(
-            data=data_source(data, reading), model=answerer, threshold=threshold, progress=progress, **task
+            data=data_source(data, reading),
+            model=answerer,
+            threshold=threshold,
+            progress=progress,
+            **strategy,
+            **task,
         )
     return result, str(result)
 
 
 @command("audit", **_GROUPS)
-def audit(task: dict[str, Any], data: _Data, answerer: dict[str, Any], reading: dict[str, Any]) -> Output:
+def audit(
+    strategy: dict[str, Any],
+    task: dict[str, Any],
+    data: _Data,
+    answerer: dict[str, Any],
+    reading: dict[str, Any],
+) -> Output:
     """Score one strategy under control conditions, and show where its accuracy comes from."""
     from evolve.evaluation.audit import audit
 
     with shown_progress() as progress:
-        result = audit(data=data_source(data, reading), model=answerer, progress=progress, **task)
+        result = audit(data=data_source(data, reading), model=answerer, progress=progress, **strategy, **task)
     return result, str(result)

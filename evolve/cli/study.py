@@ -78,7 +78,13 @@ def finished(result: "StudyResult") -> Output:
     for warning in result.warnings:
         logging.getLogger(__name__).warning("%s", warning)
     return result, "\n\n".join(
-        [result.objective, result.table, "\n".join(result.answers), f"Report: {result.report}"]
+        [
+            result.objective,
+            result.table,
+            "\n".join(result.answers),
+            f"Report: {result.report}",
+            *result.advice,
+        ]
     )
 
 

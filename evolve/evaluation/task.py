@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from evolve.data.images.prepare import ImagePrep, ImageStore, file_digests
 from evolve.data.items import Item
 from evolve.data.reader import Need, read_and_warn
 from evolve.data.source import DataSource, as_source
-from evolve.data.split.manifest import Split, read_split
+from evolve.data.split.manifest import Split, listed_ids, read_split
 from evolve.errors import InputError
 from evolve.evaluation.cases import MINI_ITEMS, Case, check_metadata, present, stratified
 from evolve.evaluation.evaluator import Evaluator, FrameFilter, Trial
@@ -25,7 +25,7 @@ from evolve.evaluation.requirements import check_features, check_readings, model
 from evolve.evaluation.winner import check_winner
 from evolve.messages import abbreviate
 from evolve.models.calllog import log_version
-from evolve.models.open import Oracle, open_logged_models, require_resumable
+from evolve.models.open import Models, Oracle, open_logged_models, require_resumable
 from evolve.models.settings import ModelSettings, told_apart
 from evolve.progress import TaskCounter, Watcher, with_progress
 from evolve.records.events import Positions, Usage
@@ -41,6 +41,8 @@ from evolve.rules.registry import RulePaths, load_rules, load_strategy
 
 log = logging.getLogger(__name__)
 _RESULTS = ("predictions.jsonl", "eval.json", "audit.json", "predict.json")
+# The `part` that stands for the items without a gold answer. It needs no split.
+UNLABELLED = "unlabelled"
 
 Given = Mapping[str, Any]
 
@@ -117,6 +119,49 @@ def source_for(data: DataSource | str | Path, out: Path) -> DataSource:
     return as_source(data).at_version(version)
 
 
+def load_setup(
+    strategy: str | Path | Block,
+    model: str | Given | ModelSettings,
+    images: Given | None,
+    models: Mapping[str, str | Given | ModelSettings] | None,
+    rules: RulePaths,
+    folder: Folder | None = None,
+) -> EvalTask:
+    """Return a task without items. The study in `folder` brings its image and model settings."""
+    own = load_rules(rules)
+    block = load_strategy(strategy, own=own)
+    study = folder.record() if folder else None
+    stored = study.settings if study else {}
+    settings = _model_settings(model, stored.get("answerer"), "the model")
+    further = {
+        name: _model_settings(given, stored.get("models", {}).get(name), f"the model {name!r}")
+        for name, given in (models or {}).items()
+    }
+    prep = ImagePrep.parse(
+        stored.get("images", {}) | own_image_settings(block) | dict(images or {}), "images"
+    )
+    check_readings(block, further, prep, "the strategy")
+    homes = [] if isinstance(strategy, Block) else enclosing_studies(strategy)
+    sources = {study.path: study for study in (folder, *homes) if study}
+    used = {
+        name: model for name, model in told_apart(settings, further).items() if name in models_used(block)
+    }
+    refused = folder.refused() if folder and study and study.answerer_model == settings.model else {}
+    return EvalTask(
+        block,
+        [],
+        [],
+        settings,
+        prep,
+        study,
+        [*sources.values()],
+        used,
+        rule_file=own.get(block.rule),
+        refused=refused,
+        split_folder=folder.path if folder else None,
+    )
+
+
 def load_task(
     strategy: str | Path | Block,
     data: DataSource | str | Path,
@@ -129,63 +174,44 @@ def load_task(
     need: Need = "choices",
 ) -> EvalTask:
     """Read and check every input. A study's own split brings that study's image and model settings."""
-    own = load_rules(rules)
-    block = load_strategy(strategy, own=own)
-    cache_example_images(strategy, block)
-    if part and not split:
+    if part and part != UNLABELLED and not split:
         raise InputError(
             f"The part {part!r} needs a split. Give --split, or leave --part out to score all items."
         )
-    folder = enclosing_study(split) if split else None
-    study = folder.record() if folder else None
-    stored = study.settings if study else {}
-    settings = _model_settings(model, stored.get("answerer"), "the model")
-    further = {
-        name: _model_settings(given, stored.get("models", {}).get(name), f"the model {name!r}")
-        for name, given in (models or {}).items()
-    }
-    prep = ImagePrep.parse(
-        stored.get("images", {}) | own_image_settings(block) | dict(images or {}), "images"
-    )
-    check_readings(block, further, prep, "the strategy")
-    if folder:
-        log.info("The split is that of the study in %s, so its settings for images apply.", folder.path)
+    task = load_setup(strategy, model, images, models, rules, enclosing_study(split) if split else None)
+    cache_example_images(strategy, task.block)
+    if task.study:
+        log.info("The split is that of the study in %s, so its settings for images apply.", task.split_folder)
     source = as_source(data)
     loaded = read_and_warn(source, need)
     as_read, grouping = loaded.items, grouping_of(loaded, source)
-    parts = read_split(Path(split), as_read, source=source) if split else None
+    parts = read_split(Path(split), _splittable(as_read, Path(split)), source=source) if split else None
     if need == "choices" and not split:
         grouping.require_stated()
-    joined = joined_for(block, as_read, study.joined if study else grouping.joined)
+    joined = joined_for(task.block, as_read, task.study.joined if task.study else grouping.joined)
     every_item = regrouped(as_read, joined)
-    block = with_example_ids(block, every_item, prep)
+    block = with_example_ids(task.block, every_item, task.prep)
     items, pool, examples = _divide(block, every_item, parts, part or "test")
-    homes = [] if isinstance(strategy, Block) else enclosing_studies(strategy)
-    sources = {study.path: study for study in (folder, *homes) if study}
-    used = {
-        name: model for name, model in told_apart(settings, further).items() if name in models_used(block)
-    }
-    refused = folder.refused() if folder and study and study.answerer_model == settings.model else {}
-    digests = file_digests(items)
-    return EvalTask(
-        block,
-        items,
-        pool,
-        settings,
-        prep,
-        study,
-        [*sources.values()],
-        used,
-        examples,
-        digests,
-        own.get(block.rule),
-        refused,
-        folder.path if folder else None,
-        loaded.left_out,
-        tuple(message for kind, message in loaded.warnings.items() if kind == "unreadable"),
-        joined,
+    return replace(
+        task,
+        block=block,
+        items=items,
+        pool=pool,
+        examples=examples,
+        digests=file_digests(items),
+        left_out=loaded.left_out,
+        warnings=tuple(message for kind, message in loaded.warnings.items() if kind == "unreadable"),
+        joined=joined,
         measuring=need != "unlabelled",
     )
+
+
+def _splittable(items: list[Item], split: Path) -> list[Item]:
+    """Return the items that a split must fit. One of partly labelled data was made without the others."""
+    if all(item.answer for item in items):
+        return items
+    listed = listed_ids(split)
+    return [item for item in items if item.answer or item.id in listed]
 
 
 def _model_settings(given: str | Given | ModelSettings, stored: Given | None, where: str) -> ModelSettings:
@@ -226,14 +252,20 @@ def _divide(
     block: Block, items: list[Item], parts: Split | None, part: str
 ) -> tuple[list[Item], list[Item], list[Item]]:
     """Return the items to score, the pool, and the items that the strategy shows as examples."""
-    pool: list[Item] = []
     check_metadata(block.metadata, items)
     shown = {example.id for example in stored_examples(block)}
     examples = [item for item in items if item.id in shown]
-    if parts:
-        wanted, in_pool = set(parts.part(part)), set(parts.pool)
-        items, pool = [i for i in items if i.id in wanted], [i for i in items if i.id in in_pool]
-        if not items:
+    in_pool = set(parts.pool if parts else ())
+    pool = [item for item in items if item.id in in_pool]
+    if part == UNLABELLED:
+        if not (items := [item for item in items if not item.answer]):
+            raise InputError(
+                f"--part {part} is for `evolve predict` on data in which some items have no gold answer. "
+                "Choose another --part, or leave it out."
+            )
+    elif parts:
+        wanted = set(parts.part(part))
+        if not (items := [item for item in items if item.id in wanted]):
             raise InputError(f"The {part} part of the split is empty. Choose another --part.")
     if block.needs_fit and not pool:
         raise InputError(f"{unfitted_message(block)} Or give --split, so that it can learn on the pool.")
@@ -282,9 +314,7 @@ def run_task(
                     abbreviate([ref.name for ref in changed]),
                     out,
                 )
-            if needs_features(task.block):
-                check_features(task.block, {role: await model.features() for role, model in models.items()})
-            await check_winner(task.block, models, measuring=task.measuring)
+            await check_models(task, models)
             evaluator = Evaluator(
                 images.pictures, {item.id: item for item in (*task.pool, *task.examples)}, refused
             )
@@ -314,6 +344,13 @@ def run_task(
         if earlier := " and ".join(name for name in _RESULTS if (out / name).exists()):
             log.warning("%s still holds %s from an earlier command, not this one.", out, earlier)
         raise
+
+
+async def check_models(task: EvalTask, models: Models) -> None:
+    """Raise an InputError if the started models cannot run the strategy, or are not those of its study."""
+    if needs_features(task.block):
+        check_features(task.block, {role: await model.features() for role, model in models.items()})
+    await check_winner(task.block, models, measuring=task.measuring)
 
 
 def _training_cases(task: EvalTask, positions: Positions) -> list[Case]:

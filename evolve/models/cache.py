@@ -1,6 +1,7 @@
 """A model behind the call log, so that no call is paid for twice."""
 
 import asyncio
+from collections.abc import MutableMapping
 from dataclasses import replace
 from time import monotonic
 
@@ -35,7 +36,7 @@ class CachedModel:
         self,
         settings: ModelSettings,
         backend: Model | None,
-        known: dict[str, bytes] | None = None,
+        known: MutableMapping[str, bytes] | None = None,
         max_calls: int | None = None,
         role: str | None = None,
         tolerance: float = TOLERANCE,

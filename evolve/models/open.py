@@ -1,7 +1,7 @@
 """Opening models. Studies, one-off commands, dry runs and replays all do it here."""
 
 import logging
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, MutableMapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,17 +105,19 @@ async def open_models(
     oracle: Oracle | None = None,
     base: Path | None = None,
     tolerance: float = TOLERANCE,
+    replies: MutableMapping[str, bytes] | None = None,
 ) -> AsyncIterator[Models]:
     """Start the models of the given roles, and close them on leaving. Equal settings are started once.
 
     Replies in the `known` logs are reused. `max_calls` caps each model's new calls. A model's name may be
-    a folder under `base`. Log replies within `models.confirming`.
+    a folder under `base`. Log replies within `models.confirming`. `replies` holds the known replies by
+    their keys, in place of a dict that keeps them all.
     """
     if max_calls is not None and max_calls < 1:
         raise InputError(f"The cap on calls is {max_calls}. Give 1 or more.")
     async with AsyncExitStack() as stack:
         opened: dict[str, CachedModel] = {}
-        replies: dict[str, bytes] = {}
+        replies = {} if replies is None else replies
         # Servers come first, so that a wrong address is reported before any weights are loaded.
         for role, settings in sorted(wanted.items(), key=lambda entry: not entry[1].url):
             twin = next((model for model in opened.values() if model.settings == settings), None)

@@ -67,6 +67,13 @@ class ModelWatch:
             return f"its provider was {fingerprint.provider!r} and is {self._provider!r}"
         return (await self._difference(fingerprint_replies(fingerprint), self._first_replica))[0]
 
+    async def require_alike_replicas(self) -> None:
+        """Raise an error now, and not after the first replies, if the replicas are different models."""
+        if self._server and self._server.replica_count > 1:
+            await self.fingerprint(None)
+            if error := await self._compare(self._fingerprint, self._changed):
+                raise error
+
     def reused(self, call: Call, key: str, line: bytes) -> None:
         """Note that a logged reply stands for one from this model."""
         has_room = len(self._logged) < _CANDIDATES and len(self._live_keys) < _REMEMBERED

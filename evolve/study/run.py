@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evolve.errors import RunError
@@ -20,6 +20,7 @@ from evolve.study.restore import restore_records
 from evolve.study.results import ResultRow, plan_rows, write_results
 from evolve.study.revision import is_closed
 from evolve.study.runner import Runner, require_not_running
+from evolve.study.unlabelled import predict_advice
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class StudyResult:
     warnings: tuple[str, ...]
     # Which objective the table has and why, and what the best constant answer scores.
     objective: str = ""
+    # For partly labelled data: the command that answers the other rows, after a sentence.
+    advice: tuple[str, ...] = ()
 
 
 def run_study(
@@ -52,8 +55,9 @@ def run_study(
     `max_calls` stops the study, with a RunError, after that many new answerer calls. `reuse` is the folder of
     another study, whose split, logged replies and record of test uses a new study begins with.
     """
-    search_study(load_plan(study).capped(max_calls), out, progress=progress, reuse=reuse)
-    return finish_study(out)
+    plan = load_plan(study).capped(max_calls)
+    search_study(plan, out, progress=progress, reuse=reuse)
+    return replace(finish_study(out), advice=predict_advice(plan, Path(out)))
 
 
 def search_study(

@@ -130,6 +130,11 @@ def split_ids(path: Path) -> set[str] | None:
     return {str(id_) for ids in parts if isinstance(ids, list) for id_ in ids}
 
 
+def listed_ids(path: Path) -> set[str]:
+    """Return the ids that a manifest puts in any part."""
+    return {id_ for ids in _parts(_load(path)["splits"], path).values() for id_ in ids}
+
+
 def _load(path: Path) -> dict[str, Any]:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if repeated := _repeated(key for key, _ in pairs):

@@ -1,0 +1,1 @@
+"""Serving a strategy as an OpenAI-compatible model."""
