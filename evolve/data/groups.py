@@ -12,9 +12,6 @@ from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.messages import abbreviate
 
-# Groups that belong together.
-Link = Iterable[str]
-
 _PATIENT = re.compile(
     r"(?:patient(?:en|in|s)?|pat|pt|participant|proband|person|paciente|paziente|患者|病人|환자)"
     r"(?:id|identifier|uid|no|nr|num|number|nummer|code|key|ref|name|番号|编号|번호)?"
@@ -56,7 +53,7 @@ def names_patient(column: str) -> bool:
     return bool(_PATIENT.fullmatch(re.sub(r"[\W_]", "", column.casefold())))
 
 
-def joined_by(items: Sequence[Item], links: Iterable[Link]) -> dict[str, str]:
+def joined_by(items: Sequence[Item], links: Iterable[Iterable[str]]) -> dict[str, str]:
     """Return the new name of each group that the links join to another: the first of their names."""
     parents = {item.group: item.group for item in items}
 
@@ -113,7 +110,7 @@ def grouping_of(loaded: LoadedSet, source: DataSource) -> Grouping:
     patients = {
         key: values
         for key in others
-        if (names_patient(key) or key in usual) and _tells_apart(values := _by_value(items, key))
+        if (names_patient(key) or key in usual) and _tells_apart(key, values := _by_value(items, key))
     }
     links = ({item.group for item in same} for values in patients.values() for same in values.values())
     joined = joined_by(items, [*spellings.values(), *links])
@@ -138,9 +135,10 @@ def _by_value(items: Iterable[Item], key: str) -> dict[str, list[Item]]:
     return found
 
 
-def _tells_apart(values: Mapping[str, Sequence[Item]]) -> bool:
+def _tells_apart(key: str, values: Mapping[str, Sequence[Item]]) -> bool:
     """Whether a column has enough values for patients. `patient` may also hold "adult" and "child"."""
-    return len(values) >= _MANY or (len(values) >= 3 and all(re.search(r"\d", value) for value in values))
+    words = all(re.fullmatch("[a-z ]+", same[0].metadata[key]) for same in values.values())
+    return len(values) >= (_MANY if words else 3)
 
 
 def _doubts(

@@ -59,16 +59,16 @@ class Outputs:
         if folder.is_file():
             raise InputError(f"{folder} is a file. Give `--out` a folder.")
         self._folder, self._command, self._list = folder, command, folder / listed_in
+        page = main.endswith(".html") and (folder / main).is_file()
+        began = _PAGE_FOOTER in (folder / main).read_bytes() if page else is_record(folder / main)
+        if self._list.exists() and not (began or is_record(self._list)):
+            raise _not_ours(self._list, command)
         self._written = written = self._read_list()
         if main in written.files:
             written.by = dict.fromkeys(written.files, written.by.get(main, command)) | written.by
-        page = main.endswith(".html") and (folder / main).is_file()
-        began = _PAGE_FOOTER in (folder / main).read_bytes() if page else is_record(folder / main)
         self._unlisted = began and not written.files
 
     def _read_list(self) -> _Written:
-        if self._list.exists() and not is_record(self._list):
-            raise _not_ours(self._list, self._command)
         try:
             return read_record(self._list, self._list.stem, _Written)
         except NewerFormat:

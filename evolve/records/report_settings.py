@@ -17,7 +17,7 @@ _KIND = "report-settings"
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _ImageChoice:
     # False after `evolve report --no-images`.
     images: bool = True
     # The study file that was last run, relative to the folder.
@@ -58,6 +58,6 @@ def _key(keys: Any, name: str) -> Any:
     return next((value for key, value in given if str(key).strip().lower() == name), None)
 
 
-def _read(folder: Path) -> _Stored:
+def _read(folder: Path) -> _ImageChoice:
     path = folder / f"{_KIND}.json"
-    return read_record(path, _KIND, _Stored) if path.exists() else _Stored()
+    return read_record(path, _KIND, _ImageChoice) if path.exists() else _ImageChoice()
