@@ -70,20 +70,15 @@ def export_outcomes(
     path, file = Path(folder), Path(out)
     check_format(file)
     require_results(path)
-    if file.exists() and not force and not _is_export(file):
-        raise InputError(
-            f"{file} is not from an earlier `evolve export`, so it will not be replaced. Give --out another "
-            "name, or replace it with --force."
-        )
     if holds_predictions(path):
-        return _export_predictions(path, file)
+        return _export_predictions(path, file, force)
     plan = open_plan(path)
     studies = plan.studies
     if transfers and not plan.is_grid:
         raise InputError(f"{path} holds one study, and only a grid has transfers. Leave out --transfers.")
     if not any(run.scorings for study in studies.values() for run in study.runs):
         raise InputError(f"{path}: no run has scored the holdout yet. Resume the study with `evolve run`.")
-    _protect(file, path, [s.record.data_source.resolved(s.folder.path).path for s in studies.values()])
+    _protect(file, path, [s.record.data_source.resolved(s.folder.path).path for s in studies.values()], force)
     if rules:
         use_stored_rules(studies.values(), rules)
     problems: dict[str, None] = {}
@@ -139,12 +134,17 @@ def _is_export(file: Path) -> bool:
     return columns[: len(first)] == first and known.issuperset(added)
 
 
-def _protect(file: Path, folder: Path, data: list[str]) -> None:
-    """Raise an InputError if writing the file would replace a record or the question set."""
+def _protect(file: Path, folder: Path, data: list[str], force: bool) -> None:
+    """Raise an InputError if the file is a record or the data or, without `force`, is not an export."""
     own = file.resolve().is_relative_to(folder.resolve()) and any(map(file.match, _RECORDS))
     if own or any(file.resolve() == Path(path).resolve() for path in data):
         what = f"has the name of a record of {folder}" if own else f"is the data of {folder}"
         raise InputError(f"{file} {what}, and is not written. Give --out another name.")
+    if file.exists() and not force and not _is_export(file):
+        raise InputError(
+            f"{file} is not from an earlier `evolve export`, so it will not be replaced. Give --out another "
+            "name, or replace it with --force."
+        )
 
 
 def _study_rows(study: Study, finalists: bool, problems: dict[str, None]) -> Iterator[ExportRow]:
@@ -217,9 +217,9 @@ def _scoring_rows(
         yield cells | predicted_row(items[outcome.id], outcome).stored()
 
 
-def _export_predictions(folder: Path, file: Path) -> Exported:
+def _export_predictions(folder: Path, file: Path, force: bool) -> Exported:
     record, rows = read_predicted(folder)
-    _protect(file, folder, [record.data.resolved(folder.resolve()).path] if record.data else [])
+    _protect(file, folder, [record.data.resolved(folder.resolve()).path] if record.data else [], force)
     cells = {"strategy": record.block.get("rule"), "positions": record.positions, "hash": record.strategy}
     schema = {**_schema("".join(letter for row in rows for letter in row.probabilities or ()))}
     schema |= {key: kind for key, kind in _OPTIONAL.items() if any(getattr(r, key) is not None for r in rows)}

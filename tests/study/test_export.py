@@ -106,7 +106,7 @@ def test_its_rows_are_those_of_eval_and_of_predict(study, tmp_path, strategy, po
     out, split = tmp_path / "eval", study / "split.json"
     results = [lines_of(evaluate(file, data, out, ANSWERER, split=split, positions=positions).predictions)]
     if positions == "published":
-        results.append(lines_of(predict(file, data, out, ANSWERER, split=split).predictions))
+        results.append(lines_of(predict(file, data, tmp_path / "new", ANSWERER, split=split).predictions))
     scorings = grouped(exported(study, tmp_path), "strategy", "seed", "budget", "part", "positions")
     for rows in results:
         ours = [{key: row[key] for key in rows[0]} for row in scorings[strategy, 1, 9, "test", positions]]
