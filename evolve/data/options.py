@@ -55,7 +55,7 @@ def movable(options: Sequence[str], positional: PositionalOptions | None = None)
     return _movable(tuple(options), positional or PositionalOptions())
 
 
-@lru_cache(maxsize=65536)
+@lru_cache(maxsize=8192)
 def named_by_letter(question: str, letters: str, options: tuple[str, ...]) -> bool:
     """Return whether a question has every option after its own letter, as in "of (a) rib and (b) hip"."""
     text = question.casefold()
@@ -65,7 +65,7 @@ def named_by_letter(question: str, letters: str, options: tuple[str, ...]) -> bo
     return all(re.search(pattern, question, re.IGNORECASE) for pattern in patterns)
 
 
-@lru_cache(maxsize=65536)
+@lru_cache(maxsize=8192)
 def _movable(options: tuple[str, ...], positional: PositionalOptions) -> tuple[int, ...]:
     if not positional.english_only:
         options = tuple(map(in_english, options))

@@ -6,7 +6,8 @@ from typing import Any
 
 from evolve.models.http.endpoint import RequestRejected, TransientError
 
-_MOST_IMAGES = 1 << 16
+# More than fit in vLLM's cache of 4 GiB at usual sizes, and few enough to keep a long-lived client small.
+MOST_IMAGES = 8192
 # After a miss the capacity is halved, and it then grows by this much for each image that is uploaded.
 _GROWTH = 0.25
 
@@ -21,7 +22,7 @@ class CachedImages:
 
     def __init__(self) -> None:
         self._digests: OrderedDict[str, None] = OrderedDict()
-        self._capacity: float = _MOST_IMAGES
+        self._capacity: float = MOST_IMAGES
 
     async def send(self, digests: Collection[str], post: Callable[[Container[str]], Awaitable[Any]]) -> Any:
         """Return the response to a request. `post` is told which pictures can do without their data."""
@@ -51,7 +52,7 @@ class CachedImages:
         """Record that the server answered a request with these pictures."""
         for digest in digests:
             if digest not in self._digests:
-                self._capacity = min(_MOST_IMAGES, self._capacity + _GROWTH)
+                self._capacity = min(MOST_IMAGES, self._capacity + _GROWTH)
             self._digests[digest] = None
             self._digests.move_to_end(digest)
         self._evict()
