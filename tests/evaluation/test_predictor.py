@@ -61,6 +61,20 @@ def test_it_agrees_with_predict_and_sends_only_the_strategys_calls(rule, data, i
         assert answered(ask, items) == predicted(result)
 
 
+def test_after_its_first_question_a_two_call_strategy_takes_two_requests_of_any_kind(items, server):
+    paths = []
+    with Predictor("order_vote", server.settings) as ask:
+        ask(*question(items[0]))
+        server._draw_fault = lambda path, body: paths.append(path)
+        answered(ask, items[1:])
+    assert paths == ["/v1/chat/completions"] * 2 * len(items[1:])
+
+
+def test_replicas_that_are_different_models_are_refused(server):
+    with SimServer(server.answer, weights=1).in_thread() as other, pytest.raises(InputError, match="alike"):
+        Predictor("fixed", server.settings | {"url": [server.url, other.url]}).__enter__()
+
+
 def test_a_winner_with_weights_and_examples_agrees_on_its_studys_test_part(tmp_path, monkeypatch):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     data, out = write_items(tmp_path / "data", 40, images=1), tmp_path / "out"

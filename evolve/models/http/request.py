@@ -10,6 +10,7 @@ import orjson
 from cachetools import LRUCache
 
 from evolve.data.images.picture import Picture
+from evolve.models.http.image_cache import MOST_IMAGES
 from evolve.models.parsing.special_tokens import escape_special_tokens
 from evolve.models.types import Call
 
@@ -111,8 +112,10 @@ class RequestEncoder:
     """Builds request bodies, and caches the most recently used pictures in their encoded form."""
 
     def __init__(self, cache_bytes: int = 64 << 20) -> None:
-        self._pictures: LRUCache[str, bytes] = LRUCache(cache_bytes, getsizeof=len)
-        self._uuids: LRUCache[str, str] = LRUCache(1 << 16)
+        self._pictures: LRUCache[str, bytes] = LRUCache(
+            cache_bytes, lambda url: max(len(url), cache_bytes // MOST_IMAGES)
+        )
+        self._uuids: LRUCache[str, str] = LRUCache(MOST_IMAGES)
 
     def body(self, call: Call, dialect: Dialect, cached: Container[str] = ()) -> bytes:
         """Return the JSON body for a call, without the data of the pictures whose digests are in `cached`.
