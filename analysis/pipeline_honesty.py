@@ -20,6 +20,7 @@ from evolve.report.contrasts import contrasts_within
 from evolve.report.results import Results
 from evolve.search.settings import SearchSettings
 from evolve.stats.contrast import Family
+from evolve.stats.objective import ACCURACY
 from evolve.study.stored_items import block_of
 
 BUDGET = 25
@@ -40,6 +41,7 @@ def claims_a_gain(place, run):
         settings={"answerer": {}},
         budgets=[BUDGET],
         limit=None,
+        objective=ACCURACY,
         baselines={},
         positions="balanced",
         strategies={run.strategy: START.plain()},

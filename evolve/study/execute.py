@@ -89,9 +89,11 @@ async def finish_runs(
         cases = [case for case in required_cases(prepared) if case.item.id not in study.evaluator.refused]
         await require_largest_fit(starts, cases, images.pictures, models)
     if prepared.record.objective.name == "auc":
+        # It has an evaluator of its own, so that the runs still find, and store, any item that is refused.
+        apart = _context(prepared, models, images).evaluator
         for run in {run.config.strategy: run for run in runs if not run.history.waves}.values():
             ask, first = models.client("answerer", run.log).ask, study.cases.mini(run.config.search.mini)
-            await require_probabilities(run.config.strategy, run.config.start, first, study.evaluator, ask)
+            await require_probabilities(run.config.strategy, run.config.start, first, apart, ask)
 
     async def execute_all() -> None:
         left = [run for run in runs if not run.finished or run.log.damaged]
