@@ -16,7 +16,8 @@ KnownReplies = Mapping[Call, Reply]
 # How far the probabilities of one model may lie apart, on average.
 TOLERANCE = 0.15
 # A call whose reply has changed is sent this many times, which shows how much the server varies by itself.
-_REPEATS = 4
+# A model that can only sample often gives one text four times over, so a text needs more.
+_REPEATS, _TEXT_REPEATS = 4, 12
 # Fewer calls than this are weaker evidence than their mean suggests.
 _FEWEST = 4
 _CHARACTERS = 100
@@ -63,7 +64,9 @@ async def repeat(known: KnownReplies, ask: Ask, tolerance: float) -> Repetition:
             again.append(reply)
             nearest = min(_distance(known[call], each) for each in again)
             beyond_noise = max(0.0, nearest - max(_distance(again[0], each) for each in again))
-            if beyond_noise <= tolerance or len(again) == _REPEATS:
+            if beyond_noise <= tolerance or len(again) == (
+                _REPEATS if known[call].logprobs else _TEXT_REPEATS
+            ):
                 return beyond_noise
         return 0.0
 
