@@ -9,8 +9,6 @@ from evolve.config.schema import Settings
 from evolve.data.images.picture import Picture
 from evolve.models.types import Call, Reply
 
-# Where a model has no prices in money: what a cached and a generated token cost, as multiples of a new one.
-CACHED_RATIO, GENERATED_RATIO = 0.25, 4.0
 # For estimates, where no reply gives the count.
 CHARACTERS_PER_TOKEN, PICTURE_TOKENS = 4, 256
 
@@ -21,6 +19,16 @@ class Tokens(NamedTuple):
     new: float = 0
     cached: float = 0
     generated: float = 0
+
+
+class Ratios(NamedTuple):
+    """What a cached and a generated token cost, as multiples of a new one. The defaults are not measured."""
+
+    cached: float = 0.25
+    generated: float = 4.0
+
+    def prices(self, new: float) -> "TokenPrices":
+        return TokenPrices(new=new, cached=new * self.cached, generated=new * self.generated)
 
 
 class TokenPrices(Settings):
@@ -54,7 +62,8 @@ def new_price(price: float | TokenPrices) -> float:
 def priced(price: float | TokenPrices, tokens: Tokens) -> float:
     """Return the tokens weighted by their prices. A number is the price of a new token."""
     if not isinstance(price, TokenPrices):
-        return price * (tokens.new + CACHED_RATIO * tokens.cached + GENERATED_RATIO * tokens.generated)
+        ratios = Ratios()
+        return price * (tokens.new + ratios.cached * tokens.cached + ratios.generated * tokens.generated)
     cached = price.new if price.cached is None else price.cached
     return price.new * tokens.new + cached * tokens.cached + price.generated * tokens.generated
 

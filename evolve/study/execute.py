@@ -24,6 +24,7 @@ from evolve.rules.registry import parse_block
 from evolve.study.checks.drift import check_drift
 from evolve.study.checks.features import check_features_kept, record_features
 from evolve.study.checks.largest import require_largest_fit
+from evolve.study.checks.ratios import record_ratios
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.images import required_cases
 from evolve.study.limit.run import LimitedRun
@@ -88,6 +89,7 @@ async def finish_runs(
         starts = {run.config.strategy: run.config.start for run in runs if not run.finished}
         cases = [case for case in required_cases(prepared) if case.item.id not in study.evaluator.refused]
         await require_largest_fit(starts, cases, images.pictures, models)
+    await record_ratios(prepared, models, runs, images)
     if prepared.record.objective.name == "auc":
         # It has an evaluator of its own, so that the runs still find, and store, any item that is refused.
         apart = _context(prepared, models, images).evaluator

@@ -135,6 +135,11 @@ def _reusing(record: StudyRecord, old: Folder) -> StudyRecord:
     if changes := [change for change in differences(earlier, record)[0] if change.startswith("split.")]:
         raise _other_split(old, abbreviate(changes, separator="; "))
     settings = record.settings | {"split": earlier.settings["split"]}
+    if "ratios" in earlier.settings and all(
+        settings[k] == earlier.settings[k] for k in ("answerer", "models")
+    ):
+        # With other ratios between its prices, the search would make other calls.
+        settings["ratios"] = earlier.settings["ratios"]
     return replace(record, settings=settings, reused=(*earlier.strategies.values(), *earlier.reused))
 
 

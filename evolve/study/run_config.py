@@ -9,7 +9,7 @@ from pydantic import Field
 from evolve.config.schema import Settings
 from evolve.data.images.prepare import ImagePrep
 from evolve.data.source import DataSource
-from evolve.models.prices import TokenPrices
+from evolve.models.prices import Ratios, TokenPrices
 from evolve.models.settings import ModelSettings
 from evolve.records.events import Limit
 from evolve.records.folder import StudyRecord
@@ -27,10 +27,11 @@ class StoredSettings(Settings):
     answerer: ModelSettings
     proposer: ModelSettings | None
     models: dict[str, ModelSettings]
-    # By role: the price of a new token where it is not 1, the prices in money where there are any, and the
-    # optional kinds of call that can be answered.
+    # By role: the price of a new token where it is not 1, the prices in money where there are any, the
+    # measured ratios between prices, and the optional kinds of call that can be answered.
     prices: dict[str, float]
     token_prices: dict[str, TokenPrices] = Field(default_factory=dict)
+    ratios: dict[str, dict[str, float]] = Field(default_factory=dict)
     features: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     search: SearchSettings
     minis: dict[str, int]
@@ -45,6 +46,13 @@ class StoredSettings(Settings):
     def by_role(self) -> dict[str, ModelSettings]:
         roles = {"answerer": self.answerer, "proposer": self.proposer}
         return {role: model for role, model in roles.items() if model} | self.models
+
+    @property
+    def prices_by_model(self) -> dict[str | None, float | TokenPrices]:
+        """The prices of tokens, by the name of each further model. None is the answerer."""
+        timed = {role: Ratios(**own).prices(self.prices.get(role, 1.0)) for role, own in self.ratios.items()}
+        by_role: dict[str, float | TokenPrices] = {**self.prices, **timed, **self.token_prices}
+        return {name: by_role.get(name or "answerer", 1.0) for name in (None, *self.models)}
 
 
 @dataclass(frozen=True)
@@ -89,8 +97,7 @@ def run_config(record: StudyRecord, strategy: str, seed: int, budgets: tuple[int
     stored = StoredSettings.of(record)
     search = stored.search.model_copy(update={"mini": stored.minis[strategy]})
     start = parse_block(record.strategies[strategy], f"the stored strategy {strategy!r}")
-    by_role: dict[str, float | TokenPrices] = {**stored.prices, **stored.token_prices}
-    prices = {name: by_role.get(name or "answerer", 1.0) for name in (None, *stored.models)}
+    prices = stored.prices_by_model
     baseline = strategy in record.baselines
     return RunConfig(
         *(strategy, seed, start, search, budgets, stored.images, prices, record.fold, baseline, record.limit),

@@ -1,19 +1,17 @@
 """The backend for vLLM and other OpenAI-compatible servers."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
-from weakref import WeakValueDictionary
 
 import aiohttp
-from cachetools import LRUCache
 
-from evolve.concurrency import gather
 from evolve.errors import ContextOverflow, InputError
 from evolve.models.http.arrival import ArrivalCheck
 from evolve.models.http.capabilities import Capabilities
+from evolve.models.http.continuations import ContinuationScorer
 from evolve.models.http.dispatch import Dispatcher
 from evolve.models.http.features import OptionalSupport, probe_optional
 from evolve.models.http.health import HealthMonitor
@@ -38,6 +36,7 @@ class HttpModel:
     _monitor: HealthMonitor
     _dispatcher: Dispatcher
     _tokens: TokenCache
+    _scorer: ContinuationScorer
     _arrival: ArrivalCheck
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -48,8 +47,6 @@ class HttpModel:
         self._support: OptionalSupport | None = None
         self._reasoning: ReasoningMode | None = None
         self._probing = asyncio.Lock()
-        self._scored: LRUCache[str, Reply] = LRUCache(1 << 16)
-        self._scoring: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def start(self) -> None:
         if not self._settings.url:
@@ -64,6 +61,7 @@ class HttpModel:
         self._tokens = TokenCache(self._dispatcher.tokenize)
         self._resources.push_async_callback(self._tokens.close)
         await self._monitor.start()
+        self._scorer = ContinuationScorer(self._server, self._dispatcher, self._tokens)
         self.simulated = self._server.simulated
         if self._server.lacks_thought:
             self._dispatcher.warn(
@@ -72,7 +70,11 @@ class HttpModel:
             )
 
     async def features(self) -> frozenset[Feature]:
-        return (await self._optional_support()).features | {"thought"}
+        features = (await self._optional_support()).features
+        if "continuations" in features:
+            # Later, the probe would wait behind the queue, and the calls that need it would lose their turn.
+            await self._scorer.finds_route()
+        return features | {"thought"}
 
     async def close(self) -> None:
         await self._resources.aclose()
@@ -115,7 +117,7 @@ class HttpModel:
         await self._arrival.require(call)
         reply = await self._answer(call)
         await self._arrival.require(call, reply.prompt_tokens // (len(call.continuations) or 1))
-        return reply
+        return self._dispatcher.shortcuts.counted(reply)
 
     async def _answer(self, call: Call) -> Reply:
         if self._server.moves_images and has_captions(call):
@@ -205,35 +207,4 @@ class HttpModel:
             word_ids = tuple((token,) for token in tokens)
             reply = await self._dispatcher.chat(as_words, thought_format=thought_format, word_ids=word_ids)
             return replace(reply, text="", lengths=(1,) * len(texts) if reply.logprobs else ())
-        singles = (replace(call, continuations=(text,)) for text in texts)
-        reply = _combine(await gather(self._continuation(single, thought_format) for single in singles))
-        if reply.logprobs is None:
-            self._dispatcher.warn(
-                "the text of an option was not found at the end of the prompt that the server scored, "
-                "so such calls have no probabilities"
-            )
-        return reply
-
-    async def _continuation(self, call: Call, thought_format: ThoughtFormat) -> Reply:
-        """Score one continuation, once. Calls with the same options in another order need the same scores."""
-        if CHECKED.get():
-            return await self._dispatcher.chat(call, thought_format=thought_format)
-        key = call.key(self._settings.model)
-        async with self._scoring.setdefault(key, asyncio.Lock()):
-            if key not in self._scored:
-                self._scored[key] = await self._dispatcher.chat(call, thought_format=thought_format)
-            return self._scored[key]
-
-
-def _combine(replies: Sequence[Reply]) -> Reply:
-    """Join the replies for single continuations. It has probabilities only if all of them have."""
-    complete = all(reply.logprobs for reply in replies)
-    cached = [reply.cached_tokens for reply in replies if reply.cached_tokens is not None]
-    return Reply(
-        text="",
-        logprobs=tuple(value for reply in replies for value in reply.logprobs or ()) if complete else None,
-        prompt_tokens=sum(reply.prompt_tokens for reply in replies),
-        completion_tokens=sum(reply.completion_tokens for reply in replies),
-        cached_tokens=sum(cached) if cached else None,
-        lengths=tuple(length for reply in replies for length in reply.lengths) if complete else (),
-    )
+        return await self._scorer.score(call, thought_format)

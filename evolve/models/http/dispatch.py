@@ -5,6 +5,7 @@ import logging
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -26,12 +27,15 @@ from evolve.models.http.endpoint import (
 from evolve.models.http.health import HealthMonitor, Link
 from evolve.models.http.logprobs import RawLogits
 from evolve.models.http.plain_call import SHORT_REPLY, TOO_FEW_TOKENS
+from evolve.models.http.primers import Primers
 from evolve.models.http.refusals import RefusalCheck
 from evolve.models.http.request import Dialect, RequestEncoder
 from evolve.models.http.response import EmptyReply, MissingLogprobs, NoLetter, read_reply
 from evolve.models.http.routing import CHECKED, Replica
+from evolve.models.http.shortcuts import InSlot, Shortcuts
 from evolve.models.http.tokens import read_tokens, tokenize_body
 from evolve.models.settings import ModelSettings
+from evolve.models.tickets import take_ticket
 from evolve.models.types import Call, Reply
 
 log = logging.getLogger(__name__)
@@ -56,17 +60,23 @@ class Dispatcher:
         self._settings = settings
         self._monitor = monitor
         self._encoder = RequestEncoder()
-        self._tickets = count()
+        self.shortcuts = Shortcuts(monitor, self._encoder)
+        self._primers = Primers(monitor, self.shortcuts)
         self._seen: LRUCache[str, bool] = LRUCache(1 << 16)
         self._takes_schemas = True
         self._warned: set[str] = set()
 
-    async def chat(self, call: Call, **overrides: Any) -> Reply:
-        """Answer a call with one chat request. `overrides` replaces fields of the server's dialect."""
+    async def chat(self, call: Call, shortcut: InSlot | None = None, /, **overrides: Any) -> Reply:
+        """Answer a call by its shortcut, or else with one chat request.
+
+        `overrides` replaces fields of the server's dialect.
+        """
         missing, check = 0, RefusalCheck(self._settings.patience)
 
         async def attempt(replica: Replica) -> Reply | None:
             nonlocal call, missing
+            if shortcut and (reply := await shortcut(replica)):
+                return reply
             send = partial(self._send, replica, overrides=overrides)
             try:
                 return await send(call)
@@ -88,9 +98,14 @@ class Dispatcher:
             return None
 
         pictures = frozenset(picture.digest for picture in call.pictures)
-        return await self._retry(attempt, next(self._tickets), pictures, self._is_first(pictures))
+        # The route for chat scores a continuation without the cache, so a primer would be wasted.
+        uncached = call.continuations and not shortcut
+        with nullcontext(attempt) if uncached else self._primers.waiting(call, attempt) as primed:
+            # Where the first request's followers wait for it anyway, it needs no head start.
+            upload = self._is_first(pictures) and not (shortcut or self._primers.wanted)
+            return await self.retry(primed, take_ticket(), pictures, upload)
 
-    async def tokenize(self, text: str) -> list[int]:
+    async def tokenize(self, text: str | bytes) -> list[int]:
         """Return the token ids of a text, from vLLM's /tokenize."""
 
         async def attempt(replica: Replica) -> list[int]:
@@ -105,7 +120,7 @@ class Dispatcher:
                 raise TransientError("a reply that is not a list of tokens")
             return tokens
 
-        return await self._retry(attempt, _FIRST_IN_LINE, frozenset())
+        return await self.retry(attempt, _FIRST_IN_LINE, frozenset())
 
     def warn(self, message: str) -> None:
         """Log a warning about this model, once. A check's calls give none, since no result holds them."""
@@ -121,7 +136,7 @@ class Dispatcher:
         self._seen.update(dict.fromkeys(pictures, True))
         return True
 
-    async def _retry(
+    async def retry(
         self,
         attempt: Callable[[Replica], Awaitable[T | None]],
         ticket: int,
@@ -199,23 +214,9 @@ class Dispatcher:
         if not self._takes_schemas:
             call = replace(call, schema=None)
         digests = [picture.digest for picture in call.pictures] if dialect.image_uuids else []
-        cached = link.images.among(digests)
-        try:
-            response = await link.endpoint.chat(base, self._encoder.body(call, dialect, cached))
-        except RequestRejected as rejection:
-            if not cached:
-                raise
-            if "cache miss" in str(rejection).lower():
-                link.images.missed(cached)
-            link.images.discard(cached)
-            # Only the rejection of a complete request says anything about the call.
-            response = await link.endpoint.chat(base, self._encoder.body(call, dialect))
-        except TransientError:
-            # vLLM reports a miss inside its engine as HTTP 500.
-            link.images.discard(cached)
-            raise
-        link.images.add(digests)
-        return response
+        return await link.images.send(
+            digests, lambda cached: link.endpoint.chat(base, self._encoder.body(call, dialect, cached))
+        )
 
     async def _back_off(
         self, replica: Replica, error: TransientError, failures: int, deadline: float

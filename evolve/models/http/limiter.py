@@ -8,6 +8,9 @@ CEILING = 512
 # that results keeps the server full between one reply and the next request.
 _STRETCH = 3.0
 _SLACK = 0.5
+# Where a long queue can push primers out of the cache, the ceiling starts low, and rises with each hit.
+# It rises more slowly once it has been found too high.
+_FIRST_CEILING, _LOWEST_CEILING, _RISE, _LATER_RISE = 24.0, 8.0, 1 / 64, 1 / 256
 
 
 class Limiter:
@@ -24,6 +27,8 @@ class Limiter:
         self._limit = max(1.0, min(START, self._longest / max(first_seconds, 1e-6)))
         self._usual: dict[Hashable, float] = {}
         self._fastest: dict[Hashable, float] = {}
+        self._ceiling: float | None = None
+        self._rise = _RISE
 
     @property
     def limit(self) -> int:
@@ -48,7 +53,29 @@ class Limiter:
         if seconds > allowed:
             self._limit = max(1.0, self._limit - 1, min(target, self._limit))
         else:
-            self._limit = max(self._limit, min(target, self._limit + 3, 4 * in_flight, CEILING))
+            self._limit = max(
+                self._limit, min(target, self._limit + 3, 4 * in_flight, self._ceiling or CEILING)
+            )
+
+    def guard_cache(self) -> None:
+        """Keep the queue short from now on, for as long as `reused` does not show that it may be longer."""
+        self._ceiling = self._ceiling or _FIRST_CEILING
+        self._limit = min(self._limit, self._ceiling)
+
+    def lift_ceiling(self) -> None:
+        self._ceiling = None
+
+    def reused(self, hit: bool, in_flight: int) -> None:
+        """Update the ceiling after a request found, or did not find, what the server had just cached.
+
+        The requests in flight miss together, so a miss is measured from the `in_flight` when it was sent.
+        """
+        ceiling = self._ceiling or _FIRST_CEILING
+        if hit:
+            self._ceiling = min(ceiling + self._rise, CEILING)
+        else:
+            self._ceiling, self._rise = max(_LOWEST_CEILING, min(ceiling, 0.7 * in_flight)), _LATER_RISE
+        self.guard_cache()
 
     def overloaded(self) -> None:
         """Lower the limit after a time-out, 429 or 503: by one, so stray errors leave the server full."""

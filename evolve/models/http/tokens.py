@@ -15,18 +15,21 @@ Tokenize = Callable[[str], Awaitable[list[int]]]
 
 # vLLM's limit on `logprob_token_ids`.
 _MOST_TOKEN_IDS = 128
+_MOST_CACHED = 1 << 21
 
 
 class TokenCache:
     """Remembers tokenised texts. Calls that need the same text at the same time share one request."""
 
-    def __init__(self, request: Callable[[str], Coroutine[Any, Any, list[int]]]) -> None:
+    def __init__(self, request: Callable[[str | bytes], Coroutine[Any, Any, list[int]]]) -> None:
         self._request = request
-        self._known: LRUCache[str, list[int]] = LRUCache(1 << 16)
-        self._pending: dict[str, asyncio.Task[list[int]]] = {}
+        self._known: LRUCache[str | bytes, list[int]] = LRUCache(
+            _MOST_CACHED, getsizeof=lambda ids: len(ids) + 16
+        )
+        self._pending: dict[str | bytes, asyncio.Task[list[int]]] = {}
 
-    async def tokenize(self, text: str) -> list[int]:
-        """Return the token ids of a text."""
+    async def tokenize(self, text: str | bytes) -> list[int]:
+        """Return the token ids of a text, or of the chat in the body of a request."""
         if text in self._known:
             return self._known[text]
         if text not in self._pending:
@@ -41,14 +44,16 @@ class TokenCache:
             task.cancel()
         await asyncio.gather(*self._pending.values(), return_exceptions=True)
 
-    def _store(self, text: str, task: asyncio.Task[list[int]]) -> None:
+    def _store(self, text: str | bytes, task: asyncio.Task[list[int]]) -> None:
         del self._pending[text]
-        if not task.cancelled() and task.exception() is None:
+        if not task.cancelled() and task.exception() is None and len(task.result()) < _MOST_CACHED // 2:
             self._known[text] = task.result()
 
 
-def tokenize_body(model: str, text: str) -> bytes:
-    """Return the body of a request to vLLM's /tokenize."""
+def tokenize_body(model: str, text: str | bytes) -> bytes:
+    """Return the body of a request to vLLM's /tokenize. Bytes are such a body already."""
+    if isinstance(text, bytes):
+        return text
     return orjson.dumps({"model": model, "prompt": text, "add_special_tokens": False})
 
 

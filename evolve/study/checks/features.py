@@ -25,7 +25,7 @@ async def record_features(folder: Folder, models: Models, starts: Sequence[Block
         check_features(start, found)
     with study_lock(folder):
         record = folder.record()
-        if "features" not in record.settings or not _has_pipeline_calls(folder):
+        if "features" not in record.settings or not has_pipeline_calls(folder):
             record = replace(record, settings=record.settings | {"features": found})
             folder.write_record(record)
     _refuse_lost(record.settings["features"], found)
@@ -34,7 +34,7 @@ async def record_features(folder: Folder, models: Models, starts: Sequence[Block
 
 async def check_features_kept(folder: Folder, models: Models) -> None:
     """Raise an InputError if a model has lost a feature that it had when a pipeline made its first call."""
-    if _has_pipeline_calls(folder) and (stored := folder.record().settings.get("features")):
+    if has_pipeline_calls(folder) and (stored := folder.record().settings.get("features")):
         _refuse_lost(stored, await _found(models))
 
 
@@ -42,7 +42,7 @@ async def _found(models: Models) -> dict[str, list[str]]:
     return {role: sorted(await model.features()) for role, model in models.answering.items()}
 
 
-def _has_pipeline_calls(folder: Folder) -> bool:
+def has_pipeline_calls(folder: Folder) -> bool:
     record = folder.record()
     names = [name for name, block in record.strategies.items() if block["rule"] == "pipeline"]
     return any(
