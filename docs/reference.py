@@ -164,6 +164,11 @@ def results(function):
     return f"\n\nThe result has the attributes {', '.join(names)}." if names else ""
 
 
+def bare_signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    return inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+
+
 def page():
     parts = ["# Reference", "Generated from the code by `make reference`.", "## Study file", STUDY_FILE]
     for title, model in SECTIONS.items():
@@ -186,14 +191,15 @@ def page():
     for name in evolve.__all__:
         found = getattr(evolve, name)
         if inspect.isfunction(found):
-            signature = inspect.signature(found)
-            bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-            parts += [f"### `{name}{inspect.Signature(bare)}`", inspect.getdoc(found) + results(found)]
+            parts += [f"### `{name}{bare_signature(found)}`", inspect.getdoc(found) + results(found)]
         elif inspect.isclass(found) and found.__name__ == name:
             names = [field.name for field in fields(found)] if is_dataclass(found) else []
             public = ", ".join(field for field in names if field not in INTERNAL_FIELDS)
             parts += [f"### `{name}({public})`" if public else f"### `{name}`", inspect.getdoc(found)]
             parts += [members(found)] if found is Block else []
+            if found is evolve.Predictor:
+                parts[-2] = f"### `{name}{bare_signature(found)}`"
+                parts.append("[Using a winner](winner.md#in-python) shows how it is called.")
     parts += [
         "### `Strategy`, `Ask` and `Wording`",
         "`Strategy` is another name for `Block`. `Ask` is the type of the function that takes a `Call` and "

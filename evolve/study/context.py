@@ -13,9 +13,10 @@ from evolve.models.client import ModelClient
 from evolve.models.open import Models
 from evolve.progress import Task, WaveScores
 from evolve.records.events import Event, accuracy
-from evolve.records.folder import Folder
+from evolve.records.folder import Folder, ItemRecord
 from evolve.records.journal import Journal, Run
 from evolve.records.lease import Lease, heartbeats, take_leases
+from evolve.records.scores import outcome_scores
 from evolve.study.cases import SplitCases
 from evolve.study.run_config import RunConfig
 
@@ -70,7 +71,7 @@ class RunContext:
     def finished(self) -> bool:
         return self.history.finished(self.config.budgets, self.config.limit)
 
-    def progress(self) -> Task:
+    def progress(self, items: Mapping[str, ItemRecord]) -> Task:
         """Return how far the run has come, with the scores of the waves since the previous call."""
         history, waves = self.history, self.config.waves
         done, note = min(waves, history.wave), "scoring the start"
@@ -78,9 +79,10 @@ class RunContext:
             note = f"fittest has {accuracy(history.leader.outcomes):.1%} right"
         stage = ", done" if self.finished else ", selecting" if history.waves and done == waves else ""
         new, self._reported = range(self._reported, len(history.waves)), len(history.waves)
-        return Task(history.name, "wave", done, waves, note + stage, tuple(map(self._scores, new)))
+        scores = tuple(self._scores(wave, items) for wave in new)
+        return Task(history.name, "wave", done, waves, note + stage, scores)
 
-    def _scores(self, wave: int) -> WaveScores:
+    def _scores(self, wave: int, items: Mapping[str, ItemRecord]) -> WaveScores:
         """Return how the leader after a wave does on the search's own items, and the cost so far."""
         waves, (answerer, proposer) = self.history.waves[: wave + 1], self.history.usage(wave)
         scored = [
@@ -89,6 +91,7 @@ class RunContext:
         leader = waves[-1].combined or max(scored, key=lambda candidate: candidate.fitness or 0)
         scores = {
             "accuracy": accuracy(leader.outcomes),
+            self.config.objective.name: outcome_scores(leader.outcomes, items, self.config.objective).value,
             "fitness": leader.fitness or 0,
             "generations": sum(len(each.candidates) for each in waves) - 1,
             "calls": answerer.calls,

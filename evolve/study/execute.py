@@ -117,7 +117,7 @@ async def finish_runs(
     # Without the check, calls would wait out their patience for a server that will not come back.
     await with_progress(
         polling(images.reader.watching(work()), served.check),
-        lambda: [run.progress() for run in runs],
+        lambda: [run.progress(prepared.records) for run in runs],
         models,
         progress,
         lambda: calls_left(runs, study.cases),

@@ -2,7 +2,8 @@
 
 import pytest
 
-from evolve import RunError
+from evolve import RunError, study_status
+from evolve.models.simulated.items import write_items
 from evolve.records.events import accuracy
 from evolve.records.folder import open_study
 from evolve.study.plan import load_plan
@@ -30,3 +31,11 @@ def test_each_wave_is_reported_once_although_the_study_is_stopped_and_resumed(st
         "a_b/seed-0/calls": run.usage(3)[0].calls,
         "a_b/seed-0/tokens": run.usage(3)[0].tokens,
     }
+
+
+def test_a_wave_has_the_studys_objective_as_the_status_gives_it(study_file, tmp_path):
+    write_items(tmp_path / "rare", 80, images=1, classes=["absent", "present"], skew=[0.8, 0.2])
+    study, waves = study_file(data="rare/items.jsonl", objective="balanced_accuracy", budgets=[3]), []
+    search_study(study, tmp_path / "out", progress=lambda progress: waves.extend(progress.waves))
+    [run] = study_status(tmp_path / "out").runs
+    assert waves[-1].scores["balanced_accuracy"] == run.best_score != waves[-1].scores["accuracy"]

@@ -25,6 +25,7 @@ from evolve.models.http.endpoint import (
     TransientError,
 )
 from evolve.models.http.health import HealthMonitor, Link
+from evolve.models.http.image_cache import MOST_IMAGES
 from evolve.models.http.logprobs import RawLogits
 from evolve.models.http.plain_call import SHORT_REPLY, TOO_FEW_TOKENS
 from evolve.models.http.primers import Primers
@@ -62,7 +63,7 @@ class Dispatcher:
         self._encoder = RequestEncoder()
         self.shortcuts = Shortcuts(monitor, self._encoder)
         self._primers = Primers(monitor, self.shortcuts)
-        self._seen: LRUCache[str, bool] = LRUCache(1 << 16)
+        self._seen: LRUCache[str, bool] = LRUCache(MOST_IMAGES)
         self._takes_schemas = True
         self._warned: set[str] = set()
 
