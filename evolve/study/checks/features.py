@@ -11,7 +11,6 @@ from evolve.records.folder import Folder
 from evolve.records.lease import study_lock
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
-from evolve.rules.pipeline.kinds import KINDS
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +70,5 @@ def _warn_of_lacking(stored: Mapping[str, Sequence[str]]) -> None:
 
 
 def lacking_settings(keys: Sequence[str]) -> str:
-    """Return a list of settings for a message. Some kinds of reading think on any backend."""
-    others = ", ".join(f"`score: {score}`" for score, kind in KINDS.items() if kind.thinks)
-    return f"`{'` or `'.join(keys)}`" + f" (except in {others})" * ("think" in keys)
+    """Return a list of settings for a message."""
+    return f"`{'` or `'.join(keys)}`"
