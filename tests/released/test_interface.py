@@ -20,6 +20,7 @@ BREAKS = {
         "make_split": ["join_pictures=False"],
         "Reply": ["7: version=2"],
     },
+    "commands": {"evolve split": ["--join-pictures=False"]},
     "settings": {
         "study.split": ["join_pictures=False"],
         "study.search": ["max_cost=24"],

@@ -35,7 +35,8 @@ def test_a_study_opens_and_its_scores_are_verified(home, name):
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_study_gives_the_same_report(home, name):
     shutil.rmtree(home / name / "report")
-    assert differences(expected(name)["report"], evolve(home, f"report {name}")) == []
+    # That release embedded images by default.
+    assert differences(expected(name)["report"], evolve(home, f"report {name} --images")) == []
     assert changed_files(STORED, home, f"{name}/report") == []
 
 
