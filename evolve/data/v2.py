@@ -84,7 +84,7 @@ def _frame_order(frames: Sequence[Place]) -> list[int]:
 
 CONVENTIONS = Conventions(
     column_checks=(),
-    plain_answers=lambda rows, _: list(rows),
+    plain_answers=lambda rows, *_: list(rows),
     find_list=listed_options,
     remove_list=_without_options,
     frame_order=_frame_order,

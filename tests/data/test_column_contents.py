@@ -23,6 +23,9 @@ def rows(**columns):
             {"problem": ["Fracture", "Arthritis"]},
             {"text": ["肋骨は折れていますか。", "股関節は正常ですか。"]},
         ),
+        ({"prompt": ["Answer yes or no."] * 2}, {"hypothesis": CLAIMS}),
+        ({"query": ["old chest film", "new pelvis film"]}, {"utterance": ["a rib broke", "no hip broke"]}),
+        ({"question": ["counting of ribs", "state of joints"]}, {"text": ASKED}),
         ({"question": ["17", "18"]}, {"question_text": ASKED}),
         ({"question": ["Is this true?"] * 2}, {"claim": CLAIMS}),
         ({"query": ["Any films of ribs?", "Any films of hips?"]}, {"prompt": ASKED}),
@@ -43,6 +46,7 @@ def test_two_columns_that_could_be_the_question_are_both_named(items_of, mislead
         {"question": ["The broken bone is a rib", "The sound one is a hip"], "question_de": ASKED},
         {"query": ASKED, "text": CLAIMS, "source": ["https://a.example/?q=1"] * 2},
         {"prompt": CLAIMS, "organ": ["rib", "hip"], "explanation": ASKED},
+        {"prompt": ["The rib is broken", "The hip is sound"], "licence": ["Free for any use."] * 2},
         {"question": ["Any break?"] * 2, "history": CLAIMS},
     ],
 )
@@ -72,6 +76,10 @@ def test_an_answer_key_a_repeated_name_or_a_patient_is_no_id(items_of, column):
         "<SUMMARY>A film.</SUMMARY><CONCLUSION>hip</CONCLUSION>",
         "It has a socket, so $\\boxed{\\text{B}}$.",
         "[ANSWER]b[/ANSWER]",
+        "<solution>B</solution><rejected>A</rejected>",
+        "[[B]]",
+        "So it is \\boxed{B}, as shown",
+        '```json\n{"answer": "B"}\n```',
         "It has a socket.\n#### B",
         "<|begin_of_box|>B<|end_of_box|>",
         "The answer is **(B)**.<|im_end|>",
@@ -98,6 +106,7 @@ def test_markup_that_is_an_option_stays_and_two_answers_are_refused(items_of):
         (ASKED, ["0,00", "1.00E+00"], ["no", "yes"]),
         (CLAIMS, [1.0, 0.0], ["true", "false"]),
         (ASKED, [1, 1], ["yes"] * 2),
+        (["The rib, which is old, broke.", CLAIMS[1]], [0, 1], ["false", "true"]),
     ],
 )
 def test_one_and_zero_are_yes_and_no(items_of, caplog, texts, answers, golds):
@@ -105,7 +114,25 @@ def test_one_and_zero_are_yes_and_no(items_of, caplog, texts, answers, golds):
     assert "so 1 is read as" in caplog.text
 
 
-@pytest.mark.parametrize("text", ["How many ribs are broken?", "Broken?\nA. yes\nB. no"])
+def test_one_and_zero_in_another_language_are_yes_and_no_if_the_user_says_so(items_of):
+    table = rows(question=["Ist die Rippe heil?"] * 2, answer=[0, 1])
+    with pytest.raises(InputError, match="1 for yes and 0 for no, use --column options=none"):
+        items_of(*table)
+    assert [item.options[item.gold] for item in items_of(*table, columns={"options": "none"})] == [
+        "no",
+        "yes",
+    ]
+
+
+def test_minus_one_beside_one_alone_is_not_taken_for_a_withheld_answer(items_of):
+    with pytest.raises(InputError, match="open-ended"):
+        items_of(*rows(question=ASKED, answer=[1, -1]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["How many ribs are broken?", "Broken?\nA. yes\nB. no", "Is it left or right?", "Pick the later one."],
+)
 def test_one_and_zero_that_may_count_or_number_options_are_not(items_of, text):
     with pytest.raises(InputError, match="open-ended"):
         items_of(*rows(question=[text] * 2, answer=[0, 1]))

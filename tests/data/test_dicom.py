@@ -251,6 +251,9 @@ def at(z, axes=AXIAL, **tags):
         # Echoes that are numbered slice by slice, and b-values.
         ([at(z, EchoTime=t, InstanceNumber=z + t // 80) for z in (4, 0) for t in (80, 9)], [3, 1, 2, 0]),
         ([at(z, DiffusionBValue=b) for z in (0, 4) for b in (800.0, 0.0)], [1, 3, 0, 2]),
+        ([at(z, KVP=volts) for z, volts in ((0, 140), (0, 80), (4, 80), (4, 140))], [1, 2, 0, 3]),
+        # The second phase lies between the slices of the first.
+        ([at(z, AcquisitionNumber=1 + (z % 5 > 0)) for z in (0, 2, 5, 7, 10, 12)], [0, 2, 4, 1, 3, 5]),
         # Two fields at once.
         (
             [
@@ -274,6 +277,11 @@ def test_phases_echoes_and_planes_are_shown_one_after_the_other(tmp_path, caplog
     series(tmp_path / "mr", tags)
     assert greys(item(tmp_path, ["mr"])) == order
     assert "shown one after the other: mr." in caplog.text
+
+
+def test_frames_of_one_slice_are_shown_in_the_order_of_their_times(tmp_path):
+    series(tmp_path / "cine", [at(0, TriggerTime=time) for time in (80, 0, 40)])
+    assert greys(item(tmp_path, ["cine"])) == [1, 2, 0]
 
 
 def test_one_pass_whose_slices_were_taken_in_two_turns_stays_whole(tmp_path, caplog):

@@ -15,7 +15,7 @@ def question(items_of, text, options=OPTIONS, **settings):
 LABELS = [
     *("ABC", "abc", "123", "012", "①②③", "ⓐⓑⓒ", "❶❷❸", "⑴⑵⑶", "㉠㉡㉢", "١٢٣"),
     *("\uff21\uff22\uff23", "アイウ", "甲乙丙", "가나다", "\u0430\u0431\u0432", "\u03b1\u03b2\u03b3", "कखग"),
-    ["I", "II", "III"],
+    *("XYZ", ["I", "II", "III"], ["01", "02", "03"], ["A1", "A2", "A3"], ["1st", "2nd", "3rd"]),
 ]
 STYLES = ["{}. {}", "({}) {}", "[{}] {}", "{}={}", "{} -> {}", "**{}**: {}", "<b>{})</b> {}", "Opción {}: {}"]
 SEPARATORS = ["\n", " ", ", ", "; ", " / ", " | ", "\t", "<br>", "<br />\n", "\\n", "\n\n- "]
@@ -42,6 +42,11 @@ def test_a_list_is_found_by_its_options_whatever_its_labels_and_separators(items
         ("\n| A | rib |\n| B | left hip |\n| C | jaw |", ""),
         (' {"A": "rib", "B": "left hip", "C": "jaw"}', ""),
         (" (rib/left hip/jaw)", ""),
+        ("\nrib (A)\nleft hip (B)\njaw (C)", ""),
+        (" <A>rib</A><B>left&nbsp;hip</B><C>jaw</C>", ""),
+        (" \\item[A] rib \\item[B] left hip \\item[C] jaw", ""),
+        ("\nAnswer choice 1: rib\nAnswer choice 2: left hip\nAnswer choice 3: jaw", ""),
+        ("\nOpciones de respuesta\n#A rib #B left hip #C jaw", "\nOpciones de respuesta"),
         ("\n▪ rib\n▪ left hip\n▪ jaw", ""),
         ("\nAntworten: a) rib, b) left hip oder c) jaw.", ""),
         ("\n**Options:**\n(i) Rib\n(ii) Left hip\n(iii) Jaw\n\nGive one letter.", "\nGive one letter."),
@@ -87,6 +92,11 @@ def test_options_that_look_like_labels_are_told_from_them(items_of, text, option
         "Of\n(a) rib and\n(b) hip,\nwhich is broken?",
         "Image A: rib\nImage B: hip\nWhich came first?",
         "Fractures:\n3 rib\n5 hip\nWhich are older?",
+        "Which came first?\nFrame 1: rib\nFrame 2: hip",
+        "Which is on the left?\nLeft: rib\nRight: hip",
+        "Order of surgery:\n1. rib\n2. hip\nWhich came second?",
+        "The films of\n(a) rib\n(b) hip\nwere taken today. Which came first?",
+        "Rib, hip. Which came first?",
         "Which is broken, rib or hip?",
         "Which is broken? Rib or hip?",
         "Which?\nA. rib\nB. hip joint",
@@ -140,6 +150,13 @@ def test_options_that_a_sentence_calls_by_their_letters_are_never_moved(items_of
     rows = [{"question": text, "options": ["rib", "hip"], "answer": "A"} for text in texts]
     assert [item.movable for item in items_of(*rows)] == [(), (0, 1), (0, 1)]
     assert [item.movable for item in items_of(*rows, version=2)] == [(0, 1)] * 3
+
+
+def test_placeholders_that_are_also_the_options_stay_where_they_are(items_of):
+    row = {"options": ["<image 1>", "<image 2>"], "answer": "A", "images": ["a.png", "b.png"]}
+    texts = "<image 1> <image 2>\nWhich is later?", "Which is later?\nA. <image 1>\nB. <image 2>"
+    questions = [item.question for item in items_of(*(row | {"question": text} for text in texts))]
+    assert questions == [texts[0], "Which is later?"]
 
 
 def test_version_2_keeps_its_own_questions(items_of):

@@ -266,9 +266,10 @@ def test_logs_that_number_their_documents_differently_are_refused(tmp_path, colu
         assert compare(a, b, columns={"id": "doc_hash"}).items == 3
 
 
-def test_other_questions_are_refused_but_other_prompts_and_unstable_hashes_are_not(tmp_path):
+@pytest.mark.parametrize("key", ["question", "problem"])
+def test_other_questions_are_refused_but_other_prompts_and_unstable_hashes_are_not(tmp_path, key):
     def side(name, questions):
-        columns = {"doc": lambda text: {"question": text}, "doc_hash": name.__add__, "input": name.__add__}
+        columns = {"doc": lambda text: {key: text}, "doc_hash": name.__add__, "input": name.__add__}
         return saved(tmp_path, log(questions, **columns), name)
 
     assert compare(side("a.jsonl", ["rib", "hip"]), side("b.jsonl", ["rib", "hip"])).items == 2

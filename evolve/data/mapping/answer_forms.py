@@ -1,13 +1,14 @@
 """Gold answers in the markup of a training set, and yes/no answers that are written as numbers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from evolve.data.formats.rows import Row, is_blank, unpacked
 from evolve.data.mapping.columns import Columns, named
 from evolve.data.mapping.conversations import stated_answer
 from evolve.data.mapping.listed import has_question, listed_options
+from evolve.data.mapping.unlabelled import asks_yes_or_no
 from evolve.files.notices import notice
 from evolve.limits import MAX_TEXT_CHARS
 
@@ -15,21 +16,28 @@ from evolve.limits import MAX_TEXT_CHARS
 _WRAPPERS = tuple(
     re.compile(pattern, re.DOTALL | re.IGNORECASE)
     for pattern in (
-        r"<(\w{2,20})>(?P<inside>(?:(?!</?\1>).){1,1000})</\1>\W*$",
+        r"<([\w-]*(?:answer|conclusion|solution))>(?P<inside>.{1,1000}?)</\1>",
+        # A tag of any other name holds the answer only if it is the only one.
+        r"^[^<]*<([\w-]{1,20})>(?P<inside>[^<]{1,1000})</\1>\W*$",
         r"\[(\w{2,20})\](?P<inside>.{1,1000}?)\[/\1\]\W*$",
         r"\\(?:boxed|text(?:bf)?|mathrm) ?\{(?P<inside>(?:[^{}]|\{[^{}]*\}){1,1000})\}\W*$",
+        r"\\boxed\{(?P<inside>[A-Z])\}",
         r"(?:^|\n)#### (?P<inside>.{1,1000})$",
+        r"^[\[{<*`\\(]+(?P<inside>[A-Z])[\]}>*`\\)]+$",
+        r"^\W*\w{2,20}[:\uff1a\u3011\n]\s*(?P<inside>[A-Z])$",
         r"^(`+|\$+|\")(?P<inside>[^`$\"]{1,1000})\1$",
     )
 )
 _CONTROL_TOKEN = re.compile(r"<\|\w{1,30}\|>|</s>|<(?:eos|end_of_turn)>")
-_OPEN_QUESTION = re.compile(r"(?:^|[.,\n]\s*)(?:how|what|which|where|who|when|count)\b", re.IGNORECASE)
+_NO_STATEMENT = re.compile(
+    r"(?:^|[.\n]\s*)(?:how|what|which|where|who|count|choose|select|pick)\b", re.IGNORECASE
+)
 # As spreadsheets write them: `1`, `1.0`, `1,00` or `1.00E+00`.
 _ONE_OR_ZERO = re.compile(r"([01])(?:[.,]0+)?(?:[Ee]\+?0+)?")
 
 
-def plain_answers(rows: Sequence[Row], columns: Columns) -> list[Row]:
-    """Return the rows with their gold answers as a question set usually writes them."""
+def plain_answers(rows: Sequence[Row], columns: Columns, chosen: Mapping[str, str]) -> list[Row]:
+    """Return the rows with their gold answers as usually written. `chosen` are the user's columns."""
     if not columns.answer:
         return list(rows)
     key, shown = columns.answer[0], (*columns.options, *columns.question)
@@ -42,7 +50,9 @@ def plain_answers(rows: Sequence[Row], columns: Columns) -> list[Row]:
     others = [text for text in given if not _ONE_OR_ZERO.fullmatch(text)]
     # Any other number shows that these count things or name classes. Other text is an open answer.
     binary = len(others) < len(given) / 2 and not any(re.search(r"\d", text) for text in others)
-    if binary and (pair := _two_answers(rows, columns)):
+    # Beside 1 alone, a -1 is no withheld answer.
+    complete = len(given) == len(golds) or any(text[0] == "0" for text in given)
+    if binary and complete and (pair := _two_answers(rows, columns, stated="options" in chosen)):
         numbers = (_ONE_OR_ZERO.fullmatch(str(gold).strip()) for gold in golds)
         golds = [pair[n[1] == "0"] if n else gold for n, gold in zip(numbers, golds, strict=True)]
         notice(
@@ -55,9 +65,10 @@ def plain_answers(rows: Sequence[Row], columns: Columns) -> list[Row]:
 
 def unwrapped(gold: object) -> object:
     """Return the answer in a cell such as `<think>...</think><answer>B</answer>` or `\\boxed{B}`."""
-    if isinstance(inner := unpacked(gold), dict):
+    unfenced = gold.removeprefix("```json").strip("`\n ") if isinstance(gold, str) else gold
+    if isinstance(inner := unpacked(unfenced), dict):
         return next((unwrapped(inner[key]) for key in named("answer", list(inner))), gold)
-    if not isinstance(gold, str) or not 4 < len(gold) <= MAX_TEXT_CHARS:
+    if not isinstance(gold, str) or not 2 < len(gold) <= MAX_TEXT_CHARS:
         return gold
     # A text that states several answers stays whole, and is refused.
     if gold.count("<answer>") > 1 or len(set(re.findall(r"\\boxed\{(.{1,100}?)\}", gold))) > 1:
@@ -74,12 +85,19 @@ def _holds(cell: object, gold: object) -> bool:
     return isinstance(cell, str) and str(gold).strip() in cell
 
 
-def _two_answers(rows: Sequence[Row], columns: Columns) -> tuple[str, str] | None:
-    """Return what 1 and 0 stand for, or None if they may count things or number options."""
-    questions = [" ".join(str(row.cells.get(key) or "") for key in columns.question) for row in rows]
-    asked = [text for text in questions if has_question(text)]
-    if columns.options or not columns.question or any(map(listed_options, questions)):
+def _two_answers(rows: Sequence[Row], columns: Columns, *, stated: bool) -> tuple[str, str] | None:
+    """Return what 1 and 0 stand for, or None if they may count things or number options.
+
+    Most rows must be statements or ask for yes or no, unless the user has `stated` that there are no options.
+    """
+    texts = [" ".join(str(row.cells.get(key) or "") for key in columns.question) for row in rows]
+    if columns.options or not columns.question or any(map(listed_options, texts)):
         return None
-    if any(map(_OPEN_QUESTION.search, asked or questions)):
-        return None
-    return ("yes", "no") if len(asked) > len(questions) / 2 else ("true", "false")
+    asked = sum(map(has_question, texts)) > len(texts) / 2
+    fitting = sum(_asks_whether(text) if asked else not _NO_STATEMENT.search(text) for text in texts)
+    return (("yes", "no") if asked else ("true", "false")) if stated or fitting > len(texts) / 2 else None
+
+
+def _asks_whether(text: str) -> bool:
+    question = text.partition("?")[0][-300:]
+    return any(asks_yes_or_no(question[start.end() :]) for start in re.finditer(r"^|[.,:>]", question))

@@ -7,7 +7,7 @@ from statistics import median_low
 from evolve.data.formats.rows import Row
 from evolve.data.mapping.columns import VAGUE_QUESTION_NAMES, Columns, named
 from evolve.data.mapping.gold import as_letter
-from evolve.data.mapping.listed import STOPS, has_question
+from evolve.data.mapping.listed import STOPS, has_question, listed_options
 from evolve.errors import InputError
 
 _ID_NAME = re.compile(
@@ -53,19 +53,24 @@ def require_one_question(
     own, sample = columns.question[0], rows[:: 1 + len(rows) // 200]
     texts = {key: [_text(row, key) for row in sample] for key in (own, *columns.metadata)}
     form = {key: median_low(map(_form, texts[key])) for key in texts}
+    form[own] = _QUESTION if listed_options(texts[own][0]) else form[own]
+    variety = {key: len(set(texts[key])) for key in texts}
     # `query` and `prompt` have other meanings, and a column that never changes may be only an instruction.
-    weak, fixed = "question" not in own, len(set(texts[own])) == 1
+    weak, fixed = "question" not in own, variety[own] == 1 < len(sample)
 
     def is_rival(key: str) -> bool:
         within = all(a in b or b in a for a, b in zip(texts[key], texts[own], strict=True))
-        if form[key] == _TERM or (within and form[own] > _PHRASE):
+        if (within and form[own] > _PHRASE) or (variety[key] == 1 < variety[own] and form[key] < _QUESTION):
             return False
-        if form[key] > form[own] and (weak or form[own] == _TERM):
-            return True
         alike = bool(named("question", [key])) or key in set(VAGUE_QUESTION_NAMES) - {"caption", "input"}
-        if fixed and len(set(texts[key])) > 1:
-            return alike or form[key] == _QUESTION
-        return weak and alike and (form[own] < _QUESTION or form[key] == _QUESTION)
+        if form[key] == _TERM:
+            return weak and alike and form[own] == _TERM and " " in texts[key][0]
+        if form[own] == _TERM or (weak and form[own] < _QUESTION):
+            as_varied = own in ("query", "prompt") and variety[key] >= variety[own]
+            return alike or form[key] > form[own] or (form[key] == form[own] and as_varied)
+        if fixed:
+            return variety[key] > 1 and (alike or form[key] == _QUESTION)
+        return alike and form[key] == _QUESTION and (weak or (form[own] == _PHRASE and "question" not in key))
 
     if rival := max(filter(is_rival, columns.metadata), key=form.__getitem__, default=None):
         raise InputError(

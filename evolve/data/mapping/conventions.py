@@ -23,7 +23,7 @@ class Conventions:
 
     # Applied in order, each to the roles that the ones before it gave.
     column_checks: tuple[ColumnCheck, ...] = (require_one_question, id_by_content)
-    plain_answers: Callable[[Sequence[Row], Columns], list[Row]] = plain_answers
+    plain_answers: Callable[[Sequence[Row], Columns, Mapping[str, str]], list[Row]] = plain_answers
     find_list: ListFinder = separate_options
     remove_list: Callable[[str, dict[str, str]], str] = without_options
     frame_order: FrameOrder = anatomical_order

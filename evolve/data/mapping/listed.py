@@ -83,15 +83,17 @@ def separate_options(text: str) -> dict[str, str]:
     runs_on = bool(_SENTENCE_BREAK.search(last)) and not any(map(_SENTENCE_BREAK.search, earlier))
     if all(map(_starts_line, found.labels.values())):
         return {} if asked_later and runs_on and has_question(last) else found.options
+    joined = any(map(_JOINED.search, (*earlier, last)))
     if has_question(before[-1:]) or HEADING.search(before):
         earlier[-1] = re.sub(",? or$", "", earlier[-1])
+        joined = all(map(_JOINED.search, earlier))
     if before[-1:] in f"{STOPS}\n:>)\uff09\uff1a":
         running = asked_later and "," in last and has_question(last)
     else:
         # A list that starts in the middle of a sentence must end it, with nothing but its entries.
         same_noun = earlier[0].lower().split()[-1:] == before.lower().split()[-1:]
         running = asked_later or same_noun or (len(earlier) == 1 and last[-1] == "." != earlier[0][-1])
-    if running or (runs_on and not asked_before) or any(map(_JOINED.search, (*earlier, last))):
+    if running or (runs_on and not asked_before) or joined:
         return {}
     return dict(zip(found.labels, (*earlier, last), strict=True))
 
@@ -124,18 +126,19 @@ def has_irregular_list(text: str) -> bool:
 
 
 def _best_list(text: str) -> _List | None:
-    lists = _lists(text)
-    cues = [found.cues(found is lists[0]) for found in lists]
     # Where no sign tells them apart, prefer the list with the most options, and then the last.
-    best = max(range(len(lists)), key=lambda n: (cues[n], len(lists[n].labels), n), default=None)
-    return None if best is None else lists[best]
+    return max(reversed(_likeliest_lists(text)), key=lambda found: len(found.labels), default=None)
 
 
 def has_rival_lists(text: str) -> bool:
     """Return whether the text has separate lists, and no sign of which holds the options."""
+    return len(_likeliest_lists(text)) > 1
+
+
+def _likeliest_lists(text: str) -> list[_List]:
     lists = _lists(text)
     cues = [found.cues(found is lists[0]) for found in lists]
-    return cues.count(max(cues, default=())) > 1
+    return [found for found, own in zip(lists, cues, strict=True) if own == max(cues)]
 
 
 def _lists(text: str) -> list[_List]:

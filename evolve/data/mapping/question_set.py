@@ -62,7 +62,7 @@ def load_set(source: DataSource, need: Need, conventions: Conventions) -> Loaded
     needs_gold = need != "unlabelled" and (
         need == "open" or lacking in (0, sum(not row.fault for row in rows))
     )
-    rows = conventions.plain_answers(rows if needs_gold else blanked, columns)
+    rows = conventions.plain_answers(rows if needs_gold else blanked, columns, source.columns)
     finder = ImageFinder(rows, columns, image_folders(source, files[0]))
     keep_open = need == "open" or source.skip_open
     all_items, ids, bad = items_from(
@@ -181,7 +181,7 @@ def _open_ended(source: DataSource) -> str:
     return (
         f"{source.path}: this set is open-ended: it has no options, and no yes/no or true/false answers, "
         "so it cannot be evaluated. If it has options, name their columns with "
-        "--column options=NAME,NAME,..."
+        "--column options=NAME,NAME,... If its answers are 1 for yes and 0 for no, use --column options=none."
     )
 
 

@@ -7,6 +7,7 @@ part of a sentence are no list, and stay.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from html import unescape
 from itertools import pairwise, product
 
 from evolve.data.items import LETTERS
@@ -16,21 +17,30 @@ from evolve.data.mapping.listed import HEADING, STOPS, has_question
 MARKS = r"""\s.,;:!?'"\u2018\u2019\u201c\u201d\u3002"""
 _MARK, _NO_MARK = re.compile(f"[{MARKS}]+"), re.compile(f"[^{MARKS}]")
 _MARKUP = re.compile(
-    r"(?P<line></?(?:br|p|li|[uo]l|div|tr|td)(?: [^<>]{0,80})?/?>|\\n(?![a-z]{2}))"
-    r"|</?(?:b|em|strong|span|options?|choices?)(?: [^<>]{0,80})?>|&nbsp;"
+    r"(?P<line></?(?:br|p|li|[uo]l|div|tr|td)(?: [^<>]{0,80})?/?>|\\n(?![a-z]{2})|\\item\b)"
+    r"|</?(?:[A-Zb]|em|strong|span|options?|choices?)(?: [^<>]{0,80})?>|\\textbf|(?P<entity>&#?\w{2,6};)"
 )
 # Letters and numbers in circles or brackets.
 _ENCLOSED = "\u2460-\u24ff\u2776-\u2793\u3200-\u32ff\U0001f100-\U0001f189"
-_WORD = re.compile(rf"[a-z\xe0-\u024f]+|\d+|[{_ENCLOSED}]|[^\W\d_a-z\xe0-\u024f{_ENCLOSED}]+")
+# A number may be written as `01`, `a1`, `2.1` or `1st`.
+_NUMBER = r"(?:\b[a-z]|\d+\.)?\d+(?:st|nd|rd|th)?"
+_WORD = re.compile(rf"{_NUMBER}|[a-z\xe0-\u024f]+|[{_ENCLOSED}]|[^\W\d_a-z\xe0-\u024f{_ENCLOSED}]+")
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x130: ord("i")}
 _ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x", *[""] * 16)
-_OPENING = re.compile(r"""(?:\n\W*|(?:[\s(\[{*,;/\u2022|\uff08\u3010-]|(?<![^\s\[({])["'])*)\Z""")
+_OPENING = re.compile(r"""(?:\n\W*|(?:[\s(\[{*#,;/\u2022|\uff08\u3010-]|(?<![^\s\[({])["'])*)\Z""")
 _CLOSING = re.compile(r"[^\w\n(\[<\uff08\u3010]*")
+_LABEL_BEHIND = re.compile(r" ?[(\[]\w[)\]]")
 # A comma, or a point with no space after it, as in a number.
 _UNFINISHED = re.compile(r"[,\u3001\uff0c]|\.$")
-# In another language, a heading is one word and a colon, after the question has been asked.
+# The stems of "option" and "answer". Any other word beside the labels, as in "Frame 1:", says something.
+_OPTION = (
+    r"(?:op[tcz\xe7]|choi|answer|alternativ|antwo|r[e\xe9]s?p[ou]|вариант|ответ"
+    r"|选项|選項|選択肢|보기|선택지)\w{0,8}"
+)
+# In another language, a heading is a line of such words, or any one word after the question, and a colon.
 _HEADING = re.compile(
     rf"(?:\b(?<![a-z] )|(?=[A-Z]))(?i:{HEADING.pattern})|(?<=[?\uff1f])\s*\w{{1,20}} ?[:\uff1a]$"
+    rf"|(?<=\n)(?i:(?:{_OPTION} ?){{1,2}})[:\uff1a]$"
 )
 # These bound the work on one question, far above what any real one needs.
 _MOST_LISTS, _MOST_STARTS, _LONGEST_GAP = 8, 50, 40
@@ -47,9 +57,8 @@ class _Run:
     # What stands between the options, in lower case, and the last label, or "" if they have none.
     gaps: list[str]
     label: str
-    # Whether a word such as "or" comes before the last option, and the word, if any, beside every label.
+    # Whether a word such as "or" comes before the last option.
     joined: bool
-    called: str = ""
 
 
 def without_options(question: str, options: dict[str, str]) -> str:
@@ -66,7 +75,9 @@ def without_options(question: str, options: dict[str, str]) -> str:
 
 def _without_markup(text: str) -> str:
     """Return a text with a line break or spaces for each HTML tag, and every character in its place."""
-    return _MARKUP.sub(lambda tag: ("\n" if tag["line"] else "").ljust(len(tag[0])), text)
+    return _MARKUP.sub(
+        lambda tag: ("\n" if tag["line"] else unescape(tag["entity"] or "")).ljust(len(tag[0])), text
+    )
 
 
 def _lower(text: str) -> str:
@@ -109,30 +120,39 @@ def _label(gap: str, n: int, letters: str) -> str:
     own = letters[n].lower()
     counts = (own, LETTERS[n].lower(), _ROMAN[n], str(n), str(n + 1), str(ord(own) - ord("a") + 1))
     for word in _WORD.findall(gap):
-        # Another script has its own order of letters, and also words of one letter.
+        # Letters may start late in the alphabet, or be of another script, which also has words of one letter.
         set_off = not word.isalpha() or re.search(rf"{word} ?[^\w\s]|\n\W*{word}\s", gap)
-        if word in counts or (len(word) == 1 and not word.isascii() and set_off):
+        number = re.search(r"(\d{1,9})\D*$", word)
+        if (str(int(number[1])) if number else word) in counts or (len(word) == 1 and word > "e" and set_off):
             return str(word)
     return ""
 
 
 def _run(text: str, spans: list[_Span], letters: str, labelled: bool) -> _Run | None:
     """Return the run of the options at these places, unless other words stand between them."""
+    behind = [_LABEL_BEHIND.match(text, end) for _, end in spans]
+    if all(behind) and not labelled:
+        spans = [(start, label.end()) for (start, _), label in zip(spans, behind, strict=True) if label]
     gaps = [text[end:start] for (_, end), (start, _) in pairwise(spans)]
     labels = [_label(gap, n, letters) * labelled for n, gap in enumerate(gaps, 1)]
     *middle, last = ([w for w in _WORD.findall(g) if w != x] for g, x in zip(gaps, labels, strict=True))
     (start, _), (_, end) = spans[0], spans[-1]
     if not labelled:
         bare = all(gaps) and not any(middle) and len(last) < 2 and not _label(gaps[-1], len(gaps), letters)
-        return _Run(start, end, gaps, "", bool(last)) if bare else None
+        # Placeholders without labels say where the images go, and "left: rib, right: hip" is a description.
+        tells = text.startswith("<image", start) or (last and ":" in gaps[-1])
+        return _Run(start, end, gaps, "", bool(last)) if bare and not tells else None
     before, count = [*_WORD.finditer(text, max(0, start - _LONGEST_GAP), start)], len(_WORD.findall(gaps[0]))
     # The first label is written like the second, which may also have an "or" before it.
     for first in before[-count:][:2]:
         label = _label(f"\n{text[first.start() : start]}", 0, letters)
         called = [word for word in _WORD.findall(text, first.start(), start) if word != label]
-        alike = len(called) < 2 and all(words == called for words in middle) and called in (last, last[1:])
+        alike = all(words == called for words in middle) and called in (last, last[1:])
         if label and alike and len({label, *labels}) == len(spans):
-            return _Run(first.start(), end, gaps, labels[-1], last != called, "".join(called))
+            listed = all(re.fullmatch(_OPTION, word) for word in called) or (
+                first[0] == label and label.isalpha()
+            )
+            return _Run(first.start(), end, gaps, labels[-1], last != called) if listed else None
     return None
 
 
@@ -152,9 +172,12 @@ def _list_span(text: str, run: _Run) -> _Span | None:
     follows_question, opened = own_line or has_question(stem[-1:]), stem[-1:] in f"{STOPS}:\uff1a>"
     if heading:
         listed = bool(run.label) or ends_line or stopped
+    elif not opened and rest.lstrip()[:1].islower():
+        listed = False
     elif has_question(rest) and not has_question(stem):
         # Before the question is asked, a sentence often introduces the things that it will be about.
-        listed = own_line and not run.joined and run.called in ("", "option", "choice")
+        introduced = stem.endswith((":", "\uff1a"))
+        listed = own_line and not (run.joined or introduced) and bool(run.label or "\n" in run.gaps[0])
     elif not run.label:
         listed = follows_question and not run.joined and (ends_line or stopped)
     elif run.joined:

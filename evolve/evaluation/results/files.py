@@ -13,6 +13,7 @@ from evolve.data.formats.table import read_rows
 from evolve.data.items import LETTERS
 from evolve.data.mapping.answer_forms import unwrapped
 from evolve.data.mapping.choices import read_options
+from evolve.data.mapping.columns import named
 from evolve.data.mapping.gold import as_letter, written_gold
 from evolve.data.source import DataSource
 from evolve.errors import InputError
@@ -35,8 +36,8 @@ from evolve.records.setup import Setup
 _ROTATION = 1_000_000
 _NESTING = 3
 _TOTALS = ("total", "sum", "mean", "average", "overall")
-# The columns that say which question a row is about.
-_CONTENTS = ("question", "doc.question", "doc_hash", "doc", "prompt_hash", "input")
+# The columns that say which question a row is about, besides its text.
+_CONTENTS = ("doc_hash", "doc", "prompt_hash", "input")
 # What VLMEvalKit writes in place of a reply.
 _FAILED = "Failed to obtain answer"
 
@@ -181,8 +182,9 @@ def _answer(row: Row, id_: str, columns: ResultColumns) -> Answer:
 
 
 def _contents(row: Row) -> dict[str, str]:
-    texts = {key.removeprefix("doc."): str(row.cells[key]) for key in _CONTENTS if row.cells.get(key)}
-    return {kind: " ".join(text.split()) for kind, text in texts.items()}
+    in_doc = named("question", [key[4:] for key in row.cells if key.startswith("doc.")])
+    keys = {"question": f"doc.{in_doc[0]}" if in_doc else "question"} | {key: key for key in _CONTENTS}
+    return {kind: " ".join(str(row.cells[key]).split()) for kind, key in keys.items() if row.cells.get(key)}
 
 
 def _only(value: Any) -> Any:

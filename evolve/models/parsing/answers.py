@@ -2,8 +2,8 @@
 
 The reader goes by what holds in every language: where a letter stands, how it is set off, and whether it is
 one of several. The small words in `words.yaml` strengthen or cancel what that shows, and outside English any
-other word next to the letter leaves it unclear. Every search looks at a bounded stretch around a mention, so
-the time is linear in the reply.
+other word in the letter's sentence leaves it unclear. Every search looks at a bounded stretch around a
+mention, so the time is linear in the reply.
 """
 
 import json
@@ -55,10 +55,12 @@ class _Strength(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class _Claim:
-    # None where the reply offers several options, something that is no option, or words that may deny it.
+    # None where the reply offers several options, or something that is no option.
     option: int | None
     strength: _Strength
     start: int
+    # Whether words that are not known may deny it.
+    unread: bool = False
 
 
 def read_answer(
@@ -103,12 +105,13 @@ def _read(text: str, options: Sequence[str], mark: _Marker, truncated: bool) -> 
             if strength >= _Strength.STATED:
                 claims.append(_Claim(None, strength, mention.start))
         elif strength:
-            claims.append(_Claim(None if context.unread else mention.option, strength, mention.start))
+            claims.append(_Claim(mention.option, strength, mention.start, context.unread))
     if not claims:
         return None
     best = max(claims, key=lambda claim: (claim.strength, claim.start))
     final = best.strength == _Strength.FIELD and "final" in reply.text[max(0, best.start - 40) : best.start]
-    if any(claim.option != best.option and _competes(claim, best, final) for claim in claims):
+    rivals = (c for c in claims if c.option != best.option or (c.unread and c.start > best.start))
+    if best.unread or any(_competes(claim, best, final) for claim in rivals):
         return None
     later = [c for c in contexts if c.mention.start > best.start and c.mention.start not in listed]
     own = next((context for context in contexts if context.mention.start == best.start), None)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evolve.models.parsing.mentions import MASK, Marked, Mention, find_mentions
-from evolve.models.parsing.words import words
+from evolve.models.parsing.words import has, words
 
 # The most characters that are read on each side of a mention.
 _REACH = 160
@@ -101,12 +101,12 @@ def context_of(text: str, mention: Mention) -> Context:
     verdict = _first_phrase(remark.lstrip(" :-(,\u2192")) if opening else ""
     # What follows "A." is the option's text in some other wording, and not the rest of a sentence.
     glossed = bool(mention.punctuation) and not mention.by_text and (bool(opening) or mention.bold)
-    field = _has(_FIELD_NAME, clause) and any(mark in lead_in for mark in ":=-")
-    supposed = _has("<supposition>", f"{sentence}\n{tail}")
+    field = has(_FIELD_NAME, clause) and any(mark in lead_in for mark in ":=-")
+    supposed = has("<supposition>", f"{sentence}\n{tail}")
     doubted = (supposed and not field) or after.startswith("?", len(tail)) or bool(_EXAMPLE.search(line))
     # "With" and "as" open a clause, except directly before the mention, as in "not consistent with B".
     governing = words(_CLAUSE_END).split(re.sub(r" (?:with|as)\Z", "", core))[-1]
-    rejected = _has("<negation rejection instead>", governing) or _has("<rejection>", verdict)
+    rejected = has("<negation rejection instead>", governing) or has("<rejection>", verdict)
     return Context(
         mention=mention,
         line_start=mention.start - len(line),
@@ -119,10 +119,10 @@ def context_of(text: str, mention: Mention) -> Context:
         finished=bool(closed),
         commented=bool(remark),
         after_colon=":" in lead_in,
-        called_option=_has(r"<option>[ :]{0,2}\Z", line[-20:]),
+        called_option=has(r"<option>[ :]{0,2}\Z", line[-20:]),
         introduced=bool(words(r"<option>|[ ,(]").sub("", lead_in)),
-        linked=not clause.strip() or bool(lead_in.strip(" ,(")) or _has(r"<answer chosen>\Z", clause),
-        announced=_has("<answer chosen>", clause),
+        linked=not clause.strip() or bool(lead_in.strip(" ,(")) or has(r"<answer chosen>\Z", clause),
+        announced=has("<answer chosen>", clause),
         field=field,
         affirmed=_affirms(tail) or _affirms(verdict),
         denied=doubted or rejected or _denied_after(mention, tail, after, glossed),
@@ -132,10 +132,6 @@ def context_of(text: str, mention: Mention) -> Context:
     )
 
 
-def _has(template: str, text: str) -> bool:
-    return bool(words(template).search(text))
-
-
 def _first_phrase(text: str) -> str:
     return words(PHRASE_END).split(text, maxsplit=1)[0]
 
@@ -143,7 +139,7 @@ def _first_phrase(text: str) -> str:
 def _heading(above: str, bullet: str) -> str:
     """Return the line above with the bullet, if it leads into the next by ending in a colon or "is"."""
     heading = above.rpartition("\n")[2]
-    return f"{heading} {bullet}" if _has(r"(?::|<link answer>)\Z", heading[-20:]) else ""
+    return f"{heading} {bullet}" if has(r"(?::|<link answer>)\Z", heading[-20:]) else ""
 
 
 def _without_lead_in(sentence: str) -> tuple[str, str]:
@@ -166,8 +162,8 @@ def _affirms(phrase: str) -> bool:
 
 def _denied_after(mention: Mention, tail: str, after: str, glossed: bool) -> bool:
     # In "(B) no", the word is the option's text.
-    if _has("<negation rejection>", tail) and (mention.by_text or tail != " no"):
+    if has("<negation rejection>", tail) and (mention.by_text or tail != " no"):
         return True
     if mention.by_text:
         return bool(words(_SHORT_VERDICT).match(after))
-    return glossed and _has(_LATE_VERDICT, _first_phrase(after[1:].lstrip()))
+    return glossed and has(_LATE_VERDICT, _first_phrase(after[1:].lstrip()))

@@ -72,6 +72,8 @@ class Mention:
     punctuation: str = ""
     # Where the letter is followed by another option's text.
     contradicted: bool = False
+    # Where a bold stretch ends that goes on from the letter with other words than the option's text, or 0.
+    wording_end: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,7 +181,8 @@ def _by_letter(label: re.Match[str], text: str, names: list[str], bold: dict[int
         at + len(other) for at in places for other in names if len(other) > 1 and _stands_at(text, other, at)
     ]
     contradicted = any(text[after : after + 1] in ".\n" for after in others)
-    return Mention(option, start, end, True, False, stressed, punctuation, contradicted)
+    wording_end = bold[start] if labelled else 0
+    return Mention(option, start, end, True, False, stressed, punctuation, contradicted, wording_end)
 
 
 def _is_word(letter: str, text: str, start: int, end: int) -> bool:

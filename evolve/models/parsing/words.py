@@ -50,3 +50,8 @@ def _either(patterns: list[str]) -> str:
 def words(template: str) -> re.Pattern[str]:
     """Return a pattern for folded text, in which `<answer chosen>` stands for any word of those kinds."""
     return re.compile(re.sub(r"<([a-z ]+)>", lambda kinds: f"(?:{_any_of(kinds[1])})", template))
+
+
+def has(template: str, text: str) -> bool:
+    """Return whether a folded text holds a match for a template of `words`."""
+    return bool(words(template).search(text))

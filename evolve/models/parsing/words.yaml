@@ -94,7 +94,12 @@ contrast: >-
 # Words that only English has.
 english: >-
   the and answer answers choice this that it it's which with would likely based shows suggest* consistent
-  diagnosis findings because my pick
+  diagnosis findings because my pick think believe say guess choose select seems appears looks matches should
+  must there here from therefore hence thus definitely clearly probably only most what is_correct has_a has_an
+
+# English words that deny what follows them in their clause.
+doubt: >-
+  hard_to difficult_to hardly scarcely nobody refuse* deny doubtful far_from
 
 # Stems that choose the option beside them.
 verdict: >-
@@ -104,12 +109,17 @@ verdict: >-
 
 # Words and endings that neither choose nor deny. No negation may be made of them.
 filler: >-
+  to yo mi creo pienso que diría por lo para mí en este esta caso pregunta diagnóstico probable más mejor adecuad*
+  eu acho o minha questão mais provável j'ai ma l il s'agit pense diagnostic plus meilleure ich meine denke frage
+  diagnose am besten io mia diagnosi più migliore ik het mijn moja yang saya paling tepat tôi я мой думаю наиболее
+  вероятн* диагноз ที่ ที่สุด benim bence final finale finală endgültige definitiva окончательный النهائية अंतिम मेरा
   aquí ici hier qui aqui sí olmalı olmalıdır olur olacaktır olabilir होना होनी चाहिए
   で でしょう だろう であり であろう でございます ます ました した します しました する しょう され さ れ られ れる る ると
   たい いたします なり なる なっ います いる いです べき のみ ね よ 思 思い 思う 思わ 考え 判断 診断 回答 解答 言え いえ でき 最も 一番
-  したがって よって つまり おそらく やはり 私 입니다 예요 이에요 에요 이죠 야 다 이며 이고 습니다 합니다 됩니다 겠 하 한 할 했 한다
-  해요 아요 어요 인 일 것 것_같 같 생각 판단 사료 보입니다 보인다 봅니다 가장 제일 따라서 그러므로 바로 저 제 的 了 吧 就 才 最 更 即 则 則 所以
-  因此 故 我 认为 認為 觉得 覺得 本题 本題 此题 此題 这题 這題 應 應該 会 會 应当 应是 項
+  おそらく やはり 私 この この問題 本問 設問 最終 結論 もの ズバリ 以下 通り 的な 的に として 올바른 明らか 自然 고 최종 결론 적 진단 이_문제 내 나 의 最终 结论 诊断 这 這 道 题 題 该 該 个 個 这个问题 该问题
+  一定 肯定 显然 顯然 可能 有可能 倾向于 确定 確定 입니다 예요 이에요 에요 이죠 야 다 이며 이고 습니다 합니다 됩니다 겠 하 한 할 했 한다
+  해요 아요 어요 인 일 것 것_같 같 생각 판단 사료 보입니다 보인다 봅니다 가장 제일 바로 저 제 的 了 吧 就 才 最 更 即 则 則
+  我 认为 認為 觉得 覺得 本题 本題 此题 此題 这题 這題 應 應該 会 會 应当 应是 項
 
 # Words that cannot end a clause, because its verb is still to come.
 particle: >-
@@ -121,12 +131,26 @@ replaced: >-
 
 # "According to", which opens an explanation as a `reason` does.
 source: >-
-  según selon laut gemäß conforme secondo согласно
+  según selon laut gemäß conforme secondo согласно basándo* basado con_base com_base d'après aufgrund basierend
+  in_base berdasarkan dựa судя на_основании 根据 根據 基于 基於 结合 結合 综合 綜合 从 從 通过 经过
+
+# What ends a reason, in languages that give it first.
+cause: >-
+  için nedeniyle göre के_आधार_पर から ため ので により より 基づき 基づくと 基づいて 踏まえ 踏まえると 総合すると 므로 때문에 보아 볼_때 바탕으로 근거로 종합하면 고려하면
+
+# "Therefore". What comes before it in the sentence is a reason.
+therefore: >-
+  por_lo_tanto por_tanto por_lo_que por_eso así_que entonces portanto logo donc ainsi par_conséquent daher deshalb
+  somit folglich quindi pertanto dus daarom dlatego więc jadi sehingga vậy do_đó поэтому следовательно таким_образом
+  итак bu_nedenle dolayısıyla لذلك इसलिए अतः ดังนั้น 所以 因此 因而 故 综上 综上所述 綜上 綜上所述 由此可知 总之 したがって 従って よって つまり
+  ゆえに 以上 따라서 그러므로 그래서 즉
 
 # Double negatives.
 doubtless: >-
   şüphesiz 間違いありません 間違いない 間違いなく 間違い無い 틀림없 没错 沒錯 无疑 無疑
 
-# Words of one language's lists that deny in another, with their neighbours.
+# Words of one language's lists that deny in another, and the neighbours beside which they do not.
 misleading: >-
-  odgovor_ni to_ni
+  ni
+harmless: >-
+  jibu_ni sahihi_ni

@@ -50,7 +50,7 @@ def anatomical_order(frames: Sequence[Place]) -> list[int]:
     volumes = [volume for plane in planes for volume in _volumes(frames, plane)]
     if sum(map(len, volumes)) < len(frames):
         notice("scouts", "hold a scout or another single view beside their slices, which is LEFT OUT")
-    if sum(len(volume) > 1 for volume in volumes) > 1:
+    if 1 < len(volumes) < sum(map(len, volumes)):
         notice(
             "several_volumes", "hold several phases, echoes or planes, which are shown one after the other"
         )
@@ -62,10 +62,10 @@ def _volumes(frames: Sequence[Place], plane: list[int]) -> list[list[int]]:
     depth = {n: frames[n].depth or 0 for n in plane}
     ordered = sorted(plane, key=depth.__getitem__)
     if len(set(depth.values())) == 1:
-        return [ordered]
-    # The patient may have moved a little between two phases.
+        return [sorted(plane, key=lambda n: frames[n].fields) if frames[plane[0]].normal else plane]
+    # The patient may have moved between two phases. Only evenly spaced slices are sure to be one pass.
     gaps = sorted(depth[b] - depth[a] for a, b in pairwise(ordered))
-    twins = [(a, b) for a, b in pairwise(ordered) if depth[b] - depth[a] <= 0.3 * gaps[len(gaps) * 9 // 10]]
+    twins = [(a, b) for a, b in pairwise(ordered) if depth[b] - depth[a] <= 0.9 * gaps[len(gaps) * 3 // 4]]
     for at in range(len(frames[0].fields)):
         if all(frames[a].fields[at] == frames[b].fields[at] for a, b in twins):
             continue

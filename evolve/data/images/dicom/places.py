@@ -10,12 +10,21 @@ from evolve.data.images.dicom.order import Place
 # The fields that tell apart frames in the same position, those that change most slowly first. Each has the
 # group that holds it in an enhanced file, and its names.
 _FIELDS = (
+    ("FrameContentSequence", "StackID"),
     ("FrameContentSequence", "TemporalPositionIndex", "TemporalPositionIdentifier"),
     ("FrameContentSequence", "FrameAcquisitionNumber", "AcquisitionNumber"),
     ("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime", "TriggerTime"),
+    ("CardiacSynchronizationSequence", "NominalPercentageOfCardiacPhase"),
     ("MREchoSequence", "EffectiveEchoTime", "EchoTime", "EchoNumbers"),
     ("MRDiffusionSequence", "DiffusionBValue"),
+    ("MRModifierSequence", "InversionTime"),
+    ("MRTimingAndRelatedParametersSequence", "FlipAngle"),
+    ("CTXRayDetailsSequence", "KVP"),
+    ("CTReconstructionSequence", "ConvolutionKernel"),
+    ("FrameContentSequence", "AcquisitionDate", "ContentDate"),
     ("FrameContentSequence", "FrameAcquisitionDateTime", "AcquisitionDateTime", "AcquisitionTime"),
+    ("FrameContentSequence", "FrameReferenceTime", "ContentTime"),
+    ("ContrastBolusUsageSequence", "ContrastBolusAgentPhase", "ContrastBolusAgent"),
     ("MRImageFrameTypeSequence", "FrameType", "ImageType"),
 )
 
