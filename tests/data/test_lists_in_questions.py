@@ -68,6 +68,7 @@ def test_only_the_list_and_its_heading_are_removed(items_of, text, left):
         ("Which? A. \uff34\uff11 B. T2", ["T1", "T2"], "Which?"),
         ("Then x =\nA. -2\nB. 2", ["-2", "2"], "Then x ="),
         ("The cause is (A) gout (B) a fall", ["gout", "a fall"], "The cause is"),
+        ("It is the\nA. rib\nB. hip\none letter only", ["rib", "hip"], "It is the\none letter only"),
         ("A. rib\nB. hip\nWhich?", ["rib", "hip"], "Which?"),
         ("哪个器官\uff1fA、肝B、心", ["肝", "心"], "哪个器官\uff1f"),
         ("骨折はどれか。ア.肋骨 イ.下顎", ["肋骨", "下顎"], "骨折はどれか。"),

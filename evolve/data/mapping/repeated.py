@@ -172,7 +172,8 @@ def _list_span(text: str, run: _Run) -> _Span | None:
     follows_question, opened = own_line or has_question(stem[-1:]), stem[-1:] in f"{STOPS}:\uff1a>"
     if heading:
         listed = bool(run.label) or ends_line or stopped
-    elif not opened and rest.lstrip()[:1].islower():
+    elif not opened and rest.lstrip()[:1].islower() and (run.joined or has_question(rest)):
+        # The sentence goes on after the options.
         listed = False
     elif has_question(rest) and not has_question(stem):
         # Before the question is asked, a sentence often introduces the things that it will be about.
