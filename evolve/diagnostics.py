@@ -31,8 +31,10 @@ MIN_TIES, MIN_TIE_SHARE = 5, 0.02
 # A neutral tie-break gives about half of its ties to each end, and a positional one nearly all to one end.
 POSITIONAL_SHARE = 0.8
 # The standard errors by which images must help, and accuracy exceed chance: a one-sided test at 5%. So a
-# model that cannot see is warned of 19 times in 20.
+# model that cannot see is warned of over 9 times in 10.
 SIGHT_SE = 1.645
+# Where margins do not show that, accuracy still can. It is a second chance, so it is a test at 2.5%.
+SIGHT_SE_SECOND = 1.96
 
 
 @dataclass(frozen=True)
@@ -139,15 +141,17 @@ def _clearly_ahead(outcomes: Sequence[Outcome], others: Sequence[Outcome], weigh
     """Whether outcomes lead others on the same items by `SIGHT_SE` standard errors.
 
     Margins are compared where every answer has one, because on a small mini accuracy is too noisy to clear
-    a model that sees well. Each side is scaled by its own size, so mere confidence gains nothing.
+    a model that sees well. Each side is scaled by its own size, so mere confidence gains nothing. But a model
+    that sees can be very sure of its mistakes, so a clear lead in accuracy is enough too.
     """
+    right = [w * (a.correct - b.correct) for a, b, w in zip(outcomes, others, weights, strict=True)]
+    lead, error = sum(right), sqrt(sum(each**2 for each in right))
     sides = [[o.margin for o in side if o.margin is not None] for side in (outcomes, others)]
     if len(outcomes) > 1 and all(len(margins) == len(outcomes) and any(margins) for margins in sides):
         own, other = (fmean(map(abs, margins)) for margins in sides)
         leads = [w * (a / own - b / other) for a, b, w in zip(*sides, weights, strict=True)]
-        return bool(fmean(leads) > SIGHT_SE * stdev(leads) / sqrt(len(leads)))
-    leads = [w * (a.correct - b.correct) for a, b, w in zip(outcomes, others, weights, strict=True)]
-    return sum(leads) > SIGHT_SE * sqrt(sum(lead**2 for lead in leads))
+        return fmean(leads) > SIGHT_SE * stdev(leads) / sqrt(len(leads)) or lead > SIGHT_SE_SECOND * error
+    return lead > SIGHT_SE * error
 
 
 def gold_skew(golds: Sequence[tuple[str, str]]) -> GoldSkew | None:

@@ -66,6 +66,13 @@ def test_margins_clear_a_model_that_accuracy_on_so_few_items_cannot():
     assert warned(seeing, with_margins=False)
 
 
+def test_a_clear_lead_in_accuracy_clears_a_model_that_is_sure_of_its_mistakes():
+    # 45% right with images and 22% without, with no item in common, which is the weakest such lead.
+    margins = [0.5] * 29 + [-6] * 35, [-0.5] * 50 + [0.5] * 14
+    seeing, blind = ([Outcome("", "A", margin > 0, margin=margin) for margin in side] for side in margins)
+    assert sight_warnings("The start", seeing, blind, [4] * 64) == []
+
+
 def test_a_change_of_confidence_is_not_taken_for_sight():
     assert warned([margin / 10 for margin in BLIND])
     assert warned([margin / 10 for margin in [*BLIND[:5], -1, 1, 1, *BLIND[8:]]])
