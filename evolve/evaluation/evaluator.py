@@ -69,17 +69,18 @@ class Evaluator:
 
     async def predict(self, block: Block, question: Question, ask: Ask) -> Prediction:
         """Return the strategy's decision on one question. It needs no gold answer."""
-        calls = 0
+        calls, asked = 0, list[tuple[Call, Reply]]()
 
-        def counted(call: Call) -> Awaitable[Reply]:
+        async def counted(call: Call) -> Reply:
             nonlocal calls
             calls += 1
-            return ask(call)
+            asked.append((call, reply := await ask(call)))
+            return reply
 
         with one_ticket():
             decision = await block.decide(question, counted)
         check_decision(decision, question)
-        return Prediction(decision, calls)
+        return Prediction(decision, calls, asked)
 
     async def evaluate(
         self, trials: Sequence[Trial], throttle: Throttle | None = None

@@ -1,6 +1,6 @@
 """Scoring a strategy's decision against the gold answer."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import exp, isfinite, log
 from numbers import Integral, Real
@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from evolve.data.items import LETTERS, Item
 from evolve.errors import InputError
 from evolve.evaluation.cases import Case
+from evolve.models.types import Call, Reply
 from evolve.records.events import Outcome
 from evolve.records.folder import ItemRecord
 from evolve.records.scores import PredictedRow
@@ -23,6 +24,7 @@ class Prediction:
 
     decision: Decision
     calls: int
+    asked: Sequence[tuple[Call, Reply]] = ()
 
 
 def check_decision(decision: object, question: Question) -> None:

@@ -56,6 +56,17 @@ class Limit:
 
 
 @dataclass(frozen=True, slots=True)
+class ReadingVote:
+    """What one reading of a pipeline said about one item."""
+
+    # Its weight for this question. None unless the weights are fitted.
+    weight: float | None
+    # In the data's order of options. Empty if it was not run, or if no reply could be read.
+    probabilities: tuple[float, ...]
+    ran: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
     """How one strategy did on one item. Letters are the data's, except in `shown`."""
 
@@ -79,6 +90,10 @@ class Outcome:
     logprobs: tuple[float, ...] | None = field(default=None, metadata=_OPTIONAL)
     # Whether it is unanswered because the server refused the item, under this or any other strategy.
     refused: bool = field(default=False, metadata=_OPTIONAL)
+    # In a study's scorings: its priced tokens on a server that has answered no other item. On the test part,
+    # a pipeline also has its readings up to any early stop.
+    cost: float | None = field(default=None, compare=False, metadata=_OPTIONAL)
+    readings: tuple[ReadingVote, ...] = field(default=(), compare=False, metadata=_OPTIONAL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -210,7 +225,7 @@ class ReadingValue:
 
     # For each item, when it is run on all of them.
     tokens: float | None
-    # The accuracy of this reading alone, and of the others fitted again without it (None if there are none).
+    # The objective's value for this reading alone, and for the others, if any, fitted again without it.
     alone: float | None
     without: float | None
 
@@ -223,7 +238,7 @@ class Ablation:
     readings: tuple[ReadingValue, ...]
     usage: Usage
     fact: Literal["ablation"] = "ablation"
-    # The accuracy of all the readings, fitted as they are for `without`. None: that of the holdout scoring.
+    # The value for all the readings, fitted as they are for `without`. None: that of the holdout scoring.
     together: float | None = field(default=None, metadata=_OPTIONAL)
 
 

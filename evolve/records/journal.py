@@ -83,6 +83,7 @@ class Run:
     def by_hash(self) -> dict[str, Candidate]:
         """Every strategy that may have a scoring. Of several with one hash, it has the earliest."""
         every = [*self.candidates, *(each.candidate for each in self.combinations.values())]
+        every += [wave.combined for wave in self.waves if wave.combined]
         return {candidate.hash: candidate for candidate in reversed(every) if candidate.hash}
 
     def at(self, budget: int, limit: Limit | None) -> Selection | None:
@@ -115,9 +116,12 @@ class Run:
 
     @property
     def leader(self) -> Candidate:
-        """A pipeline's latest combination, and otherwise the earliest of the fittest candidates."""
-        scored = (candidate for candidate in self.candidates if candidate.status == "scored")
-        return self.waves[-1].combined or max(scored, key=lambda candidate: candidate.fitness or 0)
+        return self.leader_after(self.wave)
+
+    def leader_after(self, wave: int) -> Candidate:
+        """Return a pipeline's combination then, and otherwise the earliest of the fittest candidates."""
+        scored = (c for each in self.waves[: wave + 1] for c in each.candidates if c.status == "scored")
+        return self.waves[wave].combined or max(scored, key=lambda candidate: candidate.fitness or 0)
 
     @property
     def calls(self) -> int:
@@ -130,6 +134,11 @@ class Run:
         """Return the answerer's and the proposer's usage up to the end of a wave."""
         waves = self.waves[: last_wave + 1]
         return sum((w.answerer for w in waves), Usage()), sum((w.proposer for w in waves), Usage())
+
+
+def earlier_waves(wave: int) -> list[int]:
+    """Return the waves that the budget curve shows before a selection: half of them, a quarter and so on."""
+    return [wave >> halvings for halvings in range(1, wave.bit_length())]
 
 
 def _events(path: Path) -> Iterator[tuple[int, bytes, Event | None]]:

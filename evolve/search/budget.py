@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import ceil, floor, log10
 
 from evolve.records.events import Limit, Scoring, Usage
-from evolve.records.journal import Run
+from evolve.records.journal import Run, earlier_waves
 from evolve.search.settings import SearchSettings
 
 # What is kept for work that is still to come, as a multiple of its estimate: for the start and the baselines,
@@ -144,9 +144,10 @@ def selections_usage(run: Run) -> Usage:
 
 
 def settled_hashes(run: Run) -> set[str | None]:
-    """Return the hashes of the start, and of the strategies on which the run's selections rest."""
+    """Return the hashes of the start, and of the strategies that the run's selections have scored."""
     selected = (c for s in run.selections.values() for c in (run.selected(s), *run.finalists(s)))
-    return {candidate.hash for candidate in (*run.candidates[:1], *selected)}
+    earlier = (run.leader_after(wave) for s in run.selections.values() for wave in earlier_waves(s.wave))
+    return {candidate.hash for candidate in (*run.candidates[:1], *selected, *earlier)}
 
 
 def rounded_up(limit: Limit, amount: float) -> Limit:

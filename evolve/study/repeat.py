@@ -66,7 +66,7 @@ async def repeat_search(stored: RunContext, study: StudyContext) -> None:
         selector = Selector(run, study, chooser_for(run))
         for budget, selection in sorted(stored.history.selections.items()):
             await selector.scorings.score_fully(history.candidates[0])
-            await selector.select(budget, selection.wave, selection.left_out)
+            await selector.select(budget, selection.wave, selection.left_out, curve=False)
         await _repeat_unselected(selector.scorings, stored.history)
     except (MissingReply, ContextOverflow) as error:
         searching = len(history.waves) < len(stored.history.waves)
@@ -76,7 +76,7 @@ async def repeat_search(stored: RunContext, study: StudyContext) -> None:
 
 
 async def _repeat_unselected(scorings: Scorings, stored: Run) -> None:
-    """Compute the scorings of an unfinished run on which no selection rests yet."""
+    """Compute the scorings on which no selection rests: the budget curve's, and an unfinished run's."""
     candidates = stored.by_hash
     for hash_, part, positions in stored.scorings:
         await scorings.score([candidates[hash_]], part, [positions])

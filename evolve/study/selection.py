@@ -12,6 +12,8 @@ from evolve.records.events import Candidate, Part, Positions, Scoring, Selection
 from evolve.records.folder import now
 from evolve.study.blind import has_images, score_blind
 from evolve.study.context import RunContext, StudyContext
+from evolve.study.curve import score_earlier
+from evolve.study.details import detailed_scorer
 from evolve.study.stored_items import block_of
 
 # While a run searches, this many of its holdout and test items are in progress at once. They keep the
@@ -63,10 +65,12 @@ class Scorings:
             (c, p) for c in candidates for p in positions if (c.hash, part, p) not in run.history.scorings
         ]
         clients = [run.answerer(study.models) for _ in wanted]
-        trials = [
-            Trial(block_of(candidate), study.cases.part(part, placed), client.ask, scorer=score_in_full)
-            for (candidate, placed), client in zip(wanted, clients, strict=True)
-        ]
+        trials = []
+        for (candidate, placed), client in zip(wanted, clients, strict=True):
+            scorer = detailed_scorer(run.config.prices, votes=(part, placed) == ("test", self.positions))
+            trials.append(
+                Trial(block_of(candidate), study.cases.part(part, placed), client.ask, None, scorer)
+            )
         results = await study.evaluator.evaluate(trials, self.throttle)
         for (candidate, placed), client, result in zip(wanted, clients, results, strict=True):
             if not isinstance(result, ContextOverflow):
@@ -117,10 +121,17 @@ class Selector:
             if budget not in self.run.history.selections:
                 await self.select(budget, wave)
 
-    async def select(self, budget: int, wave: int, left_out: tuple[int, ...] = ()) -> None:
-        """Choose among what the run had after a budget's last wave, score the winner, and commit that."""
+    async def select(
+        self, budget: int, wave: int, left_out: tuple[int, ...] = (), *, curve: bool = True
+    ) -> None:
+        """Choose among what the run had after a budget's last wave, score the winner, and commit that.
+
+        With `curve`, some earlier leaders are scored too, after the choice is made.
+        """
         chosen = await self._choose(self.scorings, wave, left_out)
         await self._test_in_turn(winner := chosen.winner)
+        if curve:
+            await score_earlier(self.run, self.scorings.study, wave, winner)
         made = Selection(budget, wave, chosen.finalists, winner.generation, winner.hash or "", chosen.reason)
         self.run.sink.add(replace(made, left_out=left_out))
 

@@ -3,6 +3,7 @@
 from asyncio import Lock
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -22,6 +23,14 @@ from evolve.rules.pipeline.traits import traits_of
 from evolve.rules.pipeline.weights import FittedWeights, LabelledItems, fit_weights
 from evolve.stats.objective import ACCURACY
 from evolve.stats.totals import Floats
+
+
+@dataclass(frozen=True, slots=True)
+class PipelineDecision(Decision):
+    """A pipeline's decision, with the scores of its readings up to any early stop, and any fitted weights."""
+
+    scores: tuple[ReadingScore, ...] = ()
+    weights: tuple[float, ...] = ()
 
 
 class Pipeline(Block):
@@ -131,7 +140,13 @@ class Pipeline(Block):
         )
 
     async def decide(self, question: Question, ask: Ask) -> Decision:
-        return decision_from(*await self.run_readings(question, ask))
+        logprobs, scores = await self.run_readings(question, ask)
+        weights: tuple[float, ...] = ()
+        if self.fitted and self.fitted.weights:
+            stopped = len(scores) < len(self.readings)
+            weights = self.fitted.weights[len(scores) - 1] if stopped else self.weights_for(question)
+        made = decision_from(logprobs, scores)
+        return PipelineDecision(made.choice, made.views, made.tied, made.logprobs, tuple(scores), weights)
 
     async def run_readings(self, question: Question, ask: Ask) -> tuple[Floats, list[ReadingScore]]:
         """Return the combined log-probabilities, and each reading's scores up to any early stop."""
@@ -165,7 +180,10 @@ class Pipeline(Block):
     def weights_for(self, question: Question) -> tuple[float, ...]:
         """Return each reading's fitted weight for one question."""
         assert self.fitted
-        weights, traits = list(self.fitted.weights[-1]), traits_of(question)
+        weights, traits = (
+            list(self.fitted.weights[-1]),
+            traits_of(question) if self.fitted.by_question else (),
+        )
         for extra in self.fitted.by_question:
             weights[extra.reading - 1] += extra.weight * (extra.when in traits)
         return tuple(weights)
