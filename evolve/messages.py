@@ -17,6 +17,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    """Format a duration in seconds, minutes or hours."""
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
 def abbreviate(names: Iterable[object], most: int = 5, separator: str = ", ") -> str:
     """Join the first `most` names, and say how many more there are."""
     listed = [str(name) for name in names]

@@ -6,19 +6,12 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from evolve.messages import simulated_prefix
+from evolve.messages import duration, simulated_prefix
 
 if TYPE_CHECKING:
     from evolve.progress import Progress, Task, Watcher
 
 LOG_INTERVAL_SECONDS = 15
-
-
-def duration(seconds: float) -> str:
-    """Format a duration in seconds, minutes or hours."""
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def _task_line(task: "Task") -> str:

@@ -51,5 +51,5 @@ def report(
     for warning in written.warnings:
         log.warning("%s", warning)
     return written, "\n".join(
-        [*filter(None, [written.headline]), *written.answers, f"Report: {written.path}"]
+        [*filter(None, [written.headline]), *(written.summary or written.answers), f"Report: {written.path}"]
     )

@@ -8,9 +8,9 @@ from typer import Argument, Option
 
 from evolve.cli.app import Output, command
 from evolve.cli.data import data_options, data_source
-from evolve.cli.progress import duration, shown_progress
+from evolve.cli.progress import shown_progress
 from evolve.errors import InputError
-from evolve.messages import counted, simulated_prefix
+from evolve.messages import counted, duration, simulated_prefix
 
 if TYPE_CHECKING:
     from evolve.study.run import StudyResult
@@ -81,7 +81,7 @@ def finished(result: "StudyResult") -> Output:
         [
             result.objective,
             result.table,
-            "\n".join(result.answers),
+            "\n".join(result.summary or result.answers),
             f"Report: {result.report}",
             *result.advice,
         ]

@@ -7,8 +7,8 @@ from itertools import groupby
 from pathlib import Path
 from time import monotonic
 
-from evolve.cli.progress import LOG_INTERVAL_SECONDS, duration
-from evolve.messages import simulated_prefix
+from evolve.cli.progress import LOG_INTERVAL_SECONDS
+from evolve.messages import duration, simulated_prefix
 from evolve.render.text import listing, one_line
 from evolve.slurm.queue import has_jobs
 from evolve.study.status import RunStatus, Status, study_status

@@ -115,7 +115,7 @@ class StudyRecord:
 
     @property
     def report_images(self) -> bool:
-        """Whether the study file allows images on the report's case cards."""
+        """Whether the study file allows images in the report's cases."""
         return bool(self.settings.get("report", {}).get("images", True))
 
     @property

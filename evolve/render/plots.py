@@ -21,7 +21,9 @@ INK, GREY = "#1f2933", "#9aa5b1"
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 _COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"
 _MARKERS = "osD^vP"
-_WIDTH, _DPI = 9.0, 160
+# In inches. A narrow figure stands beside text, and can be read on a phone.
+_WIDTH, NARROW = 9.0, 4.8
+_PIXELS = 1440
 _STYLE = {
     # Names from users and models must not be read as formulas.
     "text.parse_math": False,
@@ -83,7 +85,14 @@ def key(
 
 
 def panels(
-    count: int, keys: Sequence[Artist], *, across: int = 3, height: float = 2.2, left: float = 0.7
+    count: int,
+    keys: Sequence[Artist],
+    *,
+    across: int = 3,
+    height: float = 2.2,
+    left: float = 0.7,
+    width: float = _WIDTH,
+    between: float = 0.6,
 ) -> tuple[Figure, list[Axes]]:
     """Return a figure with a legend of `keys` and `count` panels, at most `across` in a row.
 
@@ -92,11 +101,14 @@ def panels(
     columns = min(count, across)
     rows = ceil(count / columns)
     # The legend leaves the top right corner free for the label on simulated data.
-    legend_columns = int(7.8 / (0.55 + 0.075 * max(len(str(entry.get_label())) for entry in keys)))
-    top, bottom, between_x, between_y = 0.4 + 0.2 * ceil(len(keys) / legend_columns), 0.5, 0.6, 0.8
+    longest = max((len(str(entry.get_label())) for entry in keys), default=0)
+    legend_columns = max(1, int((width - 1.2) / (0.55 + 0.075 * longest)))
+    # Narrow panels have no titles.
+    top = (0.4 if width > NARROW else 0.25) + 0.2 * ceil(len(keys) / legend_columns)
+    bottom, between_x, between_y = 0.5, between, 0.8
     figure_height = top + bottom + rows * height + (rows - 1) * between_y
-    panel_width = (_WIDTH - left - 0.2 - (columns - 1) * between_x) / columns
-    figure = Figure(figsize=(_WIDTH, figure_height))
+    panel_width = (width - left - 0.2 - (columns - 1) * between_x) / columns
+    figure = Figure(figsize=(width, figure_height))
     all_axes = []
     for index in range(count):
         row, column = divmod(index, columns)
@@ -104,13 +116,16 @@ def panels(
             left + column * (panel_width + between_x),
             figure_height - top - height - row * (height + between_y),
         )
-        axes = figure.add_axes((x / _WIDTH, y / figure_height, panel_width / _WIDTH, height / figure_height))
+        axes = figure.add_axes((x / width, y / figure_height, panel_width / width, height / figure_height))
         for axis in axes.xaxis, axes.yaxis:
             axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         all_axes.append(axes)
     # A legend drops labels that start with an underscore.
     labels = [f" {entry.get_label()}" for entry in keys]
-    figure.legend(keys, labels, loc="upper left", ncols=legend_columns, handletextpad=0.2, columnspacing=1.2)
+    if keys:
+        figure.legend(
+            keys, labels, loc="upper left", ncols=legend_columns, handletextpad=0.2, columnspacing=1.2
+        )
     return figure, all_axes
 
 
@@ -125,10 +140,10 @@ def canvas(height: float) -> tuple[Figure, Axes]:
 def finish(figure: Figure, name: str, caption: str, simulated: bool) -> Drawing:
     """Render the figure as PNG and PDF, with a label if its data is simulated."""
     if simulated:
-        corner = 1 - 0.1 / _WIDTH, 1 - 0.1 / figure.get_figheight()
+        corner = 1 - 0.1 / figure.get_figwidth(), 1 - 0.1 / figure.get_figheight()
         figure.text(*corner, "SIMULATED", ha="right", va="top", color="#b42318", weight="bold")
     png, pdf = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
+    figure.savefig(png, format="png", dpi=_PIXELS / figure.get_figwidth(), pil_kwargs={"compress_level": 3})
     # Without a date, the same study gives the same file.
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return Drawing(name, caption, png.getvalue(), pdf.getvalue())

@@ -1,8 +1,9 @@
 """Reads what the report needs from a stored strategy, which it has only as plain keys and values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from evolve.data.classes import class_of
 from evolve.records.events import Candidate
 
 # A stored strategy, or one of its readings. A reading leaves out the keys that have their defaults.
@@ -50,6 +51,13 @@ def roles_of(candidate: Candidate) -> list[str]:
 def fitted_state(candidate: Candidate) -> StoredKeys:
     """Return a pipeline's weights, examples and image settings, or nothing for another rule."""
     return (candidate.block.get("fitted") or {}) if candidate.block and is_pipeline(candidate.block) else {}
+
+
+def class_weights(block: StoredKeys, options: Sequence[str]) -> list[float]:
+    """Return what a pipeline adds to the score of each option, for its class."""
+    fitted = (block.get("fitted") or {}) if is_pipeline(block) else {}
+    weights = {each["option"]: each["weight"] for each in fitted.get("by_class", ())}
+    return [weights.get(class_of(option), 0.0) for option in options] if weights else [0.0] * len(options)
 
 
 def evolved_keys(candidate: Candidate) -> dict[str, Any]:

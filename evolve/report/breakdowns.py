@@ -38,14 +38,18 @@ def check_columns(studies: Sequence[Results], by: Sequence[str], others: Sequenc
             )
 
 
-def study_breakdowns(study: Results, by: Sequence[str]) -> list[Table]:
-    """Return tables of test scores by image count, and by the columns in `by` or the default ones."""
+def category_values(study: Results, by: Sequence[str]) -> dict[str, list[str]]:
+    """Return each test item's value in the columns of `by`, or else in those that sort items into kinds."""
     if by:
         chosen = [name for column in by if (name := _find_column(column, study))]
     else:
-        suitable = [c for c in _metadata_columns(study) if _is_category(study, c)]
-        chosen = [*suitable[:_MAX_COLUMNS], "answer"]
-    columns = list(dict.fromkeys(["image count", *chosen]))
+        chosen = [column for column in _metadata_columns(study) if _is_category(study, column)][:_MAX_COLUMNS]
+    return {column: _values(study, column) for column in chosen}
+
+
+def study_breakdowns(study: Results, by: Sequence[str]) -> list[Table]:
+    """Return tables of test scores by image count, and by the columns in `by` or the default ones."""
+    columns = list(dict.fromkeys(["image count", *category_values(study, by), *["answer"] * (not by)]))
     scores = {side.strategy: side.scores() for side in main_sides(study)}
     note = f"Budget {study.budget}, mean over seeds. {_EXPLORATORY}"
     tables = []

@@ -14,12 +14,7 @@ from evolve.report.table import KEY_COLUMNS, key_cells
 from evolve.stats.estimate import Estimate
 
 
-def search_cost(side: Side, measure: str) -> float:
-    """Return the mean calls, tokens or seconds per run, for the answerer and proposer together."""
-    return fmean(getattr(result.usage[0] + result.usage[1], measure) for result in side.results)
-
-
-def estimates(side: Side) -> tuple[Estimate, Estimate, Estimate]:
+def _estimates(side: Side) -> tuple[Estimate, Estimate, Estimate]:
     """Return the score on the holdout and on the test, and the test gain over the start."""
     return side.scores("holdout").estimate, side.scores().estimate, side.gain().estimate
 
@@ -41,7 +36,7 @@ def budget_table(study: Results) -> Table:
     for strategy in study.searched:
         sides = budget_sides(study, strategy)
         increments = [None, *(side.minus(previous).estimate for previous, side in pairwise(sides))]
-        rows += [[*key_cells(s), *estimates(s), more] for s, more in zip(sides, increments, strict=True)]
+        rows += [[*key_cells(s), *_estimates(s), more] for s, more in zip(sides, increments, strict=True)]
     note = (
         "What each budget would have selected, taken from the same runs and paired by seed. "
         "The 95% intervals are over groups and seeds, and are not corrected for multiple comparisons."

@@ -1,4 +1,4 @@
-"""The conclusions that open the report. They claim only what is significant after the page's correction."""
+"""A study's conclusions. They claim only what is significant after the page's correction."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -25,8 +25,8 @@ _IMAGE_SENTENCES = {
         "But the search may have found a shortcut in the text, for part of {}: some of it is still there "
         "without the images, and some seems to need them."
     ),
-    "unclear": "The test part cannot tell whether {} needs the images.",
-    "none": "Without the images {} seems to shrink, and none is shown to remain.",
+    "unclear": "No text shortcut was found, but the test part cannot tell whether {} needs the images.",
+    "none": "No text shortcut was found: {} seems to come from the images, as it should.",
 }
 
 
@@ -44,6 +44,8 @@ class Conclusion:
     checks: tuple[str, ...] = ()
     # Whether a claimed gain is still there without them.
     shortcut: bool = False
+    # False if the study had nothing to compare. The page then leaves it out.
+    tested: bool = True
 
     @property
     def text(self) -> str:
@@ -174,9 +176,8 @@ def _rule(study: Results, contrasts: Sequence[StudyContrast]) -> Conclusion:
     if len(study.strategies) == 1:
         score = main_sides(study)[0].scores().value
         headline = f"Only {study.strategies[0]} has results, so no rules are compared."
-        return Conclusion(
-            question, headline, (f"Its {study.objective.label} on the test part is {score:.1%}.",)
-        )
+        evidence = f"Its {study.objective.label} on the test part is {score:.1%}."
+        return Conclusion(question, headline, (evidence,), tested=False)
     if not contrasts:
         return Conclusion(question, "The rules have no finished seed in common, so they are not compared.")
     if len(study.searched) == 1:
@@ -232,7 +233,9 @@ def _effect(question: str, cause: str, contrasts: Sequence[StudyContrast]) -> Co
 def _evolution(contrasts: Sequence[StudyContrast]) -> Conclusion:
     question = "Did evolution help?"
     if not contrasts:
-        return Conclusion(question, "Evolution was not tested: these results are for budget 0, the start.")
+        return Conclusion(
+            question, "Evolution was not tested: these results are for budget 0, the start.", tested=False
+        )
     if all(c.unchanged for c in contrasts):
         return Conclusion(question, "Evolution changed nothing: at this budget, every run kept its start.")
     return _effect(question, "Evolution", contrasts)
@@ -242,7 +245,7 @@ def _budget(contrasts: Sequence[StudyContrast]) -> Conclusion:
     question = "Did more budget help?"
     if not contrasts:
         need = "two finished budgets above 0 that end in different waves"
-        return Conclusion(question, f"More budget was not tested: that needs {need}.")
+        return Conclusion(question, f"More budget was not tested: that needs {need}.", tested=False)
     if all(c.unchanged for c in contrasts):
         return Conclusion(question, "More budget changed nothing: no run changed its selection.")
     return _effect(question, "More budget", contrasts)

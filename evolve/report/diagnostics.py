@@ -1,7 +1,9 @@
 """The report's warnings: what could make a study's figures misleading."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from statistics import fmean
 
 from evolve.diagnostics import answer_warnings, gold_skew, positional_tie_share
@@ -9,10 +11,12 @@ from evolve.messages import abbreviate, counted
 from evolve.records.call_count import read_count
 from evolve.records.events import Outcome
 from evolve.records.folder import outside_uses
+from evolve.records.overlap import searched_overlap
 from evolve.render.text import listing, one_line, span
 from evolve.report.blocks import readings_of
 from evolve.report.results import Results, RunResult
-from evolve.report.sight import blindness_warnings
+from evolve.report.sides import Side
+from evolve.report.sight import blindness_warnings, uses_images
 from evolve.stats.power import effective_groups
 
 _MIN_VALID_PROPOSALS = 10
@@ -23,9 +27,25 @@ def study_warnings(study: Results) -> list[str]:
     """Return every warning that applies to the study, each on one line."""
     warnings = [*_unfinished(study), *_refused(study), *_lost_replies(study), *blindness_warnings(study)]
     if study.all:
-        checks = _limited, _answers, _tie_break, _small_budget, _few_groups, _test_reused
+        checks = _limited, _answers, _tie_break, _small_budget, _few_groups, _shared_images, _test_reused
         warnings += [warning for check in (*checks, _lowered, _budget_chosen) for warning in check(study)]
     return [one_line(warning) for warning in warnings]
+
+
+def study_alerts(side: Side) -> list[str]:
+    """Return a few words for each kind of warning that changes what is concluded about a side."""
+    study, strategy = side.study, side.strategy
+    found: dict[str, Iterable[str]] = {
+        "The study is not finished.": _unfinished(study),
+        "The server refused some items, which count as wrong.": _refused(study),
+        "The model may not see the images.": () if uses_images(side) else blindness_warnings(study, strategy),
+        "The answers are often unreadable, or all alike.": _answers(study, strategy),
+        "A tie-break may gain from where the answers stand.": _tie_break(study),
+        "The search met copies or images of test items.": _shared_images(study),
+        "The test part was also used elsewhere, so scores may be too high.": _test_reused(study),
+        "The budget was chosen after test results existed.": chain(_lowered(study), _budget_chosen(study)),
+    }
+    return [alert for alert, warnings in found.items() if any(warnings)]
 
 
 def _unfinished(study: Results) -> Iterator[str]:
@@ -72,8 +92,8 @@ def _limited(study: Results) -> Iterator[str]:
         )
 
 
-def _answers(study: Results) -> Iterator[str]:
-    for strategy in study.strategies:
+def _answers(study: Results, only: str | None = None) -> Iterator[str]:
+    for strategy in [only] if only else study.strategies:
         outcomes = [outcome for result in study.at(strategy) for outcome in _test_answers(result)]
         yield from answer_warnings(f"{strategy}, on the test part with all seeds pooled", outcomes)
 
@@ -122,6 +142,23 @@ def _few_groups(study: Results) -> Iterator[str]:
             f"The test part has few effective groups, {effective:.1f} of "
             f"{counted(len(set(groups)), 'group')}, so only large differences can be detected. Use a split "
             "with more groups, or with groups of more even size."
+        )
+
+
+def _shared_images(study: Results) -> Iterator[str]:
+    # An image that most groups have is a placeholder, which a split lets every part have.
+    items = study.study.items.values()
+    owners = Counter(digest for _, digest in {(item.group, d) for item in items for d in item.images})
+    half, count = len({item.group for item in items}) / 2, 0
+    for each in study.studies:
+        own = [
+            replace(i, images=tuple(d for d in i.images if owners[d] <= half)) for i in each.items.values()
+        ]
+        count += len(searched_overlap(own, (item for item in own if item.part == "test")))
+    if count:
+        yield (
+            f"The search met a copy or an image of {counted(count, 'test item')} under another group, so the "
+            "gain may be too high. Run a new study with a default split, which keeps such items together."
         )
 
 

@@ -30,6 +30,14 @@ class PooledResult(RunResult):
         folds = tuple(fold.unsearched for fold in self.folds)
         return replace(self, selection=folds[0].selection, folds=folds)
 
+    def leader_after(self, wave: int) -> "PooledResult | None":
+        folds = tuple(leader for fold in self.folds if (leader := fold.leader_after(wave)))
+        return (
+            replace(self, selection=folds[0].selection, folds=folds)
+            if len(folds) == len(self.folds)
+            else None
+        )
+
     @property
     def hashes(self) -> tuple[str, ...]:
         return tuple(fold.selection.hash for fold in self.folds)

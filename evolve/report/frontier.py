@@ -25,6 +25,7 @@ class CostPoint:
     cost: float
     score: float
     winner: bool
+    exact: bool
     # Where it is exported, if it is on the frontier: better than everything that costs no more.
     file: str = ""
 
@@ -60,7 +61,9 @@ def _distinct_points(study: Results) -> Iterator[CostPoint]:
                 seen.add(identity)
                 cost = study.prices.tokens_per_item(run, candidate, scoring)
                 won = identity == (winner.run.strategy, winner.finalist.hash)
-                yield CostPoint(run, candidate, cost, study.score(scoring), won)
+                yield CostPoint(
+                    run, candidate, cost, study.score(scoring), won, study.prices.is_exact(candidate, scoring)
+                )
 
 
 def frontier_table(study: Results, points: Sequence[CostPoint]) -> Table:
@@ -78,9 +81,9 @@ def frontier_table(study: Results, points: Sequence[CostPoint]) -> Table:
     note = (
         "A strategy is on the frontier if it scores higher on the holdout than every other that costs no "
         "more. Those are exported. The test part is not used here, and a finalist that no run selected has "
-        "no test score. Priced tokens are prompt and generated tokens, weighted by each model's price."
+        "no test score. Priced tokens are weighted by their price."
     )
-    if not all(study.prices.is_exact(point.candidate) for point in points):
+    if not all(point.exact for point in points):
         note += " Where one pipeline's models differ in price, its cost is estimated from the search."
     return Table(
         "frontier",

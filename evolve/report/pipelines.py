@@ -66,6 +66,11 @@ def _combination(result: RunResult) -> list[str]:
     if negative := [str(number) for number, weight in enumerate(weights, start=1) if weight < 0]:
         which = f"reading{'s' if len(negative) > 1 else ''} {listing(negative)}"
         sentences.append(f"A negative weight subtracts: a high score in {which} counts against an option.")
+    if by_class := fitted_state(candidate).get("by_class"):
+        added = listing([f"{each['weight']:+z.4g} for {each['option']!r}" for each in by_class])
+        sentences.append(
+            f"A weight for the option's class is added too, and sets how often it is given: {added}."
+        )
     if trait_weights(candidate):
         sentences.append(
             "A reading with weight 0 is not run. Some questions change the weights, and the changes add up:"
@@ -120,7 +125,7 @@ def reading_table(study: Results, result: RunResult) -> Table:
     largest = max(holdout.class_weights, default=1)
     worth = "up to about " * holdout.by_class + f"{100 * largest / holdout.items:.1f}"
     note = (
-        f"{'Before its last fit, the' if result.refitted else 'The'} whole pipeline scored {whole:.2%} on "
+        f"{'Fitted on the pool, the' if result.refitted else 'The'} whole pipeline scored {whole:.2%} on "
         f"the holdout, where one item is worth {worth} points. Alone, a "
         "reading is wrong where it does not apply. Without it, the others are fitted again on pool items; a "
         "negative fall means that they did better. Tokens are those of running a reading on every item, so "

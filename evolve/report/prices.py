@@ -9,6 +9,10 @@ from evolve.records.journal import Run
 from evolve.report.blocks import readings_of, role_of, roles_of
 
 
+def _costs(scoring: Scoring) -> list[float]:
+    return [outcome.cost for outcome in scoring.outcomes if outcome.cost is not None]
+
+
 @dataclass(frozen=True)
 class Prices:
     """The price of a token, by the study's name for a model. A model that is not listed has price 1."""
@@ -18,18 +22,20 @@ class Prices:
     def of(self, role: str) -> float:
         return self.by_role.get(role, 1.0)
 
-    def is_exact(self, candidate: Candidate) -> bool:
-        """Whether all the models of a strategy have one price, so that its total of tokens can be priced."""
-        return len(set(map(self.of, roles_of(candidate)))) == 1
+    def is_exact(self, candidate: Candidate, scoring: Scoring) -> bool:
+        """Whether a scoring has its items' prices, or all the strategy's models have one price."""
+        return bool(_costs(scoring)) or len(set(map(self.of, roles_of(candidate)))) == 1
 
     def tokens_per_item(self, run: Run, candidate: Candidate, scoring: Scoring) -> float:
         """Return the priced tokens per item of one scoring of a candidate.
 
-        A scoring does not divide its tokens by model. Where the prices differ, the result is the start's
-        cost on the same items, times the candidate's relative cost in the search.
+        An older scoring has only a total of tokens, which all count alike. Where its models' prices differ,
+        the result is the start's cost on the same items, times the candidate's relative cost in the search.
         """
+        if costs := _costs(scoring):
+            return fmean(costs)
         tokens = scoring.usage.tokens / len(scoring.outcomes)
-        if self.is_exact(candidate):
+        if self.is_exact(candidate, scoring):
             return tokens * self.of(roles_of(candidate)[0])
         start = run.waves[0].candidates[0]
         if candidate.hash != start.hash and candidate.cost is not None:

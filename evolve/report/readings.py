@@ -1,7 +1,7 @@
 """A pipeline's readings in plain words. A kind or a value that has no words here is given by its name."""
 
 from evolve.messages import counted
-from evolve.records.events import Candidate
+from evolve.records.events import Candidate, Outcome, ReadingVote
 from evolve.render.text import listing
 from evolve.report.blocks import StoredKeys, readings_of
 
@@ -21,6 +21,16 @@ _SCORES = _ASKING | {
     "whether they show the same thing, or which is most like the others",
     "number": "Where the options are numbers, it scores each by its size, which corrects readings that count "
     "too many or too few. It makes no call",
+}
+_ACTIONS = {
+    "letters": "asks for the letter",
+    "option_text": "scores each option's text",
+    "verify": "checks each option",
+    "reasoned": "lets the model reason",
+    "presence": "searches each image",
+    "content": "asks what each image shows",
+    "agreement": "compares the images' descriptions",
+    "number": "corrects counts",
 }
 _SHORT_SCORES = {"option_text": "option text", "verify": "yes/no"}
 _FRAMES = {
@@ -84,6 +94,36 @@ def _image_sentences(reading: StoredKeys) -> list[str]:
     changes += ["has its number drawn on it"] if reading.get("numbered") else []
     changes += [f"is followed by {_ZOOMS[reading['zoom']]}"] if "zoom" in reading else []
     return [shown] * bool(shown) + [f"Each image {listing(changes)}"] * bool(changes)
+
+
+def reading_action(reading: StoredKeys) -> str:
+    """Return what a reading does in a few words, with only the setting that matters most."""
+    if reading.get("frames") == "none":
+        return "asks without the images"
+    settings = [
+        reading.get("think") and reading["score"] != "reasoned" and " after thinking",
+        "model" in reading and f" with {reading['model']}",
+        "examples" in reading and " after examples",
+        reading.get("frames") == "each" and " image by image",
+        "views" in reading and " in several orders",
+    ]
+    return _ACTIONS.get(reading["score"], f"reads by {reading['score']}") + str(
+        next(filter(None, settings), "")
+    )
+
+
+def why_silent(vote: ReadingVote | None) -> str:
+    """Return why a reading has no probabilities for an item. It has no vote after an early stop."""
+    if vote is None:
+        return "the earlier readings were sure enough"
+    if vote.ran:
+        return "no reply could be read"
+    return f"{'its weight is 0 for' if vote.weight == 0 else 'it does not apply to'} this question"
+
+
+def change_of(start: Outcome, outcome: Outcome) -> str:
+    """Return whether an item that the start also answered is fixed, broken, still wrong or still right."""
+    return [["still wrong", "fixed"], ["broken", "still right"]][start.correct][outcome.correct]
 
 
 def reading_label(reading: StoredKeys) -> str:

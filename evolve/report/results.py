@@ -91,6 +91,17 @@ class RunResult:
         """The same run's result at budget 0."""
         return RunResult.of_start(self.study, self.run, self.prices)
 
+    def leader_after(self, wave: int) -> "RunResult | None":
+        """Return the result of the search's leader after an earlier wave, if it was scored on the test."""
+        if wave >= self.selection.wave:
+            return None
+        leader = self.run.leader_after(wave)
+        if (leader.hash, "test", self.positions) not in self.run.scorings:
+            return None
+        generations = sum(len(each.candidates) for each in self.run.waves[1 : wave + 1])
+        selection = Selection(generations, wave, (), leader.generation, leader.hash or "", "the leader")
+        return RunResult(self.study, self.run, selection, self.prices)
+
     @property
     def generations(self) -> int:
         """The number of proposals made: the budget, rounded up to whole waves."""

@@ -66,12 +66,20 @@ def _starts_on_mini(study: Results) -> dict[str, tuple[Sequence[Outcome], Sequen
     return {strategy: (wave.candidates[0].outcomes, wave.blind) for strategy, wave in firsts}
 
 
-def blindness_warnings(study: Results) -> Iterator[str]:
-    """Yield a warning for each strategy whose start does not clearly use the images."""
+def blindness_warnings(study: Results, only: str | None = None) -> Iterator[str]:
+    """Yield a warning for each strategy, or `only` one, whose start does not clearly use the images."""
     for strategy, (seeing, blind) in _starts_on_mini(study).items():
+        if only not in (None, strategy):
+            continue
         options = [len(study.study.items[outcome.id].options) for outcome in seeing]
         weights = outcome_scores(seeing, study.study.items, study.objective).class_weights
         yield from sight_warnings(f"The start of {strategy}", seeing, blind, options, weights)
+
+
+def uses_images(side: Side) -> bool:
+    """Whether the test part shows that a side does better with its images than without."""
+    scored = Side(side.study, [result for result in side.results if result.blind])
+    return bool(scored.results) and contrast(scored.scores(), scored.blind_scores()).estimate.sign > 0
 
 
 def sight_table(study: Results) -> Table | None:

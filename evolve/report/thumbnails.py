@@ -1,4 +1,4 @@
-"""The images of the case cards, which a page links to, embeds on request, or leaves out."""
+"""The images of the cases, which a page links to, embeds on request, or leaves out."""
 
 import os
 import re
@@ -27,7 +27,7 @@ _NAME = re.compile(r"[0-9a-f]{20}\.(jpeg|png)")
 
 @dataclass(frozen=True)
 class Thumbnails:
-    """The addresses of the case cards' images, keyed by item id."""
+    """The addresses of the cases' images, keyed by item id."""
 
     by_id: dict[str, list[str]] = field(default_factory=dict)
     # What the page says about them.
@@ -85,7 +85,7 @@ class PageImages:
         return StudyImages(study, self.warnings) if self.embed else None
 
     def thumbnails(self, study: Study, items: Sequence[ItemRecord]) -> Thumbnails:
-        """Return the images of these items' cards. Unless embedded, they stay in the study's folder."""
+        """Return the images of these items. Unless embedded, they stay in the study's folder."""
         top, kept = study.folder.top, study.folder.path / CASE_IMAGES
         at_home = self.folder.resolve().is_relative_to(top.resolve())
         with_images = [item for item in items if item.images]
@@ -110,7 +110,7 @@ class PageImages:
             note = (
                 "Images are left out: the data cannot be read where the study found it."
                 if source.by_id is None
-                else f"Images are left out of {missing} cards: their files are missing or have changed."
+                else f"Images are left out of {missing} cases: their files are missing or have changed."
             )
             self.warnings.append(f"{study.record.name}: {note} Restore the data, and repeat `evolve report`.")
         return Thumbnails(shown, note)

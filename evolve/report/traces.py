@@ -1,6 +1,6 @@
-"""Figures of the search itself: every proposal's score, and the winner's lineage across islands."""
+"""The figure of the search itself: every proposal's score."""
 
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -8,8 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from evolve.records.journal import Run
 from evolve.render.plots import GREY, INK, Drawing, colour, finish, key, panels
 from evolve.render.text import shorten
-from evolve.report.results import Results, RunResult, combines
-from evolve.report.winner import ancestry, origins
+from evolve.report.results import Results, combines
 
 _INVALID = "#b42318"
 # By status: the symbol, colour and height of a proposal that has no score, along the bottom of its panel.
@@ -79,42 +78,3 @@ def search_traces(study: Results) -> Drawing:
         f"scores rises by chance alone, so this is not evidence of a gain.{study.search_note}"
     )
     return finish(figure, "search", caption, study.record.simulated)
-
-
-def lineage(study: Results, result: RunResult) -> Drawing | None:
-    """Draw the selected strategy's ancestors among the proposals of its run, if it has any but the start."""
-    chains = [ancestry(result, origin) for origin in origins(result) if origin and origin.generation]
-    if not chains:
-        return None
-    color = colour(list(study.record.strategies).index(result.run.strategy))
-    words = (
-        ("in the winner", "joined", "set aside") if combines(result.run) else ("winner", "scored", "stopped")
-    )
-    keys = [key("ancestor", color, "o", "-"), key(words[0], color, "*"), key(words[1], GREY, "o")]
-    keys.append(key(f"{words[2]} or invalid", GREY, "o", hollow=True))
-    islands = sorted({c.island for c in result.candidates if c.island is not None})
-    figure, (axes,) = panels(1, keys, height=0.4 + 0.25 * len(islands), left=0.8)
-    for scored in (True, False):
-        points = [
-            (c.generation, c.island or 0) for c in result.candidates[1:] if (c.status == "scored") == scored
-        ]
-        face = GREY if scored else "white"
-        axes.plot(
-            [x for x, _ in points],
-            [y for _, y in points],
-            "o",
-            color=GREY,
-            markerfacecolor=face,
-            markersize=4,
-        )
-    for chain in chains:
-        # The start belongs to every island. It is drawn on the island of its child in this lineage.
-        places = [(c.generation, (c if c.generation else chain[1]).island or 0) for c in chain]
-        for (x0, y0), (x1, y1) in pairwise(places):
-            axes.plot([x0, x1], [y0, y1], color=color, marker="o", linestyle="-" if y0 == y1 else "--")
-        axes.plot(*places[-1], "*", color=color, markersize=15)
-    axes.set_yticks(islands, [f"Island {island}" for island in islands])
-    axes.set_ylim(islands[-1] + 0.6, islands[0] - 0.6)
-    _label_generations(axes, result.generations)
-    caption = "The winner's ancestors among all the proposals of its run. A dashed step crosses islands."
-    return finish(figure, "lineage", caption, study.record.simulated)

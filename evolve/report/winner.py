@@ -36,10 +36,8 @@ def describe_winner(study: Results, result: RunResult) -> Winner:
     return Winner(result, block, diff, lineage(study, result), pipeline)
 
 
-def origins(result: RunResult) -> list[Candidate | None]:
-    """Return the proposal that was selected, or else the first that had each reading of a combination."""
-    if not combines(result.run):
-        return [result.selected]
+def _origins(result: RunResult) -> list[Candidate | None]:
+    """Return the first proposal that had each reading of a combination."""
     proposed = [(candidate, worded_readings(candidate)) for candidate in result.candidates]
     return [
         next((candidate for candidate, own in proposed if reading in own), None)
@@ -47,7 +45,7 @@ def origins(result: RunResult) -> list[Candidate | None]:
     ]
 
 
-def ancestry(result: RunResult, candidate: Candidate) -> list[Candidate]:
+def _ancestry(result: RunResult, candidate: Candidate) -> list[Candidate]:
     """Return the chain of parents from the start to a candidate, including both."""
     ancestors = [candidate]
     while (parent := ancestors[-1].parent) is not None:
@@ -57,7 +55,9 @@ def ancestry(result: RunResult, candidate: Candidate) -> list[Candidate]:
 
 def _reading_origins(study: Results, result: RunResult) -> Table:
     rows: list[list[Cell]] = []
-    for number, (reading, c) in enumerate(zip(readings_of(result.selected), origins(result), strict=True), 1):
+    for number, (reading, c) in enumerate(
+        zip(readings_of(result.selected), _origins(result), strict=True), 1
+    ):
         origin: list[Cell] = [c.generation, c.island, c.parent, move_of(c) or "the start"] if c else []
         rows.append([number, reading_label(reading), *(origin or [None] * 4)])
     columns = [Column("Reading", "id"), Column("Asks by")]
@@ -67,7 +67,7 @@ def _reading_origins(study: Results, result: RunResult) -> Table:
 
 
 def _lineage(study: Results, result: RunResult) -> Table:
-    ancestors = ancestry(result, result.selected)
+    ancestors = _ancestry(result, result.selected)
     rows: list[list[Cell]] = [[0, "all", "the start", "", "", study.search_score(ancestors[0])]]
     for parent, child in pairwise(ancestors):
         origin = f"generation {parent.generation}"

@@ -28,13 +28,15 @@ class Report:
 
     # The page. Tables, figures and strategy files are in the same folder.
     path: Path
-    # The conclusions that open the page, each with its strongest evidence.
+    # The page's conclusions, each with its strongest evidence.
     answers: tuple[str, ...]
     # Whether any of the studies is simulated.
     simulated: bool
     warnings: tuple[str, ...]
     # For several studies: the conclusion on their mean gain, which comes before the others on the page.
     headline: str | None = None
+    # For one study or grid: the page's first screen, as lines of text.
+    summary: tuple[str, ...] = ()
 
 
 def write_report(
@@ -123,9 +125,10 @@ def _write_grid(results: GridResults, folder: Path, images: PageImages, by: Sequ
             own = copy(study)
             own.name = f"{grid.record.name}: {cell.name}"
             _write(ReportInputs([own]), folder / "cells" / cell.name, images, by)
-    page, answers, warnings = write_grid_page(results, folder, images)
+    page, answers, warnings, summary = write_grid_page(results, folder, images)
     label = simulated_prefix(results.simulated)
-    return Report(page, tuple(label + answer for answer in answers), results.simulated, tuple(warnings))
+    labelled, lines = (tuple(label + line for line in each) for each in (answers, summary))
+    return Report(page, labelled, results.simulated, tuple(warnings), summary=lines)
 
 
 def _summary(
@@ -150,4 +153,6 @@ def _summary(
     headline = (
         simulated_prefix(simulated) + overview.headline.text if overview and overview.headline else None
     )
-    return Report(path, tuple(answers), simulated, tuple(warnings), headline)
+    opening = parts[0].opening if not overview and isinstance(parts[0], Section) else None
+    summary = tuple(simulated_prefix(simulated) + line for line in opening.lines) if opening else ()
+    return Report(path, tuple(answers), simulated, tuple(warnings), headline, summary)

@@ -73,7 +73,7 @@ class ReportSettings(Settings):
     """What a study's report shows."""
 
     images: bool = True
-    """Keep small copies of the case cards' images in `case-images`, to which the page links."""
+    """Keep small copies of the cases' images in `case-images`, to which the page links."""
 
 
 _Split = Annotated[

@@ -29,7 +29,7 @@ class StudyResult:
 
     runs: list[ResultRow]
     simulated: bool
-    # The report's page, opening sentences, main table and warnings.
+    # The report's page, conclusions, main table and warnings.
     report: Path
     answers: tuple[str, ...]
     table: str
@@ -38,6 +38,8 @@ class StudyResult:
     objective: str = ""
     # For partly labelled data: the command that answers the other rows, after a sentence.
     advice: tuple[str, ...] = ()
+    # The first screen of the report, as lines of text.
+    summary: tuple[str, ...] = ()
 
 
 def run_study(
@@ -113,5 +115,12 @@ def finish_study(out: str | Path) -> StudyResult:
         report = write_report(plan)
     table, objective = summary_text(plan), objective_text(plan)
     return StudyResult(
-        plan_rows(plan), plan.simulated, report.path, report.answers, table, report.warnings, objective
+        plan_rows(plan),
+        plan.simulated,
+        report.path,
+        report.answers,
+        table,
+        report.warnings,
+        objective,
+        summary=report.summary,
     )

@@ -25,7 +25,7 @@ def _items(tests, per_group):
             id=f"{part}-{index:04}",
             group=f"{part}-g{index // per_group}",
             part=part,
-            question=f"Question {index}?",
+            question=f"Question {index} of the {part}?",
             options=("one", "two", "three", "four"),
             letters="ABCD",
             answer="ABCD"[index % 4],

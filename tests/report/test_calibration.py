@@ -71,9 +71,9 @@ def test_predictions_are_reported_and_compared_only_with_gold(tmp_path):
     predict("fixed", data, tmp_path / "a", "simulated")
     evaluate("fixed", data, tmp_path / "b", "simulated")
     assert compare(tmp_path / "a", tmp_path / "b").delta == 0
-    predict("fixed", {"path": str(data), "columns": {"answer": "none"}}, tmp_path / "a", "simulated")
+    predict("fixed", {"path": str(data), "columns": {"answer": "none"}}, tmp_path / "c", "simulated")
     with pytest.raises(InputError, match="without gold answers"):
-        write_report(tmp_path / "a")
+        write_report(tmp_path / "c")
 
 
 def test_a_studys_figures_are_those_of_its_selections_on_the_test_part(study_file, tmp_path):

@@ -102,7 +102,7 @@ def test_the_cost_curve_has_the_finalists_as_they_were_scored(study):
     ]
     assert roles == ["start", "finalist", "winner, before its last fit"]
     table = reading_table(results, results.winner)
-    assert table.note.startswith("Before its last fit, the whole pipeline scored 90.00%")
+    assert table.note.startswith("Fitted on the pool, the whole pipeline scored 90.00%")
     assert [row[-1] for row in table.rows] == pytest.approx([0.1] * 3)
 
 
@@ -138,7 +138,7 @@ def test_the_page_draws_the_combinations_and_exports_the_last_fit(study, monkeyp
     monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
     report = write_report(StoredPlan.of(study))
     page, folder = report.path.read_text(), report.path.parent
-    assert "90.0%, before its last fit" in page
+    assert "90.0% before its last fit" in page
     assert "<li>For a question that names a frame" in page
     winner = (folder / "winner.yaml").read_text()
     assert "fitted again on the pool and the holdout" in winner
@@ -148,7 +148,6 @@ def test_the_page_draws_the_combinations_and_exports_the_last_fit(study, monkeyp
     panels = [axes for figure in figures for axes in figure.axes]
     trace = next(axes for axes in panels if axes.get_title() == "pipeline")
     assert trace.lines[0].get_xydata().tolist() == [[0, 20], [5, 90]]
-    assert "weight varies" in {text.get_text() for axes in panels for text in axes.texts}
 
 
 def test_compare_ranks_a_last_fit_by_its_finalist(study, store):

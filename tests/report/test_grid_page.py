@@ -30,6 +30,12 @@ def rows(result, table):
     return list(csv.DictReader((result.report.parent / f"tables/{table}.csv").read_text().splitlines()))
 
 
+def first_screen(page):
+    text = re.sub(r"<[^>]*>", " ", re.search(r"<header.*?</header>", page, re.DOTALL)[0])
+    assert len(text.split()) < 150
+    return text
+
+
 def test_the_report_on_folds_says_whose_gain_it_is_and_names_a_strategy(run, tmp_path):
     outside = {"path": write_items(tmp_path / "outside", 8, seed=1), "test_only": True}
     result = run(data=[tmp_path / "ct/items.jsonl", outside], folds=2, name="<b>CT</b>")
@@ -39,6 +45,8 @@ def test_the_report_on_folds_says_whose_gain_it_is_and_names_a_strategy(run, tmp
     assert any("On test-only data, " in answer for answer in result.answers)
     assert "Another search may gain more or less." in result.answers[-1]
     assert "<b>CT</b>" not in page
+    assert "Over the folds, the search scored" in first_screen(page)
+    assert page.count('<details class="case ') == 24
     assert "rule: fixed" in (result.report.parent / "winner.yaml").read_text()
     assert [row["Test items"] for row in rows(result, "folds")] == ["12", "12"]
     assert [(row["Scored in"], row["Items"]) for row in rows(result, "external")] == [("outside", "8")]
@@ -46,12 +54,13 @@ def test_the_report_on_folds_says_whose_gain_it_is_and_names_a_strategy(run, tmp
 
 def test_a_grids_rows_name_their_cell_and_its_page_links_to_each(run, tmp_path):
     result = run(
-        answerer=[{"model": "simulated", "landscape": {"seed": seed}} for seed in (0, 1)], budgets=[0]
+        answerer=[{"model": "simulated", "landscape": {"seed": seed}} for seed in (0, 1)], budgets=[2]
     )
     stored = json.loads((tmp_path / "out/results.json").read_text())["runs"]
     names = [("ct", "simulated", "random-0"), ("ct", "simulated-2", "random-0")]
     assert [(row["data"], row["answerer"], row["split"]) for row in stored] == names
     assert [(row["Data"], row["Answerer"], row["Split"]) for row in rows(result, "main")] == names
+    assert "of 2 cells" in first_screen(result.report.read_text())
     assert "no rules are compared" not in result.report.read_text()
     links = re.findall(r'href="(cells/[^"]*)"', result.report.read_text())
     assert [(result.report.parent / unquote(link)).is_file() for link in links] == [True, True]

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 import yaml
-from matplotlib.figure import Figure
 
 from evolve.records.events import Ablation, Attempt, Candidate, ReadingValue, Usage
 from evolve.records.plan import StoredPlan
@@ -85,6 +84,12 @@ def test_the_winner_is_described_in_words_without_its_fitted_state(study):
     assert winner.lineage.rows[1][4].startswith("combine from mean to fitted; stop_at from none to 0.9;")
 
 
+def test_the_weights_of_classes_are_described(study):
+    by_class = [{"option": "one", "weight": 0.5}, {"option": "two", "weight": -0.5}]
+    study.runs[0].candidates[3].block["fitted"] = CASCADE["fitted"] | {"by_class": by_class}
+    assert "+0.5 for 'one' and -0.5 for 'two'" in winner_of(study).pipeline.decision
+
+
 def test_every_key_of_a_reading_shows_in_its_label_and_its_description(study):
     changes = [{"views": 3}, {"frames": "montage"}, {"max_side": 99}, {"zoom": "centre"}, {"numbered": True}]
     changes += [
@@ -156,14 +161,13 @@ def test_the_frontier_is_chosen_by_priced_tokens_and_the_holdout_alone(study):
     ]
 
 
-def test_the_report_draws_the_winner_and_exports_the_frontier(study, monkeypatch):
-    texts = []
-    monkeypatch.setattr(
-        Figure, "savefig", lambda f, *_, **__: texts.extend(t.get_text() for a in f.axes for t in a.texts)
-    )
+def test_the_report_describes_the_winner_and_exports_the_frontier(study, undrawn):
     report = write_report(StoredPlan.of(study))
     page, folder = report.path.read_text(), report.path.parent
-    assert {"Reading 3", "leader at least 90%?", "letters, no images"} <= set(texts)
+    assert (
+        "3 ways of asking: it scores each option's text image by image, asks without the" in report.summary[0]
+    )
+    assert "did not record the readings" in page
     assert "large: a-large-model, price 3" in page
     assert yaml.safe_load((folder / "frontier/03-200-tokens.yaml").read_text())["readings"] == [TEXT]
     assert "estimated from the search" in (folder / "tables/frontier.tex").read_text()
@@ -175,7 +179,7 @@ def test_one_simulated_model_labels_the_study_without_calling_the_others_simulat
     study = replace(study, record=replace(study.record, simulated=True))
     report = write_report(StoredPlan.of(study))
     assert report.answers[0].startswith("[simulated]")
-    assert "At least one of this study&#39;s models is a simulator" in report.path.read_text()
+    assert "Simulated in part." in report.path.read_text()
     assert summary_text(StoredPlan.of(study)).startswith("SIMULATED: at least one model")
 
 

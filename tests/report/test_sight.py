@@ -55,7 +55,7 @@ def conclusions(study):
     [
         (96, 78, "all", "found a shortcut in the text, which may explain all of the gain"),
         (108, 54, "part", "found a shortcut in the text, for part of the gain"),
-        (96, 30, "none", "Without the images the gain seems to shrink, and none is shown to remain"),
+        (96, 30, "none", "No text shortcut was found: the gain seems to come from the images"),
         (56, 33, "unclear", "cannot tell whether the gain needs the images"),
     ],
 )
@@ -69,7 +69,7 @@ def test_the_conclusion_says_how_much_of_a_gain_is_a_shortcut(checked, seeing, b
     evolution = conclusions(study)[1]
     assert evolution.headline.startswith("Evolution helped fixed in these runs.")
     assert words in evolution.headline
-    assert evolution.shortcut == ("shortcut" in evolution.text) == (verdict in ("all", "part"))
+    assert evolution.shortcut == ("found a shortcut" in evolution.text) == (verdict in ("all", "part"))
 
 
 def test_the_interval_of_the_difference_of_gains_is_that_of_its_items(checked):
@@ -85,7 +85,9 @@ def test_a_shortcut_is_named_on_the_page_and_in_the_terminal(checked, store, evo
     answer = evolve_cli("report", folder)[1]["answers"][1]
     assert answer.startswith(sentence)
     assert "without the images, +40.0 points" in answer
-    assert f'<p class="headline">{sentence}' in unescape((folder / "report/index.html").read_text())
+    first_screen, folded = unescape((folder / "report/index.html").read_text()).split("</header>")
+    assert "A gain remains without the images" in first_screen
+    assert f'<p class="headline">{sentence}' in folded
     assert (folder / "report/tables/test-uses.csv").read_text().count("balanced, without images") == 4
 
 
@@ -96,9 +98,7 @@ def test_a_search_that_finds_a_planted_shortcut_is_told_from_an_honest_one(study
     search_study(file, tmp_path / "out")
     headline = conclusions(open_study(tmp_path / "out"))[1].headline
     assert headline.startswith("Evolution helped pipeline in these runs.")
-    assert (
-        "found a shortcut in the text" if planted == "shortcuts" else "the gain seems to shrink"
-    ) in headline
+    assert ("found a shortcut in the text" if planted == "shortcuts" else "come from the images") in headline
 
 
 def test_a_rule_that_wins_by_a_shortcut_is_not_just_called_the_winner(checked):

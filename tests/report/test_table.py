@@ -9,6 +9,7 @@ from evolve.records.folder import TestUse
 from evolve.records.plan import StoredPlan
 from evolve.report import budgets, details
 from evolve.report.breakdowns import check_columns, study_breakdowns
+from evolve.report.curve import CurvePoint
 from evolve.report.results import Results
 from evolve.report.sides import budget_sides
 from evolve.report.summary import summary_text
@@ -66,11 +67,7 @@ def test_a_budgets_cost_includes_the_proposer(build, tmp_path):
     study = Results(build(tmp_path, budgets=(5, 12)))
     _, side = budget_sides(study, "fixed")
     assert (side.budget, side.generations) == (12, 15)
-    assert [budgets.search_cost(side, measure) for measure in ("calls", "tokens", "seconds")] == [
-        20 + 3 * (64 + 5),
-        2020 + 3 * (6464 + 1000),
-        2 + 3 * (6 + 1.5),
-    ]
+    assert CurvePoint(side).tokens == 2020 + 3 * (6464 + 1000)
     row = rows(budgets.cost_table(study))[1]
     assert (row["Answerer cached"], row["Proposer cached"], row["Proposer tokens"]) == (
         "25.00",

@@ -15,14 +15,15 @@ from typer.testing import CliRunner
 
 from evolve.cli import application
 from evolve.errors import InputError
+from evolve.records.folder import open_study
 from evolve.records.plan import StoredPlan
 from evolve.report.inputs import open_inputs
+from evolve.report.results import Results
 from evolve.report.write import write_report
 
 MARKUP = "<script>document.title='ran'</script><b id=bold>"
 ODD_NAME = r"_a$\nosuch{$<i>"
-FIGURES = {"comparisons", "budgets", "costs", "search", "generalisation", "calls-and-positions", "lineage"}
-FIGURES.add("confusion")
+FIGURES = {"scores", "budgets", "search", "confusion"}
 
 
 def with_data(build, folder, **options):
@@ -57,7 +58,7 @@ def test_tables_and_figures_are_written_in_both_forms(written):
     assert {path.stem for path in folder.glob("figures/*.pdf") if path.read_bytes()[:4] == b"%PDF"} == FIGURES
     tables = {path.stem for path in folder.glob("tables/*.csv")}
     assert tables == {path.stem for path in folder.glob("tables/*.tex")}
-    assert tables == set(re.findall(r'<div class="table" data-table="(.*?)"', written.path.read_text()))
+    assert tables == set(re.findall(r' data-(?:table|file)="(.*?)"', written.path.read_text()))
     assert tables >= {"main", "comparisons", "budgets", "costs", "gaps", "by-image-count", "test-uses"}
     assert "'=1+1," in (folder / "tables/by-site.csv").read_text()
 
@@ -74,7 +75,7 @@ def test_everything_from_a_simulated_study_says_so(written):
 
 
 def test_the_winner_file_holds_the_block_that_the_page_shows(written):
-    shown = re.search(r'<pre class="block">(.*?)</pre>', written.path.read_text(), re.DOTALL)[1]
+    shown = "\n".join(re.findall(r'<span class="(?:added|kept)">. (.*?)</span>', written.path.read_text()))
     block = yaml.safe_load((written.path.parent / "winner.yaml").read_text())
     assert block == yaml.safe_load(unescape(shown))
     assert block["rule"] == "fixed"
@@ -83,27 +84,44 @@ def test_the_winner_file_holds_the_block_that_the_page_shows(written):
 
 def test_the_page_refers_to_nothing_outside_itself(written):
     targets = re.findall(r'(?:src|href)="(.{0,5})', written.path.read_text())
-    assert {target if target[0] != "#" else "#" for target in targets} == {"data:", "#"}
+    assert set(targets) == {"data:"}
 
 
-_PROBE = """<iframe src="index.html" width="1200" height="900"></iframe><pre></pre><script>
+_PROBE = """<iframe src="index.html" width="375" height="900"></iframe><pre></pre><script>
 onload = () => {
   const page = frames[0].document, all = query => [...page.querySelectorAll(query)];
+  const shown = query => all(query).filter(node => node.checkVisibility());
+  const folded = shown("table, .case").length;
+  all("details").forEach(node => { node.open = true; });
+  const filtered = (...choices) => {
+    all(".filters select").forEach((select, n) => {
+      select.value = [...select.options].find(option => option.text.startsWith(choices[n] || "all")).value;
+    });
+    return shown(".case").map(node => node.querySelector("span:nth-child(2)").innerText).sort();
+  };
+  const filters = {
+    fixed: filtered("fixed"),
+    broken: filtered("broken"),
+    wrong_of_class: filtered("still wrong", "two"),
+    of_kind: filtered("", "", "", "C"),
+    all: filtered(),
+  };
   document.querySelector("pre").textContent = JSON.stringify({
+    folded,
+    filters,
     title: page.title,
     injected: all("script, #bold").length,
     headlines: all(".headline").map(node => node.innerText),
     figures: all("figure img").map(image => image.naturalWidth),
-    frames: all(".card img").map(image => image.naturalWidth),
-    questions: all(".card .question").map(node => node.innerText),
-    dead_links: all("a").filter(link => !page.getElementById(link.hash.slice(1))).length,
+    frames: all(".case img").map(image => image.naturalWidth),
+    questions: all(".case .question").map(node => node.innerText),
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   });
 };
 </script>"""
 
 
-def test_the_page_renders_in_chromium(written, tmp_path):
+def test_the_page_fits_a_phone_and_filters_its_cases_in_chromium(written, tmp_path):
     browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not browser:
         pytest.skip("chromium is not on PATH")
@@ -119,21 +137,35 @@ def test_the_page_renders_in_chromium(written, tmp_path):
     done = subprocess.run([browser, *flags, address], capture_output=True, text=True, timeout=120, check=True)
     seen = json.loads(unescape(re.search(r"<pre>(.*?)</pre>", done.stdout, re.DOTALL)[1]))
     assert seen["title"] == f"[simulated] {MARKUP}: vqa-evolve report"
-    assert (seen["injected"], seen["dead_links"], seen["overflow"]) == (0, 0, 0)
+    assert (seen["injected"], seen["folded"], seen["overflow"]) == (0, 0, 0)
     assert all(line in sentence for line, sentence in zip(seen["headlines"], written.answers, strict=True))
     assert seen["figures"] == [1440] * len(FIGURES)
-    assert seen["frames"] == [48] * 12
-    assert seen["questions"] == [MARKUP] * 12
+    assert set(seen["frames"]) == {48}
+    assert seen["questions"] == [MARKUP] * 60
+    results = Results(open_study(written.path.parent.parent))
+    before, after = (
+        {o.id for o in each.scoring("test").outcomes if o.correct}
+        for each in (results.winner.unsearched, results.winner)
+    )
+    gold = {item.id: item.answer for item in results.items("test")}
+    assert seen["filters"] == {
+        "fixed": sorted(after - before),
+        "broken": sorted(before - after),
+        "wrong_of_class": [id_ for id_ in gold if id_ not in before | after and gold[id_] == "B"],
+        "of_kind": [id_ for id_ in gold if gold[id_] == "C"],
+        "all": list(gold),
+    }
+    assert all(seen["filters"].values())
 
 
-def card_images(report):
+def case_images(report):
     return report.path.read_text().count('<img alt="Image ')
 
 
 def test_turning_images_off_leaves_none_behind(build, tmp_path, undrawn):
     study = with_data(build, tmp_path, budgets=(0,), settings={"report": {"images": False}})
     report = write_report(StoredPlan.of(study), images=True)
-    assert card_images(report) == 12
+    assert case_images(report) == 12
     shutil.copy(report.path, report.path.with_name(".index.html.0a1b2c3d"))
     assert "left out on request" in write_report(StoredPlan.of(study)).path.read_text()
     assert not any(
@@ -145,12 +177,12 @@ def test_images_that_changed_or_are_gone_are_left_out_with_the_reason(build, tmp
     study = with_data(build, tmp_path, budgets=(0,))
     Image.new("RGB", (48, 32), "red").save(tmp_path / "scan.png")
     report = write_report(StoredPlan.of(study))
-    assert card_images(report) == 0
+    assert case_images(report) == 0
     assert "missing or have changed" in report.path.read_text()
     (tmp_path / "data.jsonl").unlink()
     page = write_report(StoredPlan.of(study)).path.read_text()
     assert "the data cannot be read" in page
-    assert page.count('<article class="card">') == 12
+    assert page.count('<details class="case ') == 60
 
 
 def test_a_new_report_removes_its_old_files_and_no_others(build, tmp_path, undrawn):

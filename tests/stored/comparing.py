@@ -16,6 +16,10 @@ from tests.stored.release import HOME
 NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?")
 # Keys whose values say when, or by which code, a result was made, or give advice.
 UNCOMPARED = {"warnings", "cautions", "versions", "version", "time", "new_calls"}
+# Breakdowns by group, and figures that only drew a table again. Those tables are still compared.
+NO_LONGER_WRITTEN = re.compile(
+    r"/by-group\.|figures/(calls-and-positions|comparisons|costs|generalisation|lineage|pipeline)\."
+)
 
 
 def differences(old, new, path="", *, reworded=True):
@@ -62,7 +66,7 @@ def changed_files(release, home, folder):
         old, new = parsed(stored, home), parsed(home / name, home)
         if stored.name == "report-files.json":
             gone = set(old["files"]) - set(new["files"])
-            found += [f"{name}: {file} is gone" for file in gone if "/by-group." not in file]
+            found += [f"{name}: {file} is gone" for file in gone if not NO_LONGER_WRITTEN.search(file)]
         else:
             found += differences(old, new, str(name), reworded=stored.suffix != ".jsonl")
     return found

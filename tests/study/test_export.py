@@ -182,7 +182,9 @@ def test_item_says_which_readings_ran_and_why_the_others_did_not(tmp_path):
         (-2, "", (2,)),
     ]
     best = "AB"[max((0, 1), key=lambda option: shown.calls[1].logprobs[option][1])]
-    line = f"option text: weight -2; scores {best} highest; call 2."
+    a, b = shown.readings[3].probabilities.values()
+    assert (a > b, a + b) == (best == "A", pytest.approx(1))
+    line = f"option text: weight -2; scores {best} highest; A {a:.0%}, B {b:.0%}; call 2."
     assert f"Reading 4, {line}" in str(shown)
     assert line in shown.page.read_text()
     assert [use.skipped for use in uses(["letters", "verify"], stop_at=0.1).readings] == [

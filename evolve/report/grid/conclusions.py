@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from evolve.messages import abbreviate, counted
 from evolve.records.call_count import read_count
-from evolve.records.overlap import searched_overlap
 from evolve.records.plan import GridCell
 from evolve.render.text import listing, one_line
 from evolve.report.combined.headline import conclude_pooled
@@ -19,7 +18,6 @@ from evolve.report.conclusions import (
 from evolve.report.diagnostics import study_warnings
 from evolve.report.grid.results import GridResults
 from evolve.report.grid.transfers import TransferResult
-from evolve.report.results import Results
 from evolve.stats.contrast import Contrast
 
 # How many comparisons a conclusion quotes. The tables have the others.
@@ -37,6 +35,14 @@ def conclude_grid(results: GridResults) -> list[Conclusion]:
     if not any(study.all for study in results.cells.values()):
         return leading + conclude(results.cells[first], [])
     conclusions = [_evolution(results)] if others else conclude(results.cells[first], results.within(first))
+    if results.pooled:
+        leading.append(conclude_pooled(results.pooled, "cells"))
+    return [*leading, *conclusions, *conclude_between(results)]
+
+
+def conclude_between(results: GridResults) -> list[Conclusion]:
+    """Return the conclusions that compare cells: on answerers, transfer and test-only data."""
+    conclusions = []
     if between := [contrast for contrast in results.contrasts if contrast.question == "study"]:
         across = conclude_across([], between)
         headline = across.headline.replace("No study is", "No answerer is", 1)
@@ -46,9 +52,7 @@ def conclude_grid(results: GridResults) -> list[Conclusion]:
     for test_only, question, place in _TRANSFERS:
         if transfers := results.transfers_to(test_only=test_only):
             conclusions.append(_transfer(results, question, place, transfers))
-    if results.pooled:
-        leading.append(conclude_pooled(results.pooled, "cells"))
-    return leading + conclusions
+    return conclusions
 
 
 def _evolution(results: GridResults) -> Conclusion:
@@ -115,7 +119,7 @@ def grid_warnings(results: GridResults) -> list[str]:
     """Return every warning, each on one line. One that holds in several cells is given once."""
     places: dict[str, list[GridCell]] = {}
     for cell, study in results.cells.items():
-        for warning in (*study_warnings(study), *_shared_images(study)):
+        for warning in study_warnings(study):
             places.setdefault(warning, []).append(cell)
     warnings = [
         warning
@@ -124,18 +128,6 @@ def grid_warnings(results: GridResults) -> list[str]:
         for warning, cells in places.items()
     ]
     return [one_line(warning) for warning in (*warnings, *_transfer_warnings(results), *_faults(results))]
-
-
-def _shared_images(study: Results) -> Iterator[str]:
-    count = sum(
-        len(searched_overlap(each.items.values(), (i for i in each.items.values() if i.part == "test")))
-        for each in study.studies
-    )
-    if count:
-        yield (
-            f"The search met a copy or an image of {counted(count, 'test item')} under another group, so the "
-            "gain may be too high. Run a new study with a default split, which keeps such items together."
-        )
 
 
 def _transfer_warnings(results: GridResults) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """Writes the page of a grid or a cross-validation."""
 
 from dataclasses import dataclass, replace
-from itertools import compress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -10,6 +9,7 @@ from evolve.render.page import exports, write_page
 from evolve.render.plots import Drawing, house_style
 from evolve.render.tables import Table
 from evolve.report.calibration import study_calibration
+from evolve.report.cases import study_cases
 from evolve.report.classes import study_classes
 from evolve.report.combined.headline import pooled_table
 from evolve.report.conclusions import Conclusion, conclude
@@ -17,7 +17,8 @@ from evolve.report.details import contrast_table
 from evolve.report.exports import Exporter
 from evolve.report.folds import strategy_to_keep
 from evolve.report.grid import figures, tables
-from evolve.report.grid.conclusions import conclude_grid, grid_warnings
+from evolve.report.grid.conclusions import conclude_between, conclude_grid, grid_warnings
+from evolve.report.grid.opening import grid_opening
 from evolve.report.grid.results import GridResults
 from evolve.report.objective import constant_table, describe_objective, describe_power
 from evolve.report.paper.files import Paper
@@ -60,23 +61,27 @@ class CellSection:
 
 def write_grid_page(
     results: GridResults, folder: Path, images: PageImages
-) -> tuple[Path, list[str], list[str]]:
-    """Write the page and its files into `folder`. Return the page, its conclusions and its warnings."""
+) -> tuple[Path, list[str], list[str], list[str]]:
+    """Write the page and its files into `folder`. Return it, its conclusions, warnings and summary."""
     sections = [_section(results, cell, images) for cell in results.cells]
     conclusions, warnings, all_tables = conclude_grid(results), grid_warnings(results), _tables(results)
     with house_style():
         drawings = list(filter(None, [figures.gain_figure(results), figures.transfer_figure(results)]))
+        opening = grid_opening(results, [*conclusions, *(c for each in sections for c in each.conclusions)])
+        drawings += opening.drawings if opening else []
         # A cell without folds has a page of its own for this.
         if results.record.folds:
             calibration, curves = study_calibration(
                 {results.labels[c]: study for c, study in results.cells.items()}
             )
             all_tables, drawings = all_tables + calibration, drawings + curves
-    paper = _paper(results)
+    paper, only = _paper(results), sections[0].winner if len(sections) == 1 else None
     values = {
         "paper": paper,
         "results": results,
         "sections": sections,
+        "opening": opening,
+        "cases": study_cases(sections[0].study, only.result, images) if only else None,
         "conclusions": conclusions,
         "warnings": warnings,
         "tables": {table.name: table for table in all_tables},
@@ -97,11 +102,13 @@ def write_grid_page(
         files=files | paper.files | by_class,
     )
     answers = [conclusion.text for conclusion in conclusions]
+    summary = [*opening.lines, *(each.text for each in conclude_between(results))] if opening else []
     if results.record.folds and files:
         kept = f"The strategy to take away is {folder / 'winner.yaml'}." if "winner.yaml" in files else ""
         kept = kept or f"Each cell's strategy to take away is under {folder / 'cells'}."
         answers.append(f"{FOLD_GAIN.format(folds=results.record.folds)} {kept}")
-    return page, answers, warnings
+        summary += answers[-1:] * bool(opening)
+    return page, answers, warnings, summary
 
 
 def _tables(results: GridResults) -> list[Table]:
@@ -143,9 +150,6 @@ def _section(results: GridResults, cell: GridCell, images: PageImages) -> CellSe
     study, contrasts = results.cells[cell], results.within(cell)
     link = quote(f"cells/{cell.name}/index.html") if study.all and not results.record.folds else None
     conclusions = conclude(study, contrasts)
-    if study.all:
-        # Every cell would otherwise repeat that it has no two rules or budgets to compare.
-        conclusions = list(compress(conclusions, [len(study.strategies) > 1, True, len(study.budgets) > 1]))
     with house_style():
         by_class, matrices = ([], []) if link else study_classes(study)
     notes = describe_objective(study), describe_power(study.test_part, study.gold("test"))

@@ -24,7 +24,7 @@ from evolve.messages import abbreviate
 from evolve.models.calllog import log_version
 from evolve.models.settings import ModelSettings
 from evolve.records.evaluation import read_predicted
-from evolve.records.events import Candidate, Part
+from evolve.records.events import Candidate, Outcome, Part
 from evolve.records.folder import Study
 from evolve.records.journal import Run
 from evolve.records.jsonl import newest_version
@@ -59,6 +59,8 @@ class FoundItem:
     simulated: bool
     # What to tell the user if the log lacks a call.
     advice: str
+    # For a study's strategy other than the start: the start's outcome, if it was scored on the item.
+    start: Outcome | None = None
 
 
 def find_in_predictions(path: Path, id_: str, data: DataGiven, rules: RulePaths) -> FoundItem:
@@ -118,6 +120,9 @@ def find_in_study(
         "holdout": "Only starts and finalists are scored on the holdout.",
         "test": "Only starts and selected strategies are scored on the test part.",
     }
+    start = run.candidates[0]
+    scoring = run.scorings.get((start.hash or "", part, positions))
+    before = () if candidate.hash == start.hash else scoring.outcomes if scoring else start.outcomes
     refusal = study.folder.refused().get(id_)
     return FoundItem(
         case,
@@ -133,6 +138,7 @@ def find_in_study(
         f"The server refused the item: {refusal}"
         if refusal
         else f"The item is in the {part} part. {asked[part]}",
+        next((outcome for outcome in before if outcome.id == id_), None),
     )
 
 

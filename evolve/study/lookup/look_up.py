@@ -8,15 +8,20 @@ from evolve.concurrency import run_blocking
 from evolve.data.images.picture import Picture
 from evolve.data.images.transforms import rendered
 from evolve.errors import InputError
-from evolve.evaluation.evaluator import Evaluator, Trial
-from evolve.evaluation.outcomes import probabilities, score_in_full
+from evolve.evaluation.evaluator import Evaluator, question_of
+from evolve.evaluation.examples import load_examples
+from evolve.evaluation.outcomes import Prediction, probabilities, score_in_full
 from evolve.evaluation.results.source import ResultSource
 from evolve.models.cache import MissingReply
 from evolve.models.calllog import CallLog
 from evolve.models.types import Call, Reply
 from evolve.records.evaluation import holds_predictions, require_results
-from evolve.records.events import Outcome, Positions
+from evolve.records.events import Positions
 from evolve.render.page import write_page
+from evolve.report.blocks import class_weights
+from evolve.report.readings import change_of
+from evolve.rules.base import Decision
+from evolve.rules.pipeline.fitted import with_examples
 from evolve.rules.registry import RulePaths
 from evolve.study.lookup.find import DataGiven, FoundItem, find_in_predictions, find_in_study
 from evolve.study.lookup.readings import reading_uses
@@ -57,13 +62,15 @@ def look_up_item(
     else:
         chosen = ResultSource.parse({"path": path, **choices}, "the options")
         found = find_in_study(chosen, id_, generation, data, rules, pixels=out is not None)
-    outcome, replies, own = run_blocking(_decide_again(found))
+    decision, replies, own = run_blocking(_decide_again(found))
+    outcome = score_in_full(found.case, Prediction(decision, len(replies)))
     pictures = dict.fromkeys(picture for call in replies for picture in call.pictures)
     images = {p: SentImage(_describe(p, own), p.digest, _file_name(p) if out else None) for p in pictures}
     item = found.case.item
     calls = [
         CallAndReply.of(c, r, found.models[c.model or "answerer"].model, images) for c, r in replies.items()
     ]
+    weights = class_weights(found.block.plain(), item.options)
     transcript = Transcript(
         item.id,
         item.group,
@@ -77,7 +84,9 @@ def look_up_item(
         probabilities(outcome, item.letters),
         calls,
         found.simulated,
-        readings=run_blocking(reading_uses(found, own, replies)),
+        readings=reading_uses(found.block, found.case, decision, replies),
+        class_weights=dict(zip(item.letters, weights, strict=True)) if any(weights) else None,
+        change=change_of(found.start, outcome) if found.start else None,
     )
     if out is None:
         return transcript
@@ -89,8 +98,8 @@ def look_up_item(
     return replace(transcript, page=page)
 
 
-async def _decide_again(found: FoundItem) -> tuple[Outcome, dict[Call, Reply], tuple[Picture, ...]]:
-    """Return the item's outcome, the distinct calls in order with their replies, and its own pictures."""
+async def _decide_again(found: FoundItem) -> tuple[Decision, dict[Call, Reply], tuple[Picture, ...]]:
+    """Return the decision, the distinct calls in order with their replies, and the item's own pictures."""
     replies: dict[Call, Reply] = {}
     ask = offline_models(found.models).client("answerer", CallLog(found.log)).ask
     own = await found.pictures(found.case.item)
@@ -98,15 +107,16 @@ async def _decide_again(found: FoundItem) -> tuple[Outcome, dict[Call, Reply], t
     async def recorded(call: Call) -> Reply:
         return replies.setdefault(call, await ask(call))
 
-    trial = Trial(found.block, [found.case], recorded, scorer=score_in_full)
+    examples = await load_examples(found.block, found.items, found.pictures)
+    question = with_examples(question_of(found.block, found.case, own), found.case.item.group, examples)
     try:
-        [outcome] = await Evaluator(found.pictures, found.items).evaluate_one(trial)
+        prediction = await Evaluator(found.pictures).predict(found.block, question, recorded)
     except MissingReply:
         raise InputError(
             f"The call log has no replies on {found.case.item.id!r} for {found.origin}, on {found.positions} "
             f"positions. {found.advice}"
         ) from None
-    return outcome, replies, own
+    return prediction.decision, replies, own
 
 
 def _describe(picture: Picture, own: Sequence[Picture]) -> str:

@@ -1,7 +1,7 @@
 """One item's calls and replies as plain values, and as text for a terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import exp
 from pathlib import Path
 from typing import Any, Self
@@ -89,12 +89,16 @@ class ReadingUse:
     # The numbers of its calls, counted from 1, and the data's letters of the options that it scored highest.
     calls: tuple[int, ...]
     highest: tuple[str, ...]
+    # By the data's letters.
+    probabilities: dict[str, float] = field(default_factory=dict)
 
     def __str__(self) -> str:
         if self.skipped:
             return f"{self.label}: not run, because {self.skipped}."
         facts = [] if self.weight is None else [f"weight {self.weight:z.4g}"]
         facts.append(f"scores {listing(self.highest)} highest" if self.highest else "no reply could be read")
+        if self.probabilities:
+            facts.append(", ".join(f"{letter} {share:.0%}" for letter, share in self.probabilities.items()))
         if self.calls:
             facts.append(f"call{'s' * (len(self.calls) > 1)} {', '.join(map(str, self.calls))}")
         return f"{self.label}: {'; '.join(facts)}."
@@ -122,14 +126,20 @@ class Transcript:
     page: Path | None = None
     # Each reading of a pipeline, in its order.
     readings: Sequence[ReadingUse] = ()
+    # What a pipeline adds to the score of each option for its class, if anything.
+    class_weights: dict[str, float] | None = None
+    # Beside the start's stored answer: "fixed", "broken", "still wrong" or "still right".
+    change: str | None = None
 
     @property
     def summary(self) -> str:
-        """The prediction, the gold answer and the probabilities."""
+        """The prediction, the gold answer, the probabilities, and the change from the start."""
         gold = f"; gold {self.gold}" if self.gold else ""
         shares = ", ".join(f"{letter} {p:.1%}" for letter, p in (self.probabilities or {}).items())
         answer = f"Prediction {self.prediction}" if self.prediction else "No answer could be read"
-        return f"{answer}{gold}." + (f" Probabilities: {shares}." if shares else "")
+        added = ", ".join(f"{letter} {weight:+z.2f}" for letter, weight in (self.class_weights or {}).items())
+        facts = {"Probabilities": shares, "Added for each class": added, "Against the start": self.change}
+        return f"{answer}{gold}." + "".join(f" {name}: {text}." for name, text in facts.items() if text)
 
     def __str__(self) -> str:
         # A terminal would act on the control characters in a model's or a data set's text.
