@@ -9,7 +9,13 @@ answerer:
 # This small model answers better with this instruction than with the built-in one.
 strategies:
   - use: {rule: pipeline, instructions: Answer with the letter.}
+  # The paper's three main rules, which are scored as they are.
+  - {use: {rule: fixed, instructions: Answer with the letter.}, baseline: true, mini: 8}
+  - {use: {rule: order_vote, instructions: Answer with the letter.}, baseline: true, mini: 8}
+  - {use: {rule: order_rerank, instructions: Answer with the letter.}, baseline: true, mini: 8}
+# The comparison that is tested first: what the search selects, against its start.
+primary: pipeline
 seeds: [0, 1]
-budgets: [10]
+budgets: [20]
 # These kinds of reading are slow on a CPU.
 search: {space: {think_tokens: 0, examples: 0, transforms: []}}
