@@ -110,7 +110,10 @@ def _known(text: str, own: int) -> bool:
         *(words("<negation rejection>").sub(" ", c) if MASK in c else c for c in clauses),
     ]
     text = words("<harmless>").sub(" ", " ".join(rest))
-    return not (has("<misleading>", text) or re.search(r"[^\W\d_]", words(_KNOWN).sub(" ", text)))
+    # Without spaces, one known word may seem to run into the next, so they are allowed to overlap.
+    covered = {at for word in words(f"(?=({_KNOWN}))").finditer(text) for at in range(*word.span(1))}
+    letters = (letter.start() for letter in re.finditer(r"[^\W\d_]", text))
+    return covered.issuperset(letters) and not has("<misleading>", text)
 
 
 def _is_wording(phrase: str) -> bool:

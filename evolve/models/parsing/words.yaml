@@ -93,9 +93,10 @@ contrast: >-
 
 # Words that only English has.
 english: >-
-  the and answer answers choice this that it it's which with would likely based shows suggest* consistent
-  diagnosis findings because my pick think believe say guess choose select seems appears looks matches should
-  must there here from therefore hence thus definitely clearly probably only most what is_correct has_a has_an
+  the and answer answers choice this that it it's which with would likely based shows suggest*
+  consistent diagnosis findings because my pick think believe say guess choose select seems appears
+  looks matches should must there here from therefore hence thus definitely clearly probably only
+  most what is_correct has_a has_an
 
 # English words that deny what follows them in their clause.
 doubt: >-
@@ -103,23 +104,24 @@ doubt: >-
 
 # Stems that choose the option beside them.
 verdict: >-
-  elegiría selecciono elijo escolheria выбираю seçiyorum doğrudur bonne 選び 選ぶ 選ん 選択 正答 正しそう 適切 適切な 最も適切な 妥当な 適当 妥当 最適 該当 当てはま
+  elegiría selecciono elijo escolheria выбираю seçiyorum doğrudur bonne 選び 選ぶ 選ん 選択 正答 正しそう 合ってい 適切 適切な 最も適切な 妥当な 適当 妥当 最適 該当 当てはま
   あてはま 可能性が高 可能性の高い 可能性が最も高 맞 옳 답 선택 택 고르 고릅 고른 고를 골랐 적절 적합 타당 알맞 가능성이_높 가능성이_가장_높 選擇 我選
   故選 應選 答 合适 合適 符合 恰当 恰當 合理 准确 準確 最佳 对的 對的
 
 # Words and endings that neither choose nor deny. No negation may be made of them.
 filler: >-
-  to yo mi creo pienso que diría por lo para mí en este esta caso pregunta diagnóstico probable más mejor adecuad*
-  eu acho o minha questão mais provável j'ai ma l il s'agit pense diagnostic plus meilleure ich meine denke frage
-  diagnose am besten io mia diagnosi più migliore ik het mijn moja yang saya paling tepat tôi я мой думаю наиболее
-  вероятн* диагноз ที่ ที่สุด benim bence final finale finală endgültige definitiva окончательный النهائية अंतिम मेरा
-  aquí ici hier qui aqui sí olmalı olmalıdır olur olacaktır olabilir होना होनी चाहिए
-  で でしょう だろう であり であろう でございます ます ました した します しました する しょう され さ れ られ れる る ると
-  たい いたします なり なる なっ います いる いです べき のみ ね よ 思 思い 思う 思わ 考え 判断 診断 回答 解答 言え いえ でき 最も 一番
-  おそらく やはり 私 この この問題 本問 設問 最終 結論 もの ズバリ 以下 通り 的な 的に として 올바른 明らか 自然 고 최종 결론 적 진단 이_문제 내 나 의 最终 结论 诊断 这 這 道 题 題 该 該 个 個 这个问题 该问题
-  一定 肯定 显然 顯然 可能 有可能 倾向于 确定 確定 입니다 예요 이에요 에요 이죠 야 다 이며 이고 습니다 합니다 됩니다 겠 하 한 할 했 한다
-  해요 아요 어요 인 일 것 것_같 같 생각 판단 사료 보입니다 보인다 봅니다 가장 제일 바로 저 제 的 了 吧 就 才 最 更 即 则 則
-  我 认为 認為 觉得 覺得 本题 本題 此题 此題 这题 這題 應 應該 会 會 应当 应是 項
+  to yo mi creo pienso que diría por lo para mí en este esta caso pregunta diagnóstico probable más
+  mejor adecuad* eu acho o minha questão mais provável j'ai ma l il s'agit pense diagnostic plus
+  meilleure ich meine denke frage diagnose am besten io mia diagnosi più migliore ik het mijn moja
+  yang saya paling tepat tôi я мой думаю наиболее вероятн* диагноз ที่ ที่สุด benim bence final
+  finale finală endgültige definitiva окончательный النهائية अंतिम मेरा beste melhor лучший はい 私なら
+  ここ 今回 もちろん 네 생각에 수_있 그럼 那么 那麼 当然 當然 想 好的 这里 這裡 aquí ici hier qui aqui sí olmalı olmalıdır olur
+  olacaktır olabilir होना होनी चाहिए で でしょう だろう であり であろう でございます ます ました した します しました する しょう され さ れ られ
+  れる る ると たい いたします なり なる なっ います いる いです べき のみ ね よ 思 思い 思う 思わ 考え 判断 診断 回答 解答 言え いえ でき 最も 一番 おそらく やはり 私
+  この この問題 本問 設問 最終 結論 もの ズバリ 以下 通り 的な 的に として 올바른 明らか 自然 고 최종 결론 적 진단 이_문제 내 나 의 最终 结论 诊断 这 這 道 题 題 该
+  該 个 個 这个问题 该问题 一定 肯定 显然 顯然 可能 有可能 倾向于 确定 確定 입니다 예요 이에요 에요 이죠 야 다 이며 이고 습니다 합니다 됩니다 겠 하 한 할 했 한다 해요
+  아요 어요 인 일 것 것_같 같 생각 판단 사료 보입니다 보인다 봅니다 가장 제일 바로 저 제 的 了 吧 就 才 最 更 即 则 則 我 认为 認為 觉得 覺得 本题 本題 此题 此題
+  这题 這題 應 應該 会 會 应当 应是 項
 
 # Words that cannot end a clause, because its verb is still to come.
 particle: >-
