@@ -27,6 +27,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -102,6 +103,31 @@ def evaluation(data, out, urls, progress):
     evolve.evaluate("order_vote", data, out, {"model": "simulated", "url": urls})
 
 
+def profile_images(data):
+    """Print the CPU time of each step in preparing an image that must be scaled down."""
+    from evolve.data.images.sizes import scaled_size
+
+    def timed(step, inputs):
+        began = time.process_time()
+        results = [step(each) for each in inputs]
+        return results, 1000 * (time.process_time() - began) / len(inputs)
+
+    def decoded(stored, draft=None):
+        (image := Image.open(io.BytesIO(stored))).draft(None, draft)
+        image.load()
+        return image
+
+    files, times = [path.read_bytes() for path in sorted(data.parent.glob("images/*"))[:30]], {}
+    size = scaled_size(decoded(files[0]).size, 768)
+    _, times["bare decoding"] = timed(lambda stored: decoded(stored).size, files)
+    reduced, times["decoding at a reduced size"] = timed(lambda stored: decoded(stored, size), files)
+    scaled, times["scaling"] = timed(lambda image: image.resize(size, Image.Resampling.BICUBIC), reduced)
+    _, times["encoding"] = timed(lambda image: image.save(io.BytesIO(), "jpeg", quality=90), scaled)
+    _, times["hashing twice"] = timed(sha256, 2 * files)
+    times["hashing twice"] *= 2
+    print(f"(CPU ms for one image: {', '.join(f'{name} {ms:.1f}' for name, ms in times.items())})")
+
+
 def study(**keys):
     def work(data, out, urls, progress):
         settings = {"data": str(data), "answerer": {"model": "simulated", "url": urls}, **keys}
@@ -119,7 +145,7 @@ class Job(NamedTuple):
     share: float = 1
     # How many different sets of images there are, if not one for each four items.
     sets: int | None = None
-    # Whether a baseline has to run it too. The release has no pipelines.
+    # Whether a baseline has to run it too.
     compared: bool = True
 
 
@@ -133,13 +159,10 @@ JOBS = {
     "12mp": Job("eval, first pass, 4000 x 3000", evaluation, (4000, 3000), 0.125),
     "votes": Job("study, 2 rules x 2 seeds x 15", study(seeds=[0, 1], budgets=[15])),
     "vote": Job("study, order_vote x 25", study(strategies=["order_vote"], seeds=[0], budgets=[25])),
-    "pipeline": Job(
-        "study, pipeline x 15", study(strategies=["pipeline"], seeds=[0], budgets=[15]), compared=False
-    ),
+    "pipeline": Job("study, pipeline x 15", study(strategies=["pipeline"], seeds=[0], budgets=[15])),
     "pipelines": Job(
         "study, pipeline x 3 seeds x 10",
         study(strategies=["pipeline"], seeds=[0, 1, 2], budgets=[10]),
-        compared=False,
     ),
 }
 DEFAULT_JOBS = ["plain", "first", "known", "1080p", "pipeline", "pipelines"]
@@ -176,7 +199,7 @@ def measure(name, label, checkout, image_cache, data, replicas, latency):
     span = max(s["last"] for s in stats) - min(s["first"] for s in stats)
     print(
         f"{JOBS[name].title:34}{label:10}{replicas:9}{calls:8,}{busy / SLOTS / span:8.1%}"
-        f"{busy / SLOTS / wall:14.1%}{1000 * cpu / calls:9.2f}{twice:7}{uploads:9,}",
+        f"{busy / SLOTS / wall:14.1%}{1000 * cpu / calls:9.2f}{twice:7}{uploads:9,}{wall:9.1f}",
         flush=True,
     )
 
@@ -219,9 +242,11 @@ def main():
             data = write_data(Path(tempfile.mkdtemp(dir=folder)), round(args.items * share), size, sets)
             sizes = [path.stat().st_size for path in data.parent.glob("images/*")]
             print(f"({len(sizes):,} files of {size[0]} x {size[1]} and {np.mean(sizes) / 1000:,.0f} kB)")
+            if max(size) > 768:
+                profile_images(data)
             return data
 
-        columns = "replicas   calls    used with start-up   CPU ms  twice  uploads"
+        columns = "replicas   calls    used with start-up   CPU ms  twice  uploads  seconds"
         print(f"{'Simulated':34}{'checkout':10} {columns}")
         for repeat in range(args.repeats):
             for replicas in args.replicas:
