@@ -1,5 +1,6 @@
 """Joining groups that are one patient, and noticing a column that may be a group which nobody stated."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +9,12 @@ from unicodedata import normalize
 from evolve.data.items import Item
 from evolve.data.mapping.columns import Columns, named
 from evolve.data.mapping.question_set import LoadedSet
+from evolve.data.path_groups import linked_by_paths
 from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.messages import abbreviate
+
+log = logging.getLogger(__name__)
 
 _PATIENT = re.compile(
     r"(?:patient(?:en|in|s)?|pat|pt|participant|proband|person|paciente|paziente|患者|病人|환자)"
@@ -82,7 +86,7 @@ def regrouped(items: Iterable[Item], joined: Mapping[str, str]) -> list[Item]:
 class Grouping:
     """What a set's columns say about which of its groups belong together."""
 
-    # The new name of each group that is another's spelling, or whose patient a column names.
+    # The new name of each group that is another's spelling, or whose patient a column or a path names.
     joined: dict[str, str]
     # The columns, other than the group's own, that name the patient.
     columns: tuple[str, ...]
@@ -113,7 +117,15 @@ def grouping_of(loaded: LoadedSet, source: DataSource) -> Grouping:
         if (names_patient(key) or key in usual) and _tells_apart(key, values := _by_value(items, key))
     }
     links = ({item.group for item in same} for values in patients.values() for same in values.values())
-    joined = joined_by(items, [*spellings.values(), *links])
+    stated = "group" in source.columns or patients or any(map(names_patient, columns.group))
+    by_paths = [] if stated else linked_by_paths(items, grouped=bool(columns.group))
+    joined = joined_by(items, [*spellings.values(), *links, *by_paths])
+    if by_paths:
+        log.info(
+            "Items such as those of the groups %s are joined, because their images' paths or their ids have "
+            "one patient or case. To state the group yourself, give --group.",
+            abbreviate(map(repr, sorted(by_paths[0])), 3),
+        )
     if not columns.group and (key := next((key for key in patients if "name" not in key), None)):
         # Named after the patient, the group can be recognised in other data.
         values = {joined.get(same[0].group, same[0].group): same for same in patients[key].values()}

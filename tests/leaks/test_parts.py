@@ -74,6 +74,41 @@ def test_a_column_whose_many_values_repeat_stops_every_command_until_the_group_i
     assert divided(DataSource(path=data, columns={"group": "none"}), lambda n: n % 20) > 0
 
 
+@pytest.mark.parametrize(
+    ("path", "joins"),
+    [
+        ("train/patient{p:05}/study{v}/view1.png", True),
+        ("sub-{p}_ses-{v}_T1w.png", True),
+        ("files/p10/p100000{p:02}/s{n}/0.png", True),
+        ("LIDC-IDRI-{p:04}/{v}.png", True),
+        ("{p:08}_{v:03}.png", True),
+        ("images/img_{n:03}.png", False),
+        ("2024-01-{p:02}/{v}.png", False),
+        ("batch{v:02}/{n}.png", False),
+    ],
+)
+def test_a_patient_who_is_named_only_in_a_path_stays_in_one_part(write_set, picture, tmp_path, path, joins):
+    def image(n):
+        name = path.format(p=n % 20, v=n // 20, n=n)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        return {"images": [picture(n, name, side=32)]}
+
+    data = write_set(60, image)
+    assert check_data(data).groups == (20 if joins else 60)
+    assert not joins or divided(data, lambda n: n % 20) == 0
+
+
+def test_a_patient_in_an_id_is_a_group_and_a_folder_for_each_class_is_none(write_set, picture, tmp_path):
+    assert check_data(write_set(60, lambda n: {"id": f"P{n % 20:03}_q{n}"})).groups == 20
+
+    def by_class(n):
+        (tmp_path / f"n0{n % 10}").mkdir(exist_ok=True)
+        options = {"options": [f"bird {n % 10}", "none"], "answer": "A"}
+        return options | {"images": [picture(n, f"n0{n % 10}/{n}.png", side=32)]}
+
+    assert check_data(write_set(60, by_class)).groups == 60
+
+
 def test_a_few_returning_patients_are_enough_to_ask(write_set, tmp_path):
     with pytest.raises(InputError, match="'ref' the group"):
         make_split(write_set(100, lambda n: {"ref": f"A-{1000 + n % 95}"}), tmp_path / "split.json")
