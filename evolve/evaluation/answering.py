@@ -18,6 +18,7 @@ from evolve.evaluation.evaluator import Evaluator, Trial
 from evolve.evaluation.examples import load_examples, stored_examples, with_example_ids
 from evolve.evaluation.outcomes import probabilities, score_in_full
 from evolve.evaluation.questions import GivenImages, GivenOptions, QuestionLoader
+from evolve.evaluation.requirements import check_classes
 from evolve.evaluation.task import EvalTask, Given, check_models, load_setup, unfitted_message
 from evolve.models.calllog import CallLog
 from evolve.models.open import Models, Oracle, open_models
@@ -58,6 +59,7 @@ class Answerer:
         self, question: str, options: GivenOptions, images: GivenImages, metadata: Mapping[str, Any] | None
     ) -> PredictorAnswer:
         item, pictures = await asyncio.to_thread(self.loader.read, question, options, images, metadata)
+        check_classes(self.block, [item])
         [case], client = present([item], "published"), self.models.client("answerer", CallLog())
         # Shielded, because another question may be waiting for the same call when this one is cancelled.
         trial = Trial(self.block, [case], lambda call: asyncio.shield(client.ask(call)), scorer=score_in_full)

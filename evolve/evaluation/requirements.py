@@ -1,8 +1,9 @@
 """Checking, before any call is made, that a pipeline's readings can be run."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from evolve.data.images.prepare import ImagePrep
+from evolve.data.items import Item
 from evolve.errors import InputError
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
@@ -49,6 +50,12 @@ def check_readings(block: Block, models: Collection[str], images: ImagePrep, whe
                 f"{where}: reading {number}: max_side: {reading.max_side} is above the "
                 f"{images.max_side} pixels at which images are prepared. Lower it, or raise that limit."
             )
+
+
+def check_classes(block: Block, items: Iterable[Item]) -> None:
+    """Raise an InputError if the strategy has an operating point that applies to none of the items."""
+    if isinstance(block, Pipeline) and block.fitted:
+        block.fitted.require_classes(item.options for item in items)
 
 
 def needs_features(block: Block) -> bool:

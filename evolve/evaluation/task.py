@@ -21,7 +21,13 @@ from evolve.evaluation.examples import joined_for, stored_examples, with_example
 from evolve.evaluation.outcomes import Outcomes, score_in_full
 from evolve.evaluation.probabilities import require_probabilities
 from evolve.evaluation.refusals import RefusedItems
-from evolve.evaluation.requirements import check_features, check_readings, models_used, needs_features
+from evolve.evaluation.requirements import (
+    check_classes,
+    check_features,
+    check_readings,
+    models_used,
+    needs_features,
+)
 from evolve.evaluation.winner import check_winner
 from evolve.messages import abbreviate
 from evolve.models.calllog import log_version
@@ -192,6 +198,7 @@ def load_task(
     every_item = regrouped(as_read, joined)
     block = with_example_ids(task.block, every_item, task.prep)
     items, pool, examples = _divide(block, every_item, parts, part or "test")
+    check_classes(block, items)
     return replace(
         task,
         block=block,

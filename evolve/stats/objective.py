@@ -31,6 +31,11 @@ class OperatingPoint:
     measure: Literal["sensitivity", "specificity"]
     target: float
 
+    def found(self, classes: tuple[str, ...]) -> str:
+        """Return the class whose recall is the target. Specificity is the recall of the other class."""
+        own = classes.index(self.positive)
+        return classes[own if self.measure == "sensitivity" else 1 - own]
+
 
 @dataclass(frozen=True)
 class Objective:

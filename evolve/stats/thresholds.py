@@ -1,11 +1,16 @@
 """Setting a threshold on scores, so that it reaches a sensitivity or a specificity."""
 
-from math import floor
+from math import ceil, floor
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evolve.stats.totals import Floats
+
+
+def fewest_for_recall(target: float) -> int:
+    """Return how many items of a class it takes for any threshold among them to be expected to reach this."""
+    return ceil(target / (1 - target) - 1e-9)
 
 
 def threshold_for_recall(scores: Floats, has: NDArray[np.bool_], target: float) -> float:

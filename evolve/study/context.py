@@ -76,7 +76,9 @@ class RunContext:
         history, waves = self.history, self.config.waves
         done, note = min(waves, history.wave), "scoring the start"
         if history.waves:
-            note = f"fittest has {accuracy(history.leader.outcomes):.1%} right"
+            objective = self.config.objective
+            score = outcome_scores(history.leader.outcomes, items, objective).value
+            note = f"fittest has {score:.1%} {'right' if objective.name == 'accuracy' else objective.label}"
         stage = ", done" if self.finished else ", selecting" if history.waves and done == waves else ""
         new, self._reported = range(self._reported, len(history.waves)), len(history.waves)
         scores = tuple(self._scores(wave, items) for wave in new)

@@ -11,8 +11,9 @@ from evolve.data.classes import class_of
 from evolve.errors import InputError
 from evolve.messages import abbreviate
 from evolve.records.folder import ItemRecord, StudyRecord
-from evolve.records.objective import lacks_classes
+from evolve.records.objective import gold_class, lacks_classes
 from evolve.stats.objective import Objective, OperatingPoint
+from evolve.stats.thresholds import fewest_for_recall
 
 
 class OperatingPointSettings(Settings):
@@ -68,6 +69,17 @@ def require_classes(objective: Objective, items: Collection[ItemRecord]) -> None
                 f"{abbreviate(map(repr, objective.classes))}. Add items of the rare class from more groups, "
                 "use another split or `folds`, or write `objective: accuracy`."
             )
+
+
+def require_enough_for(point: OperatingPoint, objective: Objective, items: Collection[ItemRecord]) -> None:
+    """Raise an InputError if the pool and the holdout have too few items of a class to set its threshold."""
+    found, fewest = point.found(objective.classes), fewest_for_recall(point.target)
+    if (count := sum(item.part != "test" and gold_class(item) == found for item in items)) < fewest:
+        raise InputError(
+            f"operating_point: a threshold for a {point.measure} of {point.target:g} takes at least {fewest} "
+            f"items of the class {found!r}, and the pool and the holdout have {count}. Add items of that "
+            "class, or lower the target."
+        )
 
 
 def objective_changes(stored: StudyRecord, name: str | None, point: OperatingPoint | None) -> list[str]:

@@ -28,7 +28,7 @@ from evolve.study.cases import SplitCases
 from evolve.study.compatibility import chosen_keys, differences
 from evolve.study.inputs import QuestionSet, QuestionSets
 from evolve.study.leaks import separated, with_start_history
-from evolve.study.objective import objective_changes, require_classes, with_objective
+from evolve.study.objective import objective_changes, require_classes, require_enough_for, with_objective
 from evolve.study.restore import restore_split, stored_or_rebuilt
 from evolve.study.rule_files import store_rule_files
 from evolve.study.settings import StudyFile
@@ -104,7 +104,8 @@ def prepare(
         pool = (_split(replace(study, fold=0), questions, None) if study.fold else split).pool
         record = with_objective(record, choose_objective([questions.by_id[id_] for id_ in pool], name), point)
         require_classes(record.objective, [] if study.settings.folds else records.values())
-    if not stored:
+        if point:
+            require_enough_for(point, record.objective, records.values())
         record = replace(record, left_out=questions.left_out, items_digest=items_digest(records.values()))
     return Prepared(study, folder, record, split, items, records, stored is not None)
 

@@ -139,6 +139,11 @@ def parse_study(keys: Any, path: Path) -> StudyFile:
         raise InputError(
             f"{path}: {key}: the number is too large to be stored. Use one of at most 18 digits."
         )
+    if settings.operating_point and 0 in settings.budgets:
+        raise InputError(
+            f"{path}: budget 0 selects the start as it is, without the threshold of operating_point. Give "
+            "budgets of 1 or more. The start is scored in any case."
+        )
     base = (path.parent / settings.folder).resolve()
     starts: dict[str, Block] = {}
     minis: dict[str, int] = {}

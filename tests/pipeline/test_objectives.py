@@ -1,8 +1,12 @@
 """What the search and the fitted weights do where one class is rare."""
 
+import json
+import re
+
 import pytest
 
-from evolve import predict, replay_study
+from evolve import InputError, Predictor, predict, replay_study
+from evolve.models.types import Reply
 from evolve.report.exports import strategy_files
 from evolve.report.results import Results
 from tests.pipeline.helpers import predictions, winner
@@ -59,6 +63,35 @@ def test_an_operating_point_is_stored_in_the_winner_and_used_by_predict(rare, me
     predict(path, rare.data, rare.home / "predict", "simulated")
     found = predictions(rare.home / "predict" / "predictions.jsonl")
     assert all(found[outcome.id] == outcome.prediction for outcome in on_test(study))
+    (other := rare.home / "other.jsonl").write_text(json.dumps({"question": "?", "options": ["Yes", "No"]}))
+    with pytest.raises(InputError, match="between the options 'absent' and 'present'"):
+        predict(path, other, rare.home / "other", "simulated")
+    with Predictor(path, "simulated") as ask, pytest.raises(InputError, match="would not apply"):
+        ask("Is there a mass?", ["Yes", "No"], [])
+
+
+def test_a_threshold_allows_for_the_items_that_get_no_answer(rare, answering):
+    simulator = rare.simulator(ability=2, gains={})
+
+    def answer(call, text):
+        number = re.search(r"case 0-(\d+)", str(call.messages))
+        return Reply("I cannot tell.") if number and int(number[1]) % 45 == 0 else simulator.answer(call)
+
+    answering(answer)
+    search = SEARCH | {"space": SEARCH["space"] | {"scores": ["letters"]}}
+    study = rare.run(search=search, budgets=[3], operating_point={"class": "Present", "sensitivity": 0.7})
+    assert sum(outcome.prediction is None for outcome in on_test(study)) == 8
+    assert recalls(study)[0] == pytest.approx(0.7, abs=0.08)
+
+
+def test_a_study_that_cannot_set_its_threshold_stops(rare):
+    point = {"class": "Present", "sensitivity": 0.9}
+    with pytest.raises(InputError, match="budget 0 selects the start as it is"):
+        rare.run(budgets=[0, 3], operating_point=point)
+    with pytest.raises(InputError, match=r"at least 49 items of the class 'present', .* have 35"):
+        rare.run(operating_point=point | {"sensitivity": 0.98})
+    with pytest.raises(InputError, match="too little to set its threshold"):
+        rare.run(search=SEARCH, budgets=[3], operating_point=point, limit={"tokens": 90_000})
 
 
 @pytest.mark.parametrize("objective", ["balanced_accuracy", "macro_f1", "auc", "accuracy"])

@@ -1,16 +1,19 @@
 """What a pipeline learns from the pool: its weights and its worked examples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from evolve.config.schema import Settings
+from evolve.data.classes import class_of
 from evolve.data.images.prepare import ImagePrep
 from evolve.data.items import LETTERS
+from evolve.errors import InputError
 from evolve.rules.base import Example, Question, TrainingSet
 from evolve.rules.pipeline.keys import MAX_EXAMPLES, Sparse
+from evolve.stats.objective import OperatingPoint
 
 
 class ExampleImage(Sparse):
@@ -91,10 +94,25 @@ class Fitted(Sparse):
     """Further weights that depend on the question. A reading whose weight is then 0 is not run."""
     by_class: tuple[ClassWeight, ...] = ()
     """Where the options are classes: the intercepts, which set the thresholds between them."""
+    operating_point: OperatingPoint | None = None
+    """The sensitivity or specificity for which those intercepts were set, if a study asked for one."""
     examples: tuple[StoredExample, ...] = ()
     """The worked examples, and one more to use in place of any from the asked item's own group."""
     images: ImagePrep | None = None
     """How images were prepared in the study. `eval` uses these settings unless it is given others."""
+
+    def at(self, point: OperatingPoint) -> Self:
+        return self.model_copy(update={"operating_point": point})
+
+    def require_classes(self, options: Iterable[Sequence[str]]) -> None:
+        """Raise an InputError if there is an operating point, and no question offers both of its classes."""
+        classes = [each.option for each in self.by_class]
+        if self.operating_point and not any({*classes} <= {*map(class_of, own)} for own in options):
+            raise InputError(
+                f"The strategy's threshold lies between the options {' and '.join(map(repr, classes))}, "
+                "which are not offered here, so it would not apply. Word the options in that way, or "
+                "rename them under `fitted.by_class` in the strategy's file."
+            )
 
 
 async def choose_examples(training: TrainingSet) -> list[Example]:

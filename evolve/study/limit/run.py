@@ -112,6 +112,12 @@ class LimitedRun:
         for wave in [each for each in waves if each not in map(budget.wave, budget.generations)][:1]:
             if (left_out := await self._too_dear(wave)) and await self._select_last(wave, left_out):
                 return
+        if self._run.config.operating_point:
+            raise InputError(
+                f"limit: {self._share.limit} leaves {history.name} too little to set its threshold, and the "
+                "start has none. Raise the limit and repeat the command, which keeps the replies, or give "
+                "fewer seeds or strategies."
+            )
         await self._select_last(0)
 
     async def _select_last(self, wave: int, left_out: tuple[int, ...] = ()) -> bool:

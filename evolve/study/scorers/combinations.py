@@ -48,10 +48,15 @@ class _Choice:
         errors = self._pool.errors.keys()
         usable = (each for each in entrants if each.hash in holdout and errors.isdisjoint(readings_of(each)))
         if (finalist := next(usable, None)) is None:
-            return Chosen(start, "no other way of asking added anything")
+            if not point:
+                return Chosen(start, "no other way of asking added anything")
+            finalist, own = start, origins([start])
+            await self._pool.restore(own, [self._items] * len(own), start, self._ask)
+            self._run.log.sync()
         last = LastFit(self._pool, self._pool.numbers(finalist), outcome_scores(self._run, self._study))
         model = last.at(point) if point else last.model
-        refit = replace(self._numbered(self._pool.candidate(last.sample, model)), outcomes=finalist.outcomes)
+        refit = self._numbered(self._pool.candidate(last.sample, model, point))
+        refit = replace(refit, outcomes=finalist.outcomes)
         await self._record_values(refit, last)
         # The start is not at the operating point, however well it scores.
         if not point and not self._replaces_start(refit, last, holdout[start.hash or ""]):
@@ -94,8 +99,8 @@ class _Choice:
         if refit.hash not in self._run.history.ablations:
             # Only its own calls are counted, so that the event is the same whichever budget comes first.
             client = self._run.answerer(self._study.models)
-            await self._pool.costs_on(self._study.cases.part("holdout"), readings_of(refit), client.ask)
-            values, together = last.values(self._depth)
+            await self._pool.costs_on(self._pool.table.cases[self._depth :], readings_of(refit), client.ask)
+            values, together = last.values(self._pool.from_pool)
             self._run.commit(Ablation(refit.hash or "", values, client.usage, together=together), client)
 
     def _replaces_start(self, refit: Candidate, last: LastFit, on_holdout: Outcomes) -> bool:

@@ -8,6 +8,7 @@ from math import hypot
 
 import numpy as np
 
+from evolve.errors import InputError
 from evolve.evaluation.outcomes import Outcomes
 from evolve.records.events import ReadingValue
 from evolve.search.scoring import OutcomeScores
@@ -83,15 +84,23 @@ class LastFit:
     def at(self, point: OperatingPoint) -> Logit:
         """Return the model with the threshold between its two classes moved to an operating point."""
         sample, model = self.sample, self.model
-        positive = sample.objective.classes.index(point.positive)
-        # Specificity is the other class's recall.
-        found = positive if point.measure == "sensitivity" else 1 - positive
+        classes = sample.objective.classes
+        found = classes.index(point.found(classes))
         own, other = sample.codes == found, sample.codes == 1 - found
-        both = own.any(0) & other.any(0)
+        answered = np.array([bool(each.prediction) for each in self._outcomes(model, self._unseen)])
+        has, both = sample.of_gold(own), own.any(0) & other.any(0)
+        if not (has & both & answered).any():
+            raise InputError(
+                f"operating_point: no item of the class {classes[found]!r} got a readable answer, so no "
+                "threshold can be set. Look at the replies with `evolve item`."
+            )
+        # No threshold finds an unanswered item, so more of the others must be found.
+        target = min(1.0, point.target / answered[has & both].mean())
+        both &= answered
 
         def threshold(logprobs: Floats) -> float:
             odds = np.where(own, logprobs, 0).sum(0) - np.where(other, logprobs, 0).sum(0)
-            return threshold_for_recall(odds[both], sample.of_gold(own)[both] > 0, point.target)
+            return threshold_for_recall(odds[both], has[both], target)
 
         # The model's own items flatter it, and the folds' models do not share its ties. The lower is safe.
         shift = min(threshold(model.logprobs(sample)), threshold(self._unseen))

@@ -16,11 +16,17 @@ from evolve.rules.pipeline.reading import Reading
 from evolve.search.allocation import allowed
 from evolve.search.order import pool_order
 from evolve.stats.logit import Sample
+from evolve.stats.objective import OperatingPoint
 from evolve.stats.stepwise import Allowed, Logit
+from evolve.stats.thresholds import fewest_for_recall
 from evolve.stats.totals import Floats
 from evolve.stats.validation import out_of_fold, refitted
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.stored_items import block_of
+
+# A threshold is set on this many items of its class where the pool has them, and on this many times the
+# fewest that could reach its target, so that it does not rest on the one lowest score.
+_FEWEST_FOR_THRESHOLD, _SPARE = 40, 3
 
 
 def readings_of(candidate: Candidate) -> list[Reading]:
@@ -36,7 +42,7 @@ def origins(candidates: Iterable[Candidate]) -> dict[Reading, Candidate]:
 
 
 class RunReadings:
-    """Some of a run's readings on the pool, or on its first `depth` items and then the holdout.
+    """Some of a run's readings on the pool, or on its first items, `depth` at least, and then the holdout.
 
     Models and depths know a reading by its place in `readings`.
     """
@@ -51,14 +57,25 @@ class RunReadings:
         pool = study.cases.mini(len(study.cases.pool_items))
         groups, golds = [case.item.group for case in pool], [gold_class(case.item) for case in pool]
         self._pool = [pool[place] for place in pool_order(groups, golds, objective)]
-        cases = self._pool if depth is None else [*self._pool[:depth], *study.cases.part("holdout")]
-        self.table = self._new_table(cases)
+        holdout = [] if depth is None else study.cases.part("holdout")
+        # How many of the table's items are the pool's.
+        self.from_pool = len(pool) if depth is None else max(depth, self._for_threshold(holdout))
+        self.table = self._new_table([*self._pool[: self.from_pool], *holdout])
         self.origins: dict[Reading, Candidate] = {}
         self.depths: list[int] = []
         # Why a reading was withdrawn, if that happened in this process.
         self.errors: dict[Reading, str] = {}
         # The start's priced tokens for an item.
         self.unit = 1.0
+
+    def _for_threshold(self, holdout: Sequence[Case]) -> int:
+        """Return how many pool items an operating point needs, beside the holdout's."""
+        if not (point := self._config.operating_point):
+            return 0
+        found = point.found(self._config.objective.classes)
+        places = [n for n, case in enumerate((*holdout, *self._pool)) if gold_class(case.item) == found]
+        wanted = max(_FEWEST_FOR_THRESHOLD, _SPARE * fewest_for_recall(point.target))
+        return places[:wanted][-1] + 1 - len(holdout)
 
     @property
     def readings(self) -> list[Reading]:
@@ -105,10 +122,12 @@ class RunReadings:
         general = {number for number, reading in enumerate(self.origins) if not reading.kind.applies}
         return allowed(self._config.search, [n for n, own in enumerate(self.depths) if own >= depth], general)
 
-    def candidate(self, sample: Sample, model: Logit) -> Candidate:
-        """Return the record of a model that was fitted on the first items."""
+    def candidate(self, sample: Sample, model: Logit, point: OperatingPoint | None = None) -> Candidate:
+        """Return the record of a model that was fitted on the first items, and moved to any `point`."""
         readings, runs = self.readings, model.runs(sample)
         block = self.table.pipeline(readings, model, len(sample), self._config.images)
+        if point and block.fitted:
+            block = block.model_copy(update={"fitted": block.fitted.at(point)})
         logprobs = out_of_fold(sample, refitted(model))
         proposals = [self.origins[readings[number]] for number in model.readings]
         return replace(
