@@ -104,9 +104,13 @@ def task_options(
     max_refused: Annotated[
         int, Option(metavar="N", help="Go on if the server refuses up to N items. They count as unanswered.")
     ] = 0,
+    keep_searched: Annotated[
+        bool, Option("--keep-searched", help="Also score the items that the strategy's search has met.")
+    ] = False,
 ) -> dict[str, Any]:
     """Return the further arguments that `evaluate`, `predict` and `audit` share."""
-    return {"out": out, "split": split, "part": part, "max_calls": max_calls, "max_refused": max_refused}
+    caps = {"max_calls": max_calls, "max_refused": max_refused}
+    return {"out": out, "split": split, "part": part, "keep_searched": keep_searched, **caps}
 
 
 _Data = Annotated[str, Option(metavar="DATA", help="A data file, a folder or a hub id.")]

@@ -15,7 +15,7 @@ from evolve.evaluation.diagnostics import warn_of_answers
 from evolve.evaluation.effects import effects_of, neutral_scores, sentences
 from evolve.evaluation.objective import task_objective
 from evolve.evaluation.output import note_test_use, predicted_rows, settings_of
-from evolve.evaluation.overlap import warn_of_overlap
+from evolve.evaluation.overlap import keeps_searched, without_searched
 from evolve.evaluation.refusals import refusal_notes
 from evolve.evaluation.task import Condition, EvalResult, Given, load_task, run_task, source_for
 from evolve.messages import counted, follow_up_lines, simulated_prefix
@@ -123,13 +123,16 @@ def audit(
     max_calls: int | None = None,
     max_refused: int = 0,
     progress: Watcher | None = None,
+    keep_searched: bool = False,
 ) -> Audit:
     """Score a strategy under control conditions, and say where its accuracy comes from.
 
     The arguments are those of `evaluate`.
     """
     folder = Path(out)
-    task = load_task(strategy, source_for(data, folder), model, split, part, images, models, rules)
+    source = source_for(data, folder)
+    task = load_task(strategy, source, model, split, part, images, models, rules)
+    task, searched = without_searched(strategy, task, keep=keeps_searched(keep_searched, part, source))
     balanced, objective = present(task.items, "balanced"), task_objective(task)
     task = replace(task, needs_probabilities=objective.name == "auc")
     several = [case for case in balanced if len(case.item.images) > 1]
@@ -145,10 +148,10 @@ def audit(
         }
     files = {name: f"predictions-{name}.jsonl" for name in conditions}
     Outputs(folder, "audit", "audit.json").require_free([*files.values(), "audit.json"])
-    searched, overlap = warn_of_overlap(strategy, task)
     scored = run_task(task, conditions, "balanced", folder, max_calls, progress, max_refused)
     rows = {
-        name: predicted_rows(task.items, scored.outcomes[name], scored.simulated, searched) for name in files
+        name: predicted_rows(task.items, scored.outcomes[name], scored.simulated, searched.items)
+        for name in files
     }
     Outputs(folder, "audit", "audit.json").write(
         {file: json_lines(row.stored() for row in rows[name]) for name, file in files.items()}
@@ -161,7 +164,7 @@ def audit(
     findings = (
         _summary(result),
         *_by_objective(result, objective),
-        *overlap,
+        *searched.warnings,
         *refusals,
         *_unanswered(scored),
         *sentences(result.effects),

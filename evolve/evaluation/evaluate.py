@@ -10,7 +10,7 @@ from evolve.evaluation.cases import check_positions, present
 from evolve.evaluation.diagnostics import warn_of_answers, warn_of_tie_break
 from evolve.evaluation.objective import task_objective, with_options
 from evolve.evaluation.output import claim_folder, note_test_use, predicted_rows, settings_of, write_result
-from evolve.evaluation.overlap import warn_of_overlap
+from evolve.evaluation.overlap import keeps_searched, without_searched
 from evolve.evaluation.refusals import refusal_notes
 from evolve.evaluation.task import Condition, Given, load_task, run_task, source_for
 from evolve.messages import counted, follow_up_lines, simulated_prefix
@@ -55,7 +55,8 @@ class Evaluation:
     refused: tuple[str, ...] = ()
     # The expected calibration error, or None if the model gives no probabilities.
     calibration_error: float | None = None
-    # The items that the strategy's search had met, themselves or through an image or a group.
+    # The items that the strategy's search had met, themselves or through an image or a group. Unless they
+    # were kept, they are not among the `items`.
     searched: int = 0
     # The objective, its classes and the reason for it, and its value with the 95% interval.
     objective: ObjectiveName = "accuracy"
@@ -104,6 +105,7 @@ def evaluate(
     max_refused: int = 0,
     progress: Watcher | None = None,
     objective: str | None = None,
+    keep_searched: bool = False,
 ) -> Evaluation:
     """Score a strategy, and write `out/predictions.jsonl`. The same call resumes.
 
@@ -112,16 +114,17 @@ def evaluate(
     the further models that the readings of a pipeline ask. `rules` is a Python file, or several,
     with rules of your own. Up to `max_refused` items that the server refuses count as unanswered.
     `objective` is as in a study file. Left out, it is that of the study, or is chosen from the data.
+    Items that the strategy's search has met are left out, unless you give `keep_searched`.
     """
     check_positions(positions)
     folder = Path(out)
     source = source_for(data, folder)
     claim_folder(folder, "eval")
     task = load_task(strategy, source, model, split, part, images, models, rules)
+    task, searched = without_searched(strategy, task, keep=keeps_searched(keep_searched, part, source))
     cases, chosen = present(task.items, positions), task_objective(task, objective)
     task = replace(task, needs_probabilities=chosen.name == "auc")
-    searched, warnings = warn_of_overlap(strategy, task)
-    warnings += task.warnings
+    warnings = [*searched.warnings, *task.warnings]
     warnings += warn_of_tie_break(task.block.rule, task.block, cases)
     if task.study and task.study.positions != positions:
         log.info(
@@ -130,7 +133,8 @@ def evaluate(
         )
     scored = run_task(task, {"all": Condition(cases)}, positions, folder, max_calls, progress, max_refused)
     outcomes = scored.outcomes["all"]
-    rows = with_options(predicted_rows(task.items, outcomes, scored.simulated, searched), task.items, chosen)
+    rows = predicted_rows(task.items, outcomes, scored.simulated, searched.items)
+    rows = with_options(rows, task.items, chosen)
     note_test_use(task, "evolve eval", scored, "all", positions)
     scores = outcome_scores(outcomes, {item.id: item for item in task.items}, chosen)
     constant = best_constant(scores, balanced=positions == "balanced").scores(scores)
@@ -152,7 +156,7 @@ def evaluate(
         predictions=folder / "predictions.jsonl",
         refused=refused,
         calibration_error=calibration_error(predicted_scores(rows)),
-        searched=len(searched),
+        searched=len(searched.items),
         objective=chosen.name,
         classes=chosen.classes,
         objective_reason=chosen.reason,
@@ -161,5 +165,6 @@ def evaluate(
         constant_score=constant.value,
         above_constant=beats(scores, constant),
     )
-    write_result(folder, "eval", source, task, rows, asdict(result) | settings_of(task, scored))
+    record = asdict(result) | {"searched_left_out": searched.left_out} | settings_of(task, scored)
+    write_result(folder, "eval", source, task, rows, record)
     return result

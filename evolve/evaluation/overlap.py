@@ -1,18 +1,21 @@
-"""Warning that a strategy is scored on items that its search has already met."""
+"""Keeping the items that a strategy's search has already met out of its scores."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from evolve.data.groups import plain_id
+from evolve.data.source import DataSource
+from evolve.errors import InputError
 from evolve.evaluation.diagnostics import warn
 from evolve.evaluation.task import EvalTask
 from evolve.files.text import read_text
 from evolve.messages import abbreviate
 from evolve.records.folder import Folder, ItemRecord, open_study
-from evolve.records.overlap import Overlap, SearchedImages, searched_overlap
+from evolve.records.overlap import Overlap, SearchedImages, comparable, placeholders, searched_overlap
 from evolve.rules.base import Block
 from evolve.rules.registry import RULES
 
@@ -51,16 +54,58 @@ class Origin:
             in (None, SearchedImages.of(study.items().values(), study.record().searched_before))
         ]
 
+    def met(
+        self, studies: Iterable[Folder], items: Sequence[ItemRecord], ignored: Collection[str]
+    ) -> dict[str, Overlap]:
+        """Return, by id, what each item shares with the search. The `ignored` images link nothing."""
+        own = [replace(i, images=tuple(d for d in i.images if d not in ignored)) for i in items]
+        found = self.images.overlap(own) if self.images else {}
+        for study in studies:
+            searched = [comparable(item) for item in study.items().values()]
+            # A study knows the groups that it joined by one of their names.
+            joined = {plain_id(group): name for group, name in study.record().joined.items()}
+            named = (
+                i if i.group == i.id else replace(i, group=joined.get(plain_id(i.group), i.group))
+                for i in own
+            )
+            found = searched_overlap(searched, map(comparable, named)) | found
+            found |= {id_: kind for id_, kind in searched_overlap(searched, items).items() if kind == "item"}
+        return {item.id: found[item.id] for item in items if item.id in found}
 
-def warn_of_overlap(strategy: str | Path | Block, task: EvalTask) -> tuple[dict[str, Overlap], list[str]]:
-    """Return what each item shares with the strategy's search, by id, and log and return the warnings."""
+
+@dataclass(frozen=True)
+class Searched:
+    """The items of a task that its strategy's search has met, and what the user is told of them."""
+
+    # What each shares with the search, by id.
+    items: dict[str, Overlap]
+    left_out: bool
+    warnings: tuple[str, ...]
+
+
+def without_searched(
+    strategy: str | Path | Block, task: EvalTask, *, keep: bool
+) -> tuple[EvalTask, Searched]:
+    """Return the task without the items that the strategy's search has met, unless they are to be kept.
+
+    A task whose purpose is the answers keeps them, and must leave them out of its figures.
+    """
     origin, scored, studies = Origin.of(strategy), records_of(task), studies_behind(strategy, task)
-    carried = origin.images
-    if studies:
-        found = searched_overlap((item for study in studies for item in study.items().values()), scored)
-    else:
-        found = carried.overlap(scored) if carried else {}
-    messages = [_counts(found, len(scored))] if found else []
+    carried, messages = origin.images, []
+    seen = [item for study in studies for item in study.items().values()]
+    found = origin.met(studies, scored, placeholders(seen or scored))
+    if found and keep:
+        messages.append(f"{_counts(found, len(scored))} Results on them may be too good.")
+    elif found:
+        advice = "To count them all the same, give --keep-searched."
+        if task.measuring and len(found) == len(scored):
+            raise InputError(
+                f"{_counts(found, len(scored))} Its score on them would be too high. Give other items, such "
+                f"as the study's test part. {advice}"
+            )
+        messages.append(f"{_counts(found, len(scored))} They are left out of every score. {advice}")
+        if task.measuring:
+            task = replace(task, items=[item for item in task.items if item.id not in found])
     if not studies and origin.is_from_study:
         checked = (
             "was checked only for image files that its search has met, not for shared groups or questions"
@@ -71,7 +116,12 @@ def warn_of_overlap(strategy: str | Path | Block, task: EvalTask) -> tuple[dict[
             f"{Path(str(strategy)).name} is from a study, and this copy {checked}. "
             "For the whole check, give the unedited file in the study's own folder."
         )
-    return found, warn(*messages)
+    return task, Searched(found, bool(found) and not keep, tuple(warn(*messages)))
+
+
+def keeps_searched(asked: bool, part: str | None, source: DataSource) -> bool:
+    """Whether searched items count: on request, in a pool or a holdout, and in an older folder."""
+    return asked or part in ("pool", "holdout") or source.version is not None
 
 
 def studies_behind(strategy: str | Path | Block, task: EvalTask) -> list[Folder]:
@@ -102,6 +152,5 @@ def _counts(found: dict[str, Overlap], items: int) -> str:
     kinds = "; ".join(f"{counts[kind]:,} {phrase}" for kind, phrase in _KINDS.items() if counts[kind])
     return (
         f"The strategy's search has met {len(found):,} of these {items:,} items in its pool or holdout "
-        f"({kinds}): {abbreviate(map(repr, found))}. Results on them may be too good. Their rows in "
-        "predictions.jsonl have `searched`. For a fair figure leave them out, or use the study's test part."
+        f"({kinds}): {abbreviate(map(repr, found))}."
     )

@@ -10,7 +10,7 @@ from evolve.evaluation.cases import present
 from evolve.evaluation.diagnostics import warn, warn_of_answers, warn_of_tie_break
 from evolve.evaluation.objective import task_objective, with_options
 from evolve.evaluation.output import claim_folder, note_test_use, predicted_rows, settings_of, write_result
-from evolve.evaluation.overlap import studies_behind, warn_of_overlap
+from evolve.evaluation.overlap import keeps_searched, studies_behind, without_searched
 from evolve.evaluation.task import Condition, EvalTask, Given, load_task, run_task, source_for
 from evolve.messages import abbreviate, counted, follow_up_lines, simulated_prefix
 from evolve.models.settings import ModelSettings
@@ -37,7 +37,8 @@ class Labelled:
     new_calls: int
     follow_ups: int
     tokens: int
-    # The items that have a gold answer. The next three figures are about these, and None without any.
+    # The items that have a gold answer, without any searched ones that are left out. The next three figures
+    # are about these, and None without any.
     with_gold: int
     # Without the threshold, as `evaluate` gives it, and on the items that are answered with it.
     accuracy: float | None
@@ -96,6 +97,7 @@ def predict(
     max_calls: int | None = None,
     max_refused: int = 0,
     progress: Watcher | None = None,
+    keep_searched: bool = False,
 ) -> Labelled:
     """Answer items that need no gold answer, and write `out/predictions.jsonl`. The same call resumes.
 
@@ -108,10 +110,9 @@ def predict(
     source = source_for(data, folder)
     claim_folder(folder, "predict")
     task = load_task(strategy, source, model, split, part, images, models, rules, "unlabelled")
+    task, searched = without_searched(strategy, task, keep=keeps_searched(keep_searched, part, source))
     cases = present(task.items, "published")
-    searched, warnings = warn_of_overlap(strategy, task)
-    warnings += task.warnings
-    warnings += _warn_of_settings(strategy, task)
+    warnings = [*searched.warnings, *task.warnings, *_warn_of_settings(strategy, task)]
     if all_gold := all(item.answer for item in task.items):
         warnings += warn_of_tie_break(task.block.rule, task.block, cases)
     scored = run_task(task, {"all": Condition(cases)}, "published", folder, max_calls, progress, max_refused)
@@ -120,7 +121,7 @@ def predict(
     warnings += warn_of_answers(task.block.rule, outcomes, labelled=all_gold)
     if refused := tuple(outcome.id for outcome in outcomes if outcome.refused):
         warnings += warn(f"The server refused {abbreviate(map(repr, refused))}. These are unanswered.")
-    rows = predicted_rows(task.items, outcomes, scored.simulated, searched)
+    rows = predicted_rows(task.items, outcomes, scored.simulated, searched.items)
     objective = task_objective(task)
     if objective.name == "auc" and not any(row.probabilities for row in rows):
         objective = task_objective(task, "balanced_accuracy")
@@ -128,8 +129,9 @@ def predict(
     if threshold is not None:
         warnings += _check_probabilities(rows)
         rows = [_at_threshold(row, threshold) for row in rows]
-    scores = predicted_scores(rows, objective)
-    answered = predicted_scores(row for row in rows if row.prediction)
+    fair = [row for row in rows if not (searched.left_out and row.searched)]
+    scores = predicted_scores(fair, objective)
+    answered = predicted_scores(row for row in fair if row.prediction)
     result = Labelled(
         items=len(rows),
         unanswered=sum(row.answer is None for row in rows),
@@ -143,7 +145,7 @@ def predict(
         accuracy=scores.accuracy if scores.items else None,
         answered_accuracy=answered.accuracy if answered.items else None,
         calibration_error=calibration_error(scores),
-        searched=len(searched),
+        searched=len(searched.items),
         refused=refused,
         strategy=scored.block.hash(),
         simulated=scored.simulated,
@@ -154,8 +156,8 @@ def predict(
         objective_reason=objective.reason,
         score=scores.value if scores.items else None,
     )
-    record = asdict(result) | {"positions": "published"} | settings_of(task, scored)
-    write_result(folder, "predict", source, task, rows, record)
+    record = asdict(result) | {"positions": "published", "searched_left_out": searched.left_out}
+    write_result(folder, "predict", source, task, rows, record | settings_of(task, scored))
     return result
 
 

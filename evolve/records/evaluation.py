@@ -1,6 +1,7 @@
 """The folder that `eval` or `predict` writes: its record and its predictions."""
 
 from codecs import BOM_UTF8
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from math import isclose
 from pathlib import Path
@@ -54,6 +55,12 @@ class EvalRecord:
     objective: ObjectiveName | None = None
     classes: tuple[str, ...] = ()
     objective_reason: str = ""
+    # Whether some of the data's items are not scored, because the strategy's search had met them.
+    searched_left_out: bool = False
+
+    def scored(self, rows: Iterable[PredictedRow]) -> list[PredictedRow]:
+        """Return the rows that its figures are about."""
+        return [row for row in rows if row.gold and not (self.searched_left_out and row.searched)]
 
 
 @dataclass(frozen=True)
@@ -123,7 +130,7 @@ def read_predicted(folder: Path) -> tuple[EvalRecord, list[PredictedRow]]:
             rows += [shape.validate_json(line)] if line.strip() else []
         except ValidationError:
             raise InputError(f"{file}, line {number} is not a row that `{command}` wrote. {moved}") from None
-    scores = predicted_scores(rows)
+    scores = predicted_scores(record.scored(rows))
     whole = (
         all(row.options or not record.classes for row in rows)
         and rows
@@ -145,14 +152,20 @@ def open_evaluation(path: str | Path) -> StoredEvaluation:
     """Read the items of a folder that have gold answers. A prediction that was withheld counts as given."""
     folder = Path(path)
     record, rows = read_predicted(folder)
-    if not (scored := sorted((row for row in rows if row.gold), key=lambda row: row.id)):
+    if record.searched_left_out and not record.with_gold and record.accuracy is None:
+        raise InputError(
+            f"{folder} has no gold answer for an item that the strategy's search had not met, so there is no "
+            "accuracy to report. Add such items, or repeat the `evolve predict` command with --keep-searched."
+        )
+    if not (scored := sorted(record.scored(rows), key=lambda row: row.id)):
         raise InputError(
             f"{folder} holds predictions for items without gold answers, so there is no accuracy to report. "
             "Add the answers to the data, and repeat the `evolve predict` command. It needs no new calls."
         )
     notes = []
     if len(scored) < len(rows):
-        notes.append(f"The figures cover the {len(scored):,} of {len(rows):,} items that have a gold answer.")
+        which = "have a gold answer" + " and that the search had not met" * record.searched_left_out
+        notes.append(f"The figures cover the {len(scored):,} of {len(rows):,} items that {which}.")
     if record.threshold:
         notes.append(f"The accuracy is that without the threshold of {record.threshold:g}.")
     record = replace(record, warnings=(*record.warnings, *notes))

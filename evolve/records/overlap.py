@@ -2,11 +2,13 @@
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Literal, Self
 
+from evolve.data.groups import plain_id
 from evolve.records.folder import ItemRecord
 
 Overlap = Literal["item", "image", "group"]
@@ -37,6 +39,18 @@ def searched_overlap(study_items: Iterable[ItemRecord], scored: Iterable[ItemRec
         elif item.group in (named_groups if item.group == item.id else groups):
             found[item.id] = "group"
     return found
+
+
+def comparable(item: ItemRecord) -> ItemRecord:
+    """Return the item with its group's name in the spelling that other data would share."""
+    return item if item.group == item.id else replace(item, group=plain_id(item.group))
+
+
+def placeholders(items: Collection[ItemRecord]) -> set[str]:
+    """Return the digests of the images that most groups have."""
+    holders = Counter(digest for digest, _ in {(d, item.group) for item in items for d in item.images})
+    most = max(3, len({item.group for item in items}) / 2)
+    return {digest for digest, groups in holders.items() if groups > most}
 
 
 def content_of(item: ItemRecord) -> tuple[object, ...]:

@@ -31,11 +31,19 @@ class Setup:
     # The scored items that the search behind an evaluation's strategy had met.
     searched: frozenset[str] = frozenset()
     objective: ObjectiveName | None = None
+    # Whether only a part of the data was scored: a study's test part, or the items that no search had met.
+    is_part: bool = False
 
 
 def evaluation_setup(record: EvalRecord, ids: Iterable[str]) -> Setup:
     facts = _facts(record.model, record.models, record.images, record.positions)
-    return Setup(facts, frozenset(ids), record.data_digest, objective=record.objective)
+    return Setup(
+        facts,
+        frozenset(ids),
+        record.data_digest,
+        objective=record.objective,
+        is_part=record.searched_left_out,
+    )
 
 
 def study_setup(folds: Sequence[Study], positions: Positions) -> Setup:
@@ -54,6 +62,7 @@ def study_setup(folds: Sequence[Study], positions: Positions) -> Setup:
         frozenset(item.id for item in items.values() if item.part == "holdout"),
         settings.get("search", {}),
         objective=record.objective.name,
+        is_part=True,
     )
 
 

@@ -1,19 +1,18 @@
 """Keeping a new study's test part apart from all that its search, or that of its starts, has met."""
 
 import logging
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evolve.data.groups import plain_id, regrouped
+from evolve.data.groups import regrouped
 from evolve.data.split.joins import SHARING_ALLOWED, leaking
 from evolve.data.split.manifest import Split
 from evolve.errors import InputError
 from evolve.evaluation.overlap import Origin
 from evolve.messages import abbreviate, counted
 from evolve.records.folder import ItemRecord, StudyRecord
-from evolve.records.overlap import SearchedImages, searched_overlap
+from evolve.records.overlap import SearchedImages, placeholders
 from evolve.records.plan import enclosing_studies
 from evolve.rules.registry import RULES
 from evolve.study.inputs import QuestionSet
@@ -73,12 +72,7 @@ def _require_unseen(path: Path, origin: Origin, items: Sequence[ItemRecord]) -> 
             "file in the study's own folder. If you know that it met none of this study's test items, delete "
             "the comments at its top instead."
         )
-    searched = [_comparable(item) for study in studies for item in study.items().values()]
-    same = searched_overlap(searched, map(_comparable, tested))
-    common = _placeholders(items)
-    own = [replace(_comparable(i), images=tuple(d for d in i.images if d not in common)) for i in tested]
-    found = {id_ for id_, kind in same.items() if kind == "item"} | searched_overlap(searched, own).keys()
-    found |= origin.images.overlap(own).keys() if origin.images else set()
+    found = origin.met(studies, tested, placeholders(items))
     if found:
         split = f" (`split: {studies[0].split_file}`)" if len(studies) == 1 else ""
         raise InputError(
@@ -87,14 +81,3 @@ def _require_unseen(path: Path, origin: Origin, items: Sequence[ItemRecord]) -> 
             f"score would be too high. Use the split of the study that it is from{split}, or test on other "
             "items."
         )
-
-
-def _comparable(item: ItemRecord) -> ItemRecord:
-    return item if item.group == item.id else replace(item, group=plain_id(item.group))
-
-
-def _placeholders(items: Sequence[ItemRecord]) -> set[str]:
-    """Return the digests of the images that most groups have."""
-    holders = Counter(digest for digest, _ in {(d, item.group) for item in items for d in item.images})
-    most = max(3, len({item.group for item in items}) / 2)
-    return {digest for digest, groups in holders.items() if groups > most}

@@ -1,4 +1,4 @@
-"""The warning that a study's strategy is scored on items which its search has met."""
+"""The items that a strategy's search has met stay out of its scores."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from evolve import audit, compare, evaluate, predict, run_study
+from evolve import InputError, audit, compare, evaluate, predict, run_study
 from evolve.models.simulated.items import write_items
 from evolve.records.evaluation import open_evaluation
 from evolve.records.folder import open_study
@@ -52,7 +52,7 @@ ALL = {"item": "item", "image": "image", "group": "group"}
 
 
 def searched(strategy, home, out, command=evaluate):
-    result = command(strategy, home / "data/new.jsonl", out, "simulated")
+    result = command(strategy, home / "data/new.jsonl", out, "simulated", keep_searched=True)
     rows = map(json.loads, result.predictions.read_text().splitlines())
     found = {row["id"]: row["searched"] for row in rows if "searched" in row}
     assert result.searched == len(found)
@@ -66,6 +66,38 @@ def test_the_winner_in_its_folder_counts_each_kind_of_overlap(home, tmp_path, co
     assert "has met 3 of these 6 items" in warnings
     assert "1 through a shared image file" in warnings
     assert "this copy" not in warnings
+
+
+@pytest.mark.parametrize("command", [evaluate, predict])
+def test_by_default_only_unseen_items_are_scored_and_compared(home, tmp_path, command):
+    data = home / "data/new.jsonl"
+    result = command(home / "study/report/winner.yaml", data, tmp_path / "winner", "simulated")
+    rows = [json.loads(row) for row in result.predictions.read_text().splitlines()]
+    scored = [row for row in rows if "searched" not in row]
+    assert (len(rows), result.searched) == (3 if command is evaluate else 6, 3)
+    assert len(scored) == 3 and ALL.keys().isdisjoint(row["id"] for row in scored)
+    assert result.accuracy == sum(row["correct"] for row in scored) / 3
+    assert open_evaluation(tmp_path / "winner").scores.items == 3
+    evaluate("fixed", data, tmp_path / "start", "simulated")
+    assert compare(tmp_path / "winner", tmp_path / "start").items == 3
+
+
+def test_a_group_in_another_spelling_is_met_and_nothing_is_scored_if_every_item_is(home, tmp_path):
+    groups = {item.group for item in open_study(home / "study").items.values() if item.part == "pool"}
+    rows = [
+        {
+            "id": f"later-{n}",
+            "group": group.upper(),
+            "question": f"{n}?",
+            "options": ["x", "y"],
+            "answer": "A",
+        }
+        for n, group in enumerate(sorted(groups))
+    ]
+    (data := tmp_path / "later.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    for command in evaluate, audit:
+        with pytest.raises(InputError, match=r"through a shared group name.*--keep-searched"):
+            command(home / "study/report/winner.yaml", data, tmp_path / "out", "simulated")
 
 
 def test_a_copy_of_the_winner_is_checked_by_images_alone_and_says_so(home, tmp_path):
@@ -86,10 +118,9 @@ def test_the_winner_of_folds_is_checked_against_its_own_fold(home, tmp_path):
     settings = {"data": home / "data/items.jsonl", "answerer": {"model": "simulated"}, "folds": 2}
     run_study(settings | {"strategies": ["fixed"], "seeds": [0], "budgets": [0]}, tmp_path / "folds")
     result = evaluate(tmp_path / "folds/report/winner.yaml", settings["data"], tmp_path / "out", "simulated")
-    rows = map(json.loads, result.predictions.read_text().splitlines())
-    found = {row["id"] for row in rows if row.get("searched") == "item"}
+    scored = {json.loads(row)["id"] for row in result.predictions.read_text().splitlines()}
     folds = open_plan(tmp_path / "folds").studies.values()
-    assert found in [{item.id for item in fold.items.values() if item.part != "test"} for fold in folds]
+    assert scored in [{item.id for item in fold.items.values() if item.part == "test"} for fold in folds]
     assert not any("this copy" in warning for warning in result.warnings)
     results = GridResults(open_plan(tmp_path / "folds"))
     assert "scored 1 time outside these runs" in grid_methods(results)

@@ -110,10 +110,8 @@ def correct_descriptions(
     drafting = None if drafts and not drafter else _settings_for_role(drafter, corrector, "the drafter")
     baselines = {role: _settings_for_role(spec, corrector, f"--{role}") for role, spec in given.items()}
     authors = {"drafter": drafting, "corrector": corrector, **baselines}
-    role_warnings = warn(
-        *_role_warnings(authors, judging, drafts_given=bool(drafts)),
-        *_training_warnings(authors, inputs.digests),
-    )
+    _require_untrained(authors, inputs.digests)
+    role_warnings = warn(*_role_warnings(authors, judging, drafts_given=bool(drafts)))
     roles = {"model": corrector, "drafter": drafting, "judge": judging, **baselines}
     record: dict[str, Any] = {role: settings and settings.identity() for role, settings in roles.items()}
     record |= {
@@ -237,17 +235,17 @@ def _role_warnings(
         )
 
 
-def _training_warnings(
+def _require_untrained(
     roles: Mapping[str, ModelSettings | None], digests: Mapping[str, tuple[str, ...]]
-) -> Iterator[str]:
-    """Warn of each model from `describe train` that was trained on an image that is now scored."""
+) -> None:
+    """Raise an InputError if a model from `describe train` was trained on an image that is now scored."""
     for name in dict.fromkeys(settings.model for settings in roles.values() if settings):
         record = read_training(Path(name).expanduser())
         trained = set(record.images if record else ())
         if seen := [image for image, files in digests.items() if trained.intersection(files)]:
-            yield (
-                f"{name} was TRAINED ON {len(seen):,} of these {len(digests):,} images "
-                f"({abbreviate(seen, 3)}), so its scores may be too high. Use images that it has not seen."
+            raise InputError(
+                f"{name} was trained on {len(seen):,} of these {len(digests):,} images ({abbreviate(seen)}), "
+                "so its scores would be too high. Take them out of the references, or train without them."
             )
 
 

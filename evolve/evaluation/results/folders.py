@@ -51,6 +51,8 @@ def read_predictions(source: ResultSource) -> Predictions:
     with suppress(InputError):
         searched = frozenset(row.id for row in read_predicted(path.parent)[1] if row.searched)
         setup = replace(setup, searched=searched)
+        if record.searched_left_out:
+            results = replace(results, answers=[each for each in results.answers if each.id not in searched])
     return replace(results, setup=setup)
 
 

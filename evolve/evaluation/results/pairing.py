@@ -34,7 +34,7 @@ class Pairing:
 
 
 def pair(a: Predictions, b: Predictions) -> Pairing:
-    """Pair the items by id. Two files must have the same items, while a study has only its test part."""
+    """Pair the items by id. Two files must have the same items, unless one is only a part of its data."""
     choices = [(x, y) for x in (a, _renamed(a)) for y in (b, _renamed(b))]
     # lmms-eval counts from 0, while Inspect and our own row numbers count from 1.
     moved = [(_from_one(x), y) for x, y in choices] + [(x, _from_one(y)) for x, y in choices]
@@ -47,7 +47,7 @@ def pair(a: Predictions, b: Predictions) -> Pairing:
         for side in (a, b)
         if _ids(side) - shared
     ]
-    if only and (unconfirmed or not (shared and (a.setup.items or b.setup.items))):
+    if only and (unconfirmed or not (shared and (a.setup.is_part or b.setup.is_part))):
         raise InputError(
             f"The two sides have different items: {'; '.join(only)}. Score both on the same items, or "
             f"name the column of their ids with --column id=NAME.{_offset_advice(a, b)}"

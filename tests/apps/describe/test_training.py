@@ -228,7 +228,7 @@ def test_other_weights_in_the_same_folder_never_get_the_logged_replies(tiny, tun
     assert load_study(study).settings.answerer.identity() != in_study
 
 
-def test_an_image_that_was_trained_on_is_named_whatever_its_file_is_called(
+def test_an_image_that_was_trained_on_is_refused_whatever_its_file_is_called(
     tuned, dialogues, write, checklist, serve, reader, tmp_path
 ):
     # The second training has no images of its own, and inherits the first one's.
@@ -239,8 +239,8 @@ def test_an_image_that_was_trained_on_is_named_whatever_its_file_is_called(
     texts = write("texts.json", {"a.png": "It is red.", "b.png": "It is pink."})
     model = serve(lambda *_: "1. correct", str(twice))
     options = {"drafts": texts, "judge": serve(reader, "judge"), "checklist": checklist}
-    found = correct_descriptions(texts, tmp_path / "out", model, **options)
-    assert any("TRAINED ON 1 of these 2 images (a.png)" in warning for warning in found.warnings)
+    with pytest.raises(InputError, match=r"trained on 1 of these 2 images \(a.png\)"):
+        correct_descriptions(texts, tmp_path / "out", model, **options)
 
 
 @pytest.mark.slow
