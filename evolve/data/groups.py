@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _PATIENT = re.compile(
     r"(?:patient(?:en|in|s)?|pat|pt|participant|proband|person|paciente|paziente|患者|病人|환자)"
-    r"(?:id|identifier|uid|no|nr|num|number|nummer|code|key|ref|name|番号|编号|번호)?"
+    r"(?:ids?|identifier|uid|no|nr|num|number|nummer|code|key|ref|name|番号|编号|번호)?"
     r"|subj(?:ect)?(?:id|no|nr|num|number|code)|mrn|(?:medicalrecord|nhs|hospital)(?:no|num|number)"
 )
 # The last word of a column that sorts questions into kinds.
@@ -28,22 +28,33 @@ KINDS = frozenset(
     "anatomy region part location view plane sequence phase specialty diagnosis finding disease pathology "
     "condition source dataset split sex gender site scanner".split()
 )
+# Further words for what is no patient. Unlike the kinds, these columns are not shown unasked.
+_OTHER_KINDS = frozenset(
+    "annotator rater chapter section area species country manufacturer vendor stain icd model "  # noqa: SIM905
+    "color colour".split()
+)
 _MEASURES = frozenset(
     "age year month day date time weight height width size length count score grade stage dose bmi "  # noqa: SIM905
-    "slice frame page thickness years days mm cm kg".split()
+    "slice frame page thickness years days mm cm kg rate kvp tokens words".split()
 )
+_JSON_PAIR = re.compile(r'"([^"]{1,40})": ?"?([^",{}\[\]]+)')
+_BIRTH = re.compile("birth|dob|geburt|naissance|nacimiento|nascita|生年|出生")
 _MISSING = {"", "null", "none", "nan", "na", "n/a", "unknown", "-", "?"}
 _MEASURED = re.compile(r"-?\d*[.,]\d+|\d{1,4}([-/.])\d{1,2}\1\d{1,4}(?:t?\d\d:.*)?|\d+x\d+|[\[{].*")
-_FULL_NAME = re.compile(r"[^\W\d_a-z][\w.'-]*(?:[ ,^]+[^\W\d_a-z][\w.'-]*)+")
+# A full name, or initials.
+_PERSON = re.compile(r"[^\W\d_a-z][\w.'-]*(?:[ ,^]+[^\W\d_a-z][\w.'-]*)+|(?:[A-Z]\.?){2,4}")
 # A column has "many" values from here on. Words repeat "a few" times up to the first mean, and codes, which
 # have less else to be, up to the second.
 _MANY, _FEW_FOR_WORDS, _FEW_FOR_CODES = 8, 20, 200
 
 
 def plain_id(name: str) -> str:
-    """Return an id without what typing and spreadsheets change: case, spaces, leading zeros, a final `.0`."""
+    """Return an id without what typing and spreadsheets change: case, spacing, leading zeros, a final .0."""
     text = "".join(filter(str.isprintable, "".join(normalize("NFKC", name).casefold().split())))
     text = re.sub(r"\.0?$", "", text)
+    # `P-007` is `P7`, and a long number may be written in blocks. But `1-23` is not `12-3`.
+    text = re.sub(r"^([^\W\d_]+)[-_#]?0*(?=\d+$)", r"\1", text)
+    text = text.replace("-", "") if re.fullmatch(r"\d{2,4}(-\d{3,4}){2,}", text) else text
     return text.lstrip("0") or "0" if text.isdecimal() else text
 
 
@@ -103,18 +114,22 @@ class Grouping:
 
 def grouping_of(loaded: LoadedSet, source: DataSource) -> Grouping:
     """Return the grouping of a set. If the user has named the group, only its spellings are joined."""
-    items, columns = loaded.items, loaded.columns
+    items, columns = [*map(_with_inner_patients, loaded.items)], loaded.columns
+    pairs = zip(items, loaded.items, strict=True)
+    inner = sorted({key for item, as_read in pairs for key in item.metadata.keys() - as_read.metadata.keys()})
     spellings: dict[str, set[str]] = {}
     for item in items:
         if item.group != item.id or any(map(item.metadata.get, columns.group)):
             spellings.setdefault(plain_id(item.group), set()).add(item.group)
     others = [] if "group" in source.columns else [k for k in columns.metadata if k not in columns.group]
+    others += [] if "group" in source.columns else inner
     # The item format takes no group from these names when it is read, so that stored splits still fit.
     usual = [] if columns.group else named("group", others)[:1]
     patients = {
         key: values
         for key in others
-        if (names_patient(key) or key in usual) and _tells_apart(key, values := _by_value(items, key))
+        if (names_patient(key) or key in (*usual, *inner))
+        and _tells_apart(key, values := _by_value(items, key))
     }
     links = ({item.group for item in same} for values in patients.values() for same in values.values())
     stated = "group" in source.columns or patients or any(map(names_patient, columns.group))
@@ -137,6 +152,18 @@ def grouping_of(loaded: LoadedSet, source: DataSource) -> Grouping:
     if grouped and any(key == "group" or names_patient(key) for key in (*columns.group, *patients)):
         return Grouping(joined, tuple(patients), {})
     return Grouping(joined, tuple(patients), dict(_doubts(items, others, columns, source.path)))
+
+
+def _with_inner_patients(item: Item) -> Item:
+    """Return the item with a column for each patient's key in a JSON object, as in `info: {mrn: 7}`."""
+    inner = {
+        f"{column}.{key}": value
+        for column, text in item.metadata.items()
+        if text.startswith("{")
+        for key, value in _JSON_PAIR.findall(text)
+        if names_patient(key)
+    }
+    return replace(item, metadata={**item.metadata, **inner}) if inner else item
 
 
 def _by_value(items: Iterable[Item], key: str) -> dict[str, list[Item]]:
@@ -172,19 +199,23 @@ def _doubts(
 
 def _may_be_group(items: Sequence[Item], key: str, values: Mapping[str, Sequence[Item]]) -> bool:
     """Whether a column has many values that each join a few groups, and is no kind or measurement."""
-    if len(values) < _MANY or (last_word(key) in _MEASURES and "birth" not in key):
+    word, birth = last_word(key), _BIRTH.search(key)
+    if len(values) < _MANY or ((word in _MEASURES or re.match(r"age[\W_]", key)) and not birth):
         return False
 
     def mostly(pattern: str | re.Pattern[str], texts: Iterable[str] = values) -> bool:
         return sum(bool(re.fullmatch(pattern, text)) for text in texts) >= 0.8 * len(values)
 
-    if mostly(_MEASURED) and not re.search("birth|dob", key):
+    if mostly(_MEASURED) and not birth:
         return False
     codes = mostly(r"(?=.{3})[^/]*\d[^/]*\d[^/]*|\D{1,12}\d") and not mostly(r"\d{1,3}")
-    if last_word(key) in KINDS:
+    singular = re.sub("ies$", "y", word).removesuffix("s")
+    is_kind = word.endswith("type") or not {word, singular}.isdisjoint(KINDS | _OTHER_KINDS)
+    # No kind is named by a long serial number.
+    if is_kind and not mostly(r"\D{0,12}\d{4,}"):
         # A subject is a field of study in many benchmarks, and a person in many trials.
         written = (same[0].metadata[key] for same in values.values())
-        if not (last_word(key) == "subject" and (codes or mostly(r"\d+") or mostly(_FULL_NAME, written))):
+        if not (singular == "subject" and (codes or mostly(r"\d+") or mostly(_PERSON, written))):
             return False
     spans = [len({item.group for item in same}) for same in values.values()]
     groups = len({item.group for same in values.values() for item in same})

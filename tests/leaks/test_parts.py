@@ -46,7 +46,14 @@ def test_a_patient_joins_the_groups_of_its_visits(write_set):
 
 @pytest.mark.parametrize("column", ["group", "patient_id"])
 @pytest.mark.parametrize(
-    "spell", [("P{}", "p{}", " P {}"), ("{}", "00{}", "{}.0"), ("x{}", "\uff38{}", "x{}\u200b")]
+    "spell",
+    [
+        ("P{}", "p{}", " P {}"),
+        ("{}", "00{}", "{}.0"),
+        ("x{}", "\uff38{}", "x{}\u200b"),
+        ("P-{:03}", "p_{}", "P{:04}"),
+        ("943 476 59{:02}", "943-476-59{:02}", "94347659{:02}"),
+    ],
 )
 def test_spellings_of_an_id_are_one_patient(write_set, tmp_path, column, spell):
     data = write_set(60, lambda n: {column: spell[n // 20].format(n % 20 + 1)})
@@ -109,6 +116,26 @@ def test_a_patient_in_an_id_is_a_group_and_a_folder_for_each_class_is_none(write
     assert check_data(write_set(60, by_class)).groups == 60
 
 
+@pytest.mark.parametrize(
+    "cell", [lambda p, n: {"info": {"slice": n, "MRN": p}}, lambda p, n: {"patient_ids": [p]}]
+)
+def test_a_patient_inside_an_object_or_a_list_groups_the_items(write_set, cell):
+    assert check_data(write_set(60, lambda n: cell(f"m{n % 20}", n))).groups == 20
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [
+        ("source", "PT-10{:02}".format),
+        ("Geburtsdatum", "19{:02}-03-04".format),
+        ("subject", lambda p: f"J.{chr(65 + p)}."),
+    ],
+)
+def test_serial_numbers_birthdays_and_initials_are_asked_about(write_set, column, value):
+    problems = check_data(write_set(60, lambda n: {column: value(n % 20)})).problems
+    assert "unstated_group" in {problem.kind for problem in problems}
+
+
 def test_a_few_returning_patients_are_enough_to_ask(write_set, tmp_path):
     with pytest.raises(InputError, match="'ref' the group"):
         make_split(write_set(100, lambda n: {"ref": f"A-{1000 + n % 95}"}), tmp_path / "split.json")
@@ -120,6 +147,8 @@ def test_a_few_returning_patients_are_enough_to_ask(write_set, tmp_path):
         lambda n: {"subject": f"field_{'abcdefghijklmnopqrst'[n % 20]}_studies"},
         lambda n: {"sub-category": f"topic {n % 20}"},
         lambda n: {"patient_age": 40 + n % 20},
+        lambda n: {"age_at_scan": 40 + n % 20, "num_tokens": 30 + n % 15},
+        lambda n: {"qtype": f"how {n % 10}", "categories": f"set {n % 12}", "icd10": f"C{10 + n % 15}.1"},
         lambda n: {"acquired": f"2024-01-{n % 20 + 1:02}"},
         lambda n: {"patient": ["adult", "child"][n % 2]},
         lambda n: {"accession": f"A{n}00"},
