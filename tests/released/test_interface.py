@@ -13,6 +13,7 @@ SPACE = {
     "frames": ("all", "each", "named", "reversed", "montage", "none"),
 }
 # The deliberate breaks, as the facts that no longer hold. Each has an upgrade step in CHANGELOG.md.
+# No fact shows this one: `evaluate`, `audit` and `predict` score searched items only with `keep_searched`.
 BREAKS = {
     "python": {
         "Block.needs_letter_prior": ["property"],

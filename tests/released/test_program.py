@@ -149,7 +149,9 @@ def test_a_study_of_such_rules_stops_resumes_reports_its_progress_and_replays():
     assert (replay.identical, replay.runs, replay.waves, replay.data_checked) == (True, 3, 6, True)
 
     # The exported winner holds its learnt prior, so it needs no pool.
-    winner = evolve.evaluate("out/report/winner.yaml", "data/items.jsonl", "winner", BIASED)
+    winner = evolve.evaluate(
+        "out/report/winner.yaml", "data/items.jsonl", "winner", BIASED, keep_searched=True
+    )
     assert (winner.accuracy, winner.strategy, winner.calls) == (1, runs["debiased"].selected, 40)
 
 

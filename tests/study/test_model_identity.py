@@ -158,4 +158,4 @@ def test_a_copied_winner_keeps_its_images_and_knows_its_model(serve, study_file,
     ]:
         with pytest.raises(InputError, match=f"selected with simulated.*{cause}.*substitute"):
             run(command, model)
-    assert run(predict, other | {"substitute": True})["items"] == run(evaluate, renamed)["items"]
+    assert run(predict, other | {"substitute": True})["with_gold"] == run(evaluate, renamed)["items"]
