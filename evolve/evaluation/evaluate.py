@@ -123,7 +123,7 @@ def evaluate(
     task = load_task(strategy, source, model, split, part, images, models, rules)
     task, searched = without_searched(strategy, task, keep=keeps_searched(keep_searched, part, source))
     cases, chosen = present(task.items, positions), task_objective(task, objective)
-    task = replace(task, needs_probabilities=chosen.name == "auc")
+    task = replace(task, needs_probabilities=chosen.name == "auc", objective=objective)
     warnings = [*searched.warnings, *task.warnings]
     warnings += warn_of_tie_break(task.block.rule, task.block, cases)
     if task.study and task.study.positions != positions:

@@ -20,6 +20,7 @@ from evolve.models.types import Ask, Call, Reply
 from evolve.records.events import Outcome
 from evolve.rules.base import Block, Example, Question, refuse_removed_hooks
 from evolve.rules.pipeline.fitted import with_examples
+from evolve.stats.objective import ACCURACY, Objective
 
 T = TypeVar("T")
 # Chooses which of an item's pictures are shown, and in what order.
@@ -50,13 +51,18 @@ class Evaluator:
     """Fits strategies and runs them over items. All the runs of a process share one, and so one queue.
 
     `items` are those from which a pipeline's worked examples may take their images. The `refused` items are
-    never asked about: they are unanswered, and nothing is fitted on them.
+    never asked about: they are unanswered, and nothing is fitted on them. Strategies are fitted for the
+    `objective`.
     """
 
     def __init__(
-        self, pictures: Pictures, items: Mapping[str, Item] | None = None, refused: RefusedItems | None = None
+        self,
+        pictures: Pictures,
+        items: Mapping[str, Item] | None = None,
+        refused: RefusedItems | None = None,
+        objective: Objective = ACCURACY,
     ) -> None:
-        self._pictures, self._items = pictures, items or {}
+        self._pictures, self._items, self.objective = pictures, items or {}, objective
         self.refused = RefusedItems() if refused is None else refused
         self._slots = asyncio.Semaphore(_OPEN_ITEMS)
 
@@ -175,6 +181,10 @@ class CaseTrainingSet:
     evaluator: Evaluator
     cases: Sequence[Case]
     start: Block
+
+    @property
+    def objective(self) -> Objective:
+        return self.evaluator.objective
 
     async def map(self, work: Callable[[Example], Awaitable[T]]) -> list[T]:
         results = await self.evaluator.map(self.start, self.cases, work)

@@ -44,6 +44,7 @@ from evolve.rules.base import Block
 from evolve.rules.files import RuleFile
 from evolve.rules.pipeline import Pipeline
 from evolve.rules.registry import RulePaths, load_rules, load_strategy
+from evolve.stats.objective import ACCURACY, Objective
 
 log = logging.getLogger(__name__)
 _RESULTS = ("predictions.jsonl", "eval.json", "audit.json", "predict.json")
@@ -88,6 +89,8 @@ class EvalTask:
     joined: Mapping[str, str] = field(default_factory=dict)
     # Whether it measures an accuracy, which holds for whatever model is asked.
     measuring: bool = True
+    # The name of the objective, if the user gave one.
+    objective: str | None = None
 
 
 @dataclass(frozen=True)
@@ -322,9 +325,9 @@ def run_task(
                     out,
                 )
             await check_models(task, models)
-            evaluator = Evaluator(
-                images.pictures, {item.id: item for item in (*task.pool, *task.examples)}, refused
-            )
+            known = {item.id: item for item in (*task.pool, *task.examples)}
+            objective = _pool_objective(task) if task.block.needs_fit else ACCURACY
+            evaluator = Evaluator(images.pictures, known, refused, objective)
             if task.needs_probabilities:
                 first, ask = next(iter(conditions.values())).cases, models.client("answerer", calls).ask
                 await require_probabilities(task.block.rule, task.block, first, evaluator, ask)
@@ -358,6 +361,13 @@ async def check_models(task: EvalTask, models: Models) -> None:
     if needs_features(task.block):
         check_features(task.block, {role: await model.features() for role, model in models.items()})
     await check_winner(task.block, models, measuring=task.measuring)
+
+
+def _pool_objective(task: EvalTask) -> Objective:
+    """Return the objective that the strategy is fitted for. The scored items have no say in it."""
+    if task.study and not task.objective:
+        return task.study.objective
+    return choose_objective(task.pool, task.objective)
 
 
 def _training_cases(task: EvalTask, positions: Positions) -> list[Case]:

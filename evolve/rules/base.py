@@ -14,6 +14,7 @@ from evolve.data.images.picture import Picture
 from evolve.errors import InputError
 from evolve.models.types import Ask
 from evolve.records.fingerprints import SelectedWith
+from evolve.stats.objective import Objective
 
 T = TypeVar("T")
 
@@ -88,10 +89,14 @@ class TrainingSet(Protocol):
     """The pool items that `Block.fit` learns from. `await training.map(f)` returns `f` of each `Example`.
 
     `start` is the strategy that the search began with. Its calls on these items are already logged.
+    `objective` is what to fit for: its `name`, and its `classes` as option texts in lower case.
     """
 
     @property
     def start(self) -> "Block": ...
+
+    @property
+    def objective(self) -> Objective: ...
 
     async def map(self, work: Callable[[Example], Awaitable[T]]) -> list[T]: ...
 

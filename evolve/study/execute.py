@@ -127,7 +127,8 @@ async def finish_runs(
 def _context(prepared: Prepared, models: Models, images: ImageStore) -> StudyContext:
     features = StoredSettings.of(prepared.folder.record()).features
     refused = RefusedItems(prepared.study.settings.max_refused, prepared.folder.refused())
-    return StudyContext(prepared.cases, Evaluator(images.pictures, prepared.items, refused), models, features)
+    evaluator = Evaluator(images.pictures, prepared.items, refused, prepared.record.objective)
+    return StudyContext(prepared.cases, evaluator, models, features)
 
 
 async def _execute(run: RunContext, study: StudyContext) -> None:

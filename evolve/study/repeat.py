@@ -23,7 +23,8 @@ def offline_context(study: Study) -> StudyContext:
     """Return a stored study with neither its data nor its models. Only logged calls can be answered."""
     stored = StoredSettings.of(study.record)
     items = stored_items(study.items.values(), study.record.data_source)
-    evaluator = Evaluator(stored_pictures(study.record), items, RefusedItems(known=study.folder.refused()))
+    refused = RefusedItems(known=study.folder.refused())
+    evaluator = Evaluator(stored_pictures(study.record), items, refused, study.record.objective)
     cases = SplitCases(items, study.items, study.record.positions, study.record.objective.classes)
     return StudyContext(cases, evaluator, offline_models(stored.by_role), stored.features)
 

@@ -12,7 +12,7 @@ from evolve.evaluation.evaluator import Evaluator, Trial
 from evolve.evaluation.examples import Pictures
 from evolve.evaluation.outcomes import score_in_full
 from evolve.evaluation.refusals import RefusedItems
-from evolve.evaluation.requirements import check_features, needs_features
+from evolve.evaluation.requirements import check_classes, check_features, needs_features
 from evolve.models.calllog import CallLog
 from evolve.models.meter import AllowanceSpent, Meter
 from evolve.models.open import Models
@@ -157,14 +157,18 @@ class TransferScorer:
         return meter.models
 
     async def _can_run(self, transfer: Transfer) -> bool:
-        """Whether a strategy can be scored here. A feature that the models lack is noted as an obstacle."""
+        """Whether a strategy can be scored here. A feature or a class that is lacking is an obstacle."""
         if transfer.key[0] in self.given_up or transfer.source not in self.items:
             return False
-        if needs_features(block := block_of(transfer.candidate)):
-            features = {role: await model.features() for role, model in self.models.answering.items()}
-            try:
+        block, answering = block_of(transfer.candidate), self.models.answering
+        features = {
+            role: await model.features() for role, model in answering.items() if needs_features(block)
+        }
+        try:
+            check_classes(block, self.items[self.cell].values())
+            if features:
                 check_features(block, features)
-            except InputError as error:
-                self.obstacles[transfer.key[0]] = str(error)
-                return False
+        except InputError as error:
+            self.obstacles[transfer.key[0]] = str(error)
+            return False
         return True

@@ -5,11 +5,13 @@ import re
 
 import pytest
 
-from evolve import InputError, Predictor, predict, replay_study
+from evolve import InputError, Predictor, evaluate, predict, replay_study
 from evolve.models.types import Reply
+from evolve.records.plan import open_plan
 from evolve.report.exports import strategy_files
 from evolve.report.results import Results
-from tests.pipeline.helpers import predictions, winner
+from evolve.study.run import search_study
+from tests.pipeline.helpers import pipeline, predictions, winner
 
 SEARCH = {"mini": 96, "space": {"scores": ["letters", "option_text"], "think_tokens": 0, "examples": 0}}
 
@@ -45,6 +47,25 @@ def test_by_default_a_rare_class_is_found_more_often_and_not_optimised_away(rare
     assert replay_study(rare.home / "out").waves == 1
 
 
+def test_a_written_pipeline_is_fitted_for_the_objective_of_its_study_or_evaluation(rare):
+    block = pipeline({}, "option_text", combine="fitted")
+    keys = {"search": SEARCH, "budgets": [0], "strategies": [{"use": block.plain()}]}
+    study, other = rare.run(**keys), rare.run("other", objective="accuracy", **keys)
+    start = study.runs[0].candidates[0].hash
+    assert recalls(study, start)[0] > recalls(other, other.runs[0].candidates[0].hash)[0] + 0.1
+    assert replay_study(rare.home / "out").identical
+
+    def intercepts(split, **keys):
+        evaluate(block, rare.data, rare.home / "eval", "simulated", split=split, **keys)
+        return json.loads((rare.home / "eval/eval.json").read_text())["block"]["fitted"]["by_class"]
+
+    assert intercepts(study.folder.split_file) == study.runs[0].candidates[0].block["fitted"]["by_class"]
+    default, by_accuracy = (
+        intercepts(rare.home / "split.json", objective=each) for each in (None, "accuracy")
+    )
+    assert default[1]["option"] == "present" and default[1]["weight"] > by_accuracy[1]["weight"] + 0.3
+
+
 def test_each_objective_moves_the_threshold_its_own_way(rare):
     found = {
         name: recalls(rare.run(name, search=SEARCH, budgets=[3], objective=name))
@@ -68,6 +89,20 @@ def test_an_operating_point_is_stored_in_the_winner_and_used_by_predict(rare, me
         predict(path, other, rare.home / "other", "simulated")
     with Predictor(path, "simulated") as ask, pytest.raises(InputError, match="would not apply"):
         ask("Is there a mass?", ["Yes", "No"], [])
+
+
+def test_a_threshold_is_not_transferred_to_options_that_are_worded_otherwise(rare):
+    rows = [
+        {"id": f"x{n}", "question": f"{n}?", "options": ["Yes", "No"], "answer": "AB"[n % 2]}
+        for n in range(8)
+    ]
+    (rare.home / "other.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    data = [{"path": "data/items.jsonl", "name": "own"}, {"path": "other.jsonl", "test_only": True}]
+    point = {"class": "Present", "sensitivity": 0.8}
+    search_study(rare.write(data=data, search=SEARCH, budgets=[3], operating_point=point), rare.home / "out")
+    plan = open_plan(rare.home / "out")
+    [reason] = plan.transfer_folder(*plan.record.test_only).obstacles().values()
+    assert "would not apply" in reason
 
 
 def test_a_threshold_allows_for_the_items_that_get_no_answer(rare, answering):

@@ -21,7 +21,6 @@ from evolve.rules.pipeline.reading import Reading
 from evolve.rules.pipeline.scores import NOT_READ, ReadingScore, read
 from evolve.rules.pipeline.traits import traits_of
 from evolve.rules.pipeline.weights import FittedWeights, LabelledItems, fit_weights
-from evolve.stats.objective import ACCURACY
 from evolve.stats.totals import Floats
 
 
@@ -204,7 +203,7 @@ class Pipeline(Block):
             return self.with_fitted(FittedWeights(), examples)
         items, scores = zip(*await training.map(row), strict=True)
         features = ScoreMatrix.of(scores, [len(item.question.options) for item in items]).features()
-        labelled = LabelledItems.of(items, ACCURACY)
+        labelled = LabelledItems.of(items, training.objective)
         return self.with_fitted(fit_weights(labelled, features.transpose(1, 2, 0), self.stages), examples)
 
     def with_fitted(
