@@ -12,6 +12,7 @@ from evolve.data.images.prepare import ImagePrep, ImageStore, file_digests
 from evolve.data.items import Item
 from evolve.data.reader import Need, read_and_warn
 from evolve.data.source import DataSource, as_source
+from evolve.data.split.joins import Joins
 from evolve.data.split.manifest import Split, listed_ids, read_split
 from evolve.errors import InputError
 from evolve.evaluation.cases import MINI_ITEMS, Case, check_metadata, present, stratified
@@ -197,7 +198,12 @@ def load_task(
     parts = read_split(Path(split), _splittable(as_read, Path(split)), source=source) if split else None
     if need == "choices" and not split:
         grouping.require_stated()
-    joined = joined_for(task.block, as_read, task.study.joined if task.study else grouping.joined)
+    joined = task.study.joined if task.study else grouping.joined
+    if not (task.study or source.version or loaded.columns.group or "group" in source.columns):
+        # Questions about the same image files are not independent, whatever else they show.
+        joins = Joins(as_read, joined, by_name=True)
+        joined = joined if joins.leaves_too_few(pictures=True) else joins.groups(pictures=True)
+    joined = joined_for(task.block, as_read, joined)
     every_item = regrouped(as_read, joined)
     block = with_example_ids(task.block, every_item, task.prep)
     items, pool, examples = _divide(block, every_item, parts, part or "test")

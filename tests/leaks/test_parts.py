@@ -136,6 +136,14 @@ def test_serial_numbers_birthdays_and_initials_are_asked_about(write_set, column
     assert "unstated_group" in {problem.kind for problem in problems}
 
 
+def test_questions_about_the_same_several_images_are_one_group_in_an_evaluation(write_set, picture, tmp_path):
+    data = write_set(60, lambda n: {"images": [picture(n % 20), picture(20 + n % 20)]})
+    for name, groups in ("default", 20), ("none", 60):
+        source = DataSource(path=data, columns={"group": name} if name == "none" else {})
+        rows = evaluate("fixed", source, tmp_path / name, "simulated").predictions.read_text().splitlines()
+        assert len({json.loads(row)["group"] for row in rows}) == groups
+
+
 def test_a_few_returning_patients_are_enough_to_ask(write_set, tmp_path):
     with pytest.raises(InputError, match="'ref' the group"):
         make_split(write_set(100, lambda n: {"ref": f"A-{1000 + n % 95}"}), tmp_path / "split.json")

@@ -54,11 +54,14 @@ def _wording(text: str) -> str:
 
 
 class Joins:
-    """A set's groups, joined by patient and then by what they share. Every image is read once."""
+    """A set's groups, joined by patient and then by what they share.
 
-    def __init__(self, items: Sequence[Item], patients: Mapping[str, str]) -> None:
+    Every image is read once, unless pictures are to be compared `by_name`.
+    """
+
+    def __init__(self, items: Sequence[Item], patients: Mapping[str, str], *, by_name: bool = False) -> None:
         self._items, self._patients = regrouped(items, patients), patients
-        self._copies, self._pictures = shared_content(self._items)
+        self._copies, self._pictures = shared_content(self._items, {} if by_name else None)
 
     def groups(self, *, pictures: bool) -> dict[str, str]:
         """Return the new name of each group that has one."""
