@@ -294,6 +294,8 @@ def test_an_image_named_by_its_uuid_gets_the_reply_to_its_data_also_after_a_miss
 
     async def main():
         async with started(make_backend(vllm_settings())) as model:
+            # The first call of its size brings the check that prompts arrive whole.
+            await model.complete(question("green"))
             monkeypatch.setattr(Endpoint, "chat", counted)
             red, blue = unseen("red"), unseen("blue")
             replies = [await model.complete(call) for call in (red, blue, red, blue)]
