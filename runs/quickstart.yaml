@@ -17,5 +17,5 @@ strategies:
 primary: pipeline
 seeds: [0, 1]
 budgets: [20]
-# These kinds of reading are slow on a CPU.
-search: {space: {think_tokens: 0, examples: 0, transforms: []}}
+# Dear strategies, and these kinds of reading, are slow on a CPU.
+search: {max_cost: 4, space: {think_tokens: 0, examples: 0, transforms: []}}
