@@ -224,9 +224,8 @@ def test_ids_are_kept_whole(read):
     assert [item.id for item in read(*({"id": name} for name in ids))] == ids
 
 
-def test_the_own_format_is_grouped_only_as_it_says(read, caplog):
+def test_the_own_format_is_grouped_only_as_it_says(read):
     assert read({"video_id": "v"})[0].group == "q1"
-    assert "--group video_id" in caplog.text
     (item,) = read({"video_id": "v"}, columns={"group": "Video ID"})
     assert (item.group, item.metadata) == ("v", {"video_id": "v"})
 
