@@ -8,7 +8,7 @@ import pytest
 from evolve.concurrency import run_blocking
 
 ANALYSIS = Path(__file__).parents[1] / "analysis"
-OPTIONAL = ("gepa", "torch", "transformers", "pydicom")
+OPTIONAL = ("gepa", "torch", "transformers", "pydicom", "vllm")
 
 
 @pytest.fixture

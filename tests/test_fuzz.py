@@ -210,7 +210,7 @@ def test_the_files_of_a_studys_folder(fuzz, tmp_path, name):
         written(path, text)
         if name in ("calls.jsonl", "call-count.json"):
             log = CallLog(run / "calls.jsonl")
-            assert log.version in (1, 2)
+            assert log.version in (1, 2, 3)
             assert all(read_reply(line) for line in log.lines.values())
         else:
             read_heartbeat(run)
@@ -220,7 +220,9 @@ def test_the_files_of_a_studys_folder(fuzz, tmp_path, name):
         sample = {"format": f"vqa-evolve/{path.stem}", "version": 1} | own[name]
     else:
         lines = path.read_text().splitlines(keepends=True)
-        sample = json.loads("".join(lines)) if name == "study.json" else "".join(lines[:4])
+        # A list of items that is cut short is refused, so that one stays whole.
+        text = "".join(lines if name in ("study.json", "items.jsonl") else lines[:4])
+        sample = json.loads(text) if name == "study.json" else text
     assert fuzz(parse, [sample]).total()
 
 

@@ -196,6 +196,8 @@ def test_one_error_names_every_unusable_image_with_its_item(tmp_path):
     }
     with pytest.raises(InputError) as raised:
         file_digests([Item(f"q{n}", "g", images=(ref,)) for n, ref in enumerate(refs.values())])
-    for n, (cause, line) in enumerate(zip(refs, str(raised.value).splitlines()[1:], strict=True)):
+    _, *lines, advice = str(raised.value).splitlines()
+    assert "--skip-unreadable" in advice
+    for n, (cause, line) in enumerate(zip(refs, lines, strict=True)):
         assert f"item q{n}" in line
         assert cause in line

@@ -44,13 +44,13 @@ def test_another_tools_table_borrows_the_groups_of_ours(tmp_path):
         ({"id": "new"}, "only .*a.jsonl has 'q0'; only .*b.jsonl has 'new'"),
         ({"id": "q1"}, "line 2: the id 'q1' is repeated"),
         ({"gold": "B", "prediction": "B"}, "disagree on the gold of 'q0'"),
-        ({"group": "other"}, "disagree on the group of 'q0'"),
+        ({"group": "g1"}, "disagree on the group of 'q0'"),
         ({"prediction": "C"}, "line 1: `correct` is true, with gold A and prediction C"),
         ({"correct": None, "prediction": "It is A, I think"}, "not both letters"),
     ],
 )
 def test_files_that_cannot_be_paired_are_refused(tmp_path, change, message):
-    good = rows([True] * 4)
+    good = rows([True] * 12)
     with pytest.raises(InputError, match=message):
         compare(write(tmp_path / "a.jsonl", good), write(tmp_path / "b.jsonl", [good[0] | change, *good[1:]]))
 

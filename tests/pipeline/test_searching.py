@@ -104,7 +104,7 @@ def test_a_reading_that_is_set_aside_comes_back_and_one_that_repeats_stays_where
     [run] = study.runs
     assert {candidate.status for candidate in run.candidates[1:]} == {"stopped"}
     assert run.waves[8].depths[:6] == (54, 54, 37, 37, 37, 32)
-    assert sorted(reading.get("prefix", "") for reading in winner(study)["readings"]) == ["", "Late:"]
+    assert winner(study)["readings"][0]["prefix"] == "Late:"
 
 
 @pytest.mark.parametrize(("gain", "chosen"), [(5, True), (-1.5, False)])

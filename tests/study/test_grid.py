@@ -97,7 +97,9 @@ def test_cells_share_calls_and_a_finished_grid_makes_none(grid, keys, serve, tmp
     logs = [path.read_text().splitlines()[1:] for path in (tmp_path / "out").rglob("calls.jsonl")]
     logged = [json.loads(line)["key"] for lines in logs for line in lines]
     about_items = [call for call in asked if "simulated case" in call]
-    assert len(about_items) == len(set(logged)) < len(logged)
+    assert len(set(about_items)) == len(set(logged)) < len(logged)
+    # Each of the four cells ends by repeating up to eight calls, to check the model.
+    assert len(about_items) - len(set(about_items)) <= 4 * 8
     asked.clear()
     grid(**changes)
     assert asked == []

@@ -39,10 +39,12 @@ def test_a_long_run_contains_the_short_one_and_extending_equals_starting_big(sea
 def test_search_calls_are_the_distinct_requests_on_pool_items(search, serve):
     asked, server = [], serve()
     inner = server.answer
-    server.answer = lambda call: asked.append(call.messages[-1].parts[-1]) or inner(call)
+    server.answer = lambda call: asked.append(call) or inner(call)
     study = search(answerer=server.settings, protocol="paper", budgets=[12])
     pool = [item.question for item in study.items.values() if item.part == "pool"]
-    assert rows_of(study)[0].search_calls == sum(any(q in prompt for q in pool) for prompt in asked)
+    on_pool = [call for call in asked if any(question in call.messages[-1].parts[-1] for question in pool)]
+    # The check of the model at the end repeats eight.
+    assert rows_of(study)[0].search_calls == len(set(on_pool)) == len(on_pool) - 8
 
 
 def test_the_paper_protocol_scores_whole_minis_and_milestones_and_takes_the_best_of_three(search):
@@ -123,11 +125,11 @@ def test_a_proposer_with_nothing_valid_and_new_fails_having_scored_only_the_star
 ):
     answerer, (proposer, _) = serve(), scripted_proposer(serve, lambda n, prompt: reply)
     # The start's two views are scored with and without images.
-    # Trying again checks the answerer with six calls, and changes nothing.
-    for answered in (24 * 2 * 2, 24 * 2 * 2 + 6):
+    # Trying again only checks the answerer, which the server does not count.
+    for _ in range(2):
         with pytest.raises(RunError, match=f"all 12 proposals were invalid.*({why})"):
             search(answerer=answerer.settings, proposer=proposer, budgets=[30])
-        assert answerer.stats.answered == answered
+        assert answerer.stats.answered == 24 * 2 * 2
     [run] = study_status(tmp_path / "out").runs
     assert (run.state, run.invalid, "were invalid" in run.error) == ("failed", 12, True)
 
