@@ -10,7 +10,7 @@ from evolve.render.plots import GREY, INK, Drawing, canvas, colour, finish, key,
 from evolve.render.tables import Cell, Column, Table
 from evolve.render.text import shorten
 from evolve.report.folds import strategy_to_keep
-from evolve.report.results import Results
+from evolve.report.results import Results, RunResult
 from evolve.stats.answers import ClassAnswers
 from evolve.stats.confusion import confusion_matrix, precision, recall
 from evolve.stats.objective import OperatingPoint, ranking
@@ -53,12 +53,24 @@ def study_classes(study: Results) -> tuple[list[Table], list[Drawing]]:
     """Return the tables and figures of a study's start and winner, or nothing if it has no classes."""
     if not (study.objective.classes and (kept := strategy_to_keep(study))):
         return [], []
-    winner = next(result for result in study.all if kept[1] in result.by_fold)
+    winner = _over_folds(study, kept[1])
     scope = f"The winner is {winner.run.name} at budget {winner.selection.budget}, on the test part."
     if len(winner.by_fold) > 1:
         scope = f"The winner is what {winner.run.name} selected in each fold, on that fold's test part."
     systems = {"Start": winner.unsearched.scores("test"), "Winner": winner.scores("test")}
     return class_parts(ClassResults(systems, scope, study.record.simulated, study.record.operating_point))
+
+
+def _over_folds(study: Results, winner: RunResult) -> RunResult:
+    return next(result for result in study.all if winner in result.by_fold)
+
+
+def winner_at_point(study: Results, winner: RunResult, point: OperatingPoint) -> tuple[float, float]:
+    """Return the winner's sensitivity and specificity on the test part, as in the operating point's table."""
+    scores = _over_folds(study, winner).scores("test")
+    answers, positive = scores.answers[0][0], scores.objective.classes.index(point.positive)
+    right = answers.predicted == answers.gold
+    return float(right[answers.gold == positive].mean()), float(right[answers.gold == 1 - positive].mean())
 
 
 def class_parts(results: ClassResults) -> tuple[list[Table], list[Drawing]]:

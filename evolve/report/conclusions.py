@@ -16,6 +16,7 @@ from evolve.stats.objective import ACCURACY, Objective
 
 NOT_ABOVE = "not shown to beat a constant answer"
 _MAX_UNPAIRED = 3
+_THRESHOLD = " Only the selections have the operating point's threshold, which may lower their score."
 _IMAGE_SENTENCES = {
     "all": (
         "But the search may have found a shortcut in the text, which may explain all of {}: it is still "
@@ -61,9 +62,13 @@ def conclude(study: Results, contrasts: Sequence[StudyContrast]) -> list[Conclus
     def about(question: str) -> list[StudyContrast]:
         return [c for c in contrasts if c.question == question and c.a.study is study]
 
+    def with_threshold(conclusion: Conclusion) -> Conclusion:
+        caveat = _THRESHOLD * (conclusion.tested and study.threshold_moves_score)
+        return replace(conclusion, headline=conclusion.headline + caveat)
+
     return [
-        with_shortcuts(_rule(study, about("rule")), about("rule")),
-        _with_image_checks(_evolution(about("evolution")), about("evolution")),
+        with_threshold(with_shortcuts(_rule(study, about("rule")), about("rule"))),
+        with_threshold(_with_image_checks(_evolution(about("evolution")), about("evolution"))),
         with_shortcuts(_budget(about("budget")), about("budget")),
     ]
 

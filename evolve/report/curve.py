@@ -63,6 +63,8 @@ def curve_table(study: Results) -> Table | None:
         "the search's best at that time. It was scored afterwards, and no choice or claim rests on it. "
         "Unlike a selection, it was neither checked on the holdout nor fitted again with it."
     )
+    if study.record.operating_point:
+        note += " Only the selections have the operating point's threshold."
     return Table("curve", "The budget curve", note, columns, rows, study.record.simulated) if rows else None
 
 
@@ -70,8 +72,9 @@ def curve_figure(curves: Mapping[str, Sequence[CurvePoint]], measure: str, simul
     """Draw each named curve against generations, and against tokens."""
     keys = [key(name, colour(index), line="-") for index, name in enumerate(curves)]
     keys = keys if 1 < len(curves) <= _MOST_NAMED else []
-    if any(point.leader for curve in curves.values() for point in curve):
-        keys.append(key("leader so far", INK, "o", hollow=True))
+    if leaders := [point.side for curve in curves.values() for point in curve if point.leader]:
+        unlike = any(side.study.threshold_moves_score for side in leaders)
+        keys.append(key("leader, no threshold" if unlike else "leader so far", INK, "o", hollow=True))
     figure, (generations, tokens) = panels(
         2, [key("selected", INK, "o"), *keys], height=1.35, left=0.6, width=NARROW, between=0.2
     )

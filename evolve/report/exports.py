@@ -17,7 +17,7 @@ from evolve.records.fingerprints import SelectedWith
 from evolve.records.overlap import SearchedImages
 from evolve.render.text import file_names, listing, one_line
 from evolve.report.blocks import ANSWERER, StoredKeys, fitted_state, roles_of
-from evolve.report.frontier import CostPoint
+from evolve.report.frontier import NO_THRESHOLD, CostPoint
 from evolve.report.results import Results, RunResult
 from evolve.report.thumbnails import StudyImages
 
@@ -47,7 +47,8 @@ def strategy_files(study: Results, points: Sequence[CostPoint], images: StudyIma
             f"The best on the holdout for {point.cost:,.0f} priced tokens per item, in {exporter.source}: "
             f"{point.run.name}, generation {point.candidate.generation}."
         )
-        files[point.file] = exporter.text(point.file, [origin], point.candidate)
+        notes = [NO_THRESHOLD] * bool(study.record.operating_point)
+        files[point.file] = exporter.text(point.file, [origin, *notes], point.candidate)
     return files
 
 

@@ -15,6 +15,8 @@ from evolve.report.blocks import is_pipeline
 from evolve.report.readings import pipeline_label
 from evolve.report.results import Results
 
+NO_THRESHOLD = "The frontier's strategies lack the operating point's threshold. Only the selections have it."
+
 
 @dataclass(frozen=True)
 class CostPoint:
@@ -83,6 +85,8 @@ def frontier_table(study: Results, points: Sequence[CostPoint]) -> Table:
         "more. Those are exported. The test part is not used here, and a finalist that no run selected has "
         "no test score. Priced tokens are weighted by their price."
     )
+    if study.record.operating_point:
+        note += f" {NO_THRESHOLD}"
     if not all(point.exact for point in points):
         note += " Where one pipeline's models differ in price, its cost is estimated from the search."
     return Table(

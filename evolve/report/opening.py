@@ -1,5 +1,6 @@
 """The first screen of a study: four answers, two figures, and what changes or limits the conclusion."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -8,6 +9,7 @@ from evolve.messages import counted, duration
 from evolve.render.plots import Drawing
 from evolve.render.text import listing, one_line, shorten
 from evolve.report.blocks import evolved_keys, readings_of
+from evolve.report.classes import winner_at_point
 from evolve.report.conclusions import NOT_ABOVE, Conclusion, position_caveat
 from evolve.report.curve import budget_curve, curve_figure
 from evolve.report.diagnostics import study_alerts
@@ -97,19 +99,19 @@ def untested(standings: Sequence[Standing], *always: str) -> str:
     tested = {
         "a search": gains,
         "the paper's rules": rules & _PAPER_RULES,
-        "the effect of budget": not gains or any(each.about("budget") for each in standings),
+        "a larger budget": not gains or any(s.about("budget") or s.study.left_out for s in standings),
         "text shortcuts": not (gains and with_images) or any(r.blind for c in gains for r in c.a.results),
     }
     return f"Not tested: {'; '.join([*(name for name, done in tested.items() if not done), *always])}."
 
 
-def actions(winner: RunResult) -> list[str]:
-    """Return what a winner does, in a few words for each distinct way of asking."""
+def actions(winner: RunResult) -> Counter[str]:
+    """Return what a winner does in a few words, and how many of its readings do each thing."""
     if readings := readings_of(winner.selected):
-        return list(dict.fromkeys(map(reading_action, readings)))
+        return Counter(map(reading_action, readings))
     start, own = evolved_keys(winner.start), evolved_keys(winner.selected)
     changed = _few([key for key, value in own.items() if start.get(key) != value], "other key")
-    return [f"is the rule {own['rule']}" + f" with new {changed}" * bool(changed)]
+    return Counter([f"is the rule {own['rule']}" + f" with new {changed}" * bool(changed)])
 
 
 def _few(names: Sequence[str], noun: str) -> str:
@@ -118,13 +120,21 @@ def _few(names: Sequence[str], noun: str) -> str:
     return listing([*names[: _MOST_NAMED - 1], counted(len(names) - _MOST_NAMED + 1, noun)])
 
 
+def what_it_does(winner: RunResult) -> str:
+    counts = actions(winner)
+    does = [action + f" (in {count} ways)" * (count > 1) for action, count in counts.items()]
+    if counts.total() == 1:
+        return f"It {does[0]}."
+    some = does if len(does) <= _MOST_NAMED else [*list(counts)[: _MOST_NAMED - 1], "more"]
+    return f"It combines {counts.total()} ways of asking: it {listing(some)}."
+
+
 def _use(standing: Standing, file: str) -> str:
     winner, gain, rival = standing.winner, standing.about("evolution"), standing.rival
-    does, count = actions(winner), len(readings_of(winner.selected))
-    text = f"It {listing(does)}."
-    if count > 1:
-        some = does if len(does) <= _MOST_NAMED else [*does[: _MOST_NAMED - 1], "more"]
-        text = f"It combines {count} ways of asking: it {listing(some)}."
+    text = what_it_does(winner)
+    # The start and the rivals have no threshold, so their scores are no reason to prefer them.
+    if point := standing.study.record.operating_point:
+        return f"`{file}`, set for {100 * point.target:g}% {point.measure}. {text}"
     if rival and rival.verdict == "loss":
         return f"`{file}` did best on the holdout, but {rival.b.strategy} did better on the test. {text}"
     if winner.kept_start:
@@ -158,6 +168,8 @@ def _better(standing: Standing) -> list[str]:
         subject = "Over the folds, the search"
     items = counted(len(study.items("test")), "test item")
     sentences = [f"{subject} scored {side.scores().value:.1%} {study.objective.label} on {items}."]
+    if study.threshold_moves_score:
+        sentences[0] = f"{sentences[0][:-1]}, which its threshold may lower."
     sentences += [versus("the start", gain, interval=True)] if gain else []
     if rival := standing.rival:
         name = shorten(rival.b.strategy, 40)
@@ -176,6 +188,13 @@ def _better(standing: Standing) -> list[str]:
     )
     if gain and gain.verdict == "gain" and (check := blind_check(gain)) and check.verdict == "none":
         sentences.append("No text shortcut was found.")
+    if point := study.record.operating_point:
+        sentences.insert(
+            0,
+            "The winner has {:.0%} sensitivity and {:.0%} specificity.".format(
+                *winner_at_point(study, standing.winner, point)
+            ),
+        )
     return sentences
 
 
@@ -211,10 +230,14 @@ def _cost(standing: Standing) -> str:
 
 def budget_trend(standing: Standing) -> tuple[bool, str]:
     """Return whether a search still gained in about its second half, and the figures. It claims nothing."""
-    _, *earlier, last = (point.side for point in standing.curve)
+    # A leader has no threshold, so its score cannot be set against that of a selection with one.
+    unlike = standing.study.threshold_moves_score
+    _, *earlier, last = (point.side for point in standing.curve if not (point.leader and unlike))
     if last.kept_start:
         return False, f"{last.generations:.0f} generations found nothing better than the start"
     if not (earlier := [side for side in earlier if side.generations < last.generations]):
+        if unlike:
+            return False, "earlier points lack the threshold"
         newest = max(fold.selection.generation for result in last.results for fold in result.by_fold)
         found = f"the search's last useful change came in generation {newest} of {last.generations:.0f}"
         return newest > last.generations / 2, found
@@ -235,6 +258,6 @@ def _budget(standing: Standing) -> str:
     if not (tested := standing.about("budget")) or tested.unchanged:
         return text
     if not tested.claimed:
-        return f"{text} No effect is shown."
+        return f"{text} The budgets are not shown to differ."
     verb = "beat" if tested.verdict == "gain" else "lost to"
     return f"{text} Budget {tested.a.budget} {verb} {tested.b.budget}."

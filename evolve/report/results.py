@@ -276,6 +276,11 @@ class Results:
         return f" {_GROWING if any(map(combines, self.study.runs)) else _OUT_OF_FOLD}"
 
     @property
+    def threshold_moves_score(self) -> bool:
+        """Whether selections have a threshold that changes their score. No threshold changes the AUC."""
+        return bool(self.record.operating_point) and self.objective.name != "auc"
+
+    @property
     def holdout_note(self) -> str:
         """What to add to a note on holdout scores, if any is from before a last fit."""
         runs = (run for study in self.studies for run in study.runs)

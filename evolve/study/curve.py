@@ -15,7 +15,7 @@ from evolve.study.stored_items import block_of
 from evolve.study.verify import offline_models
 
 # The leaders may take this share of the tokens of the search and of the start's and winner's test scorings.
-_SHARE = 0.2
+CURVE_SHARE = 0.2
 # What a leader would add is estimated on this many pool items.
 _SAMPLE = 12
 
@@ -29,7 +29,7 @@ async def score_earlier(run: RunContext, study: StudyContext, wave: int, winner:
     known = [history.candidates[0], winner]
     leaders = [history.leader_after(earlier) for earlier in earlier_waves(wave)]
     tests = (s for s in history.scorings.values() if s.part == "test" and s.hash in {c.hash for c in known})
-    left = _SHARE * sum(usage.tokens for usage in (*history.usage(wave), *(s.usage for s in tests)))
+    left = CURVE_SHARE * sum(usage.tokens for usage in (*history.usage(wave), *(s.usage for s in tests)))
     for leader in leaders:
         if leader.hash in {candidate.hash for candidate in known}:
             continue

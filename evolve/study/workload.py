@@ -11,7 +11,7 @@ from evolve.evaluation.cases import Case, present
 from evolve.evaluation.evaluator import blank_question
 from evolve.models.calllog import CallLog
 from evolve.records.events import Positions
-from evolve.records.journal import Run
+from evolve.records.journal import Run, earlier_waves
 from evolve.rules.pipeline import Pipeline
 from evolve.rules.pipeline.traits import count_forms
 from evolve.search.allocation import DepthSchedule
@@ -19,12 +19,15 @@ from evolve.search.race import expected_items
 from evolve.study.blind import has_images
 from evolve.study.cases import SplitCases
 from evolve.study.context import RunContext
+from evolve.study.curve import CURVE_SHARE
 from evolve.study.prepare import Prepared
 from evolve.study.run_config import run_config
 
 # Shares seen in simulated searches: of milestones that find a new best, of finalists that are new
 # to the holdout, and of budgets whose winner is new to the test.
 _NEW_BEST, _NEW_FINALIST, _NEW_WINNER = 0.6, 0.8, 0.5
+# The share of the budget curve's earlier leaders that need calls of their own.
+_NEW_LEADER = 0.3
 # The baselines share most of their calls with each other and with the start of a pipeline.
 _NEW_IN_BASELINE = 0.3
 # The holdout, and the test part under each of the two positions.
@@ -99,14 +102,22 @@ def _left(run: RunContext, cases: SplitCases, pays_for_start: bool) -> float:
     scored = [hash_ for hash_, _, _ in history.scorings if hash_ == history.waves[0].candidates[0].hash]
     start_is_scored = len(scored) >= _START_SCORINGS
     start = (0 if history.waves else len(mini) * (1 + blind)) + (0 if start_is_scored else holdout + test)
-    budgets = sum(
-        config.budget.wave(budget) > 0 and budget not in history.selections for budget in config.budgets
-    )
+    ends = [w for b in config.budgets if (w := config.budget.wave(b)) > 0 and b not in history.selections]
     per_budget = search.finalists * _NEW_FINALIST * holdout + _NEW_WINNER * test
-    searching = max(0, config.waves - history.wave) * per_wave + budgets * per_budget * per_winner
+    searching = max(0, config.waves - history.wave) * per_wave + len(ends) * per_budget * per_winner
+    # Under a limit, the budget curve uses only logged replies.
+    if not config.limit:
+        once = len(cases.part("test"))
+        tested = test * (per_item + per_winner)
+        searching += sum(_curve_calls(end, once * per_candidate, end * per_wave + tested) for end in ends)
     per_item *= _NEW_IN_BASELINE if config.baseline else 1
     left = start * pays_for_start * per_item + own_share * searching
     return max(0.0, left - sum(len(client.keys) for client in run.pending))
+
+
+def _curve_calls(wave: int, per_leader: float, spent: float) -> float:
+    """Return about how many calls the earlier leaders of a selection add, within their share of `spent`."""
+    return per_leader * min(_NEW_LEADER * len(earlier_waves(wave)), CURVE_SHARE * spent // per_leader)
 
 
 def _new_reading_calls(mini: Sequence[Case]) -> float:

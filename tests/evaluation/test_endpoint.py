@@ -134,7 +134,7 @@ def test_bad_requests_get_their_cause_and_reach_no_model(data, upstream, monkeyp
         ({"body": earlier}, 400, "earlier one"),
         ({"body": chat(ASKED, n=2)}, 400, "n: "),
         ({"body": {"messages": []}}, 400, "no user message"),
-        ({"body": []}, 400, "The request"),
+        ({"body": []}, 400, "The request: Input should be a JSON object."),
         ({"data": b"{", "headers": as_json}, 400, "not valid JSON"),
         ({"data": json.dumps(chat(ASKED))}, 415, "Content-Type"),
         ({"body": chat("x" * 100_001)}, 413, "100,001 characters"),

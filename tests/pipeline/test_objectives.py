@@ -9,7 +9,9 @@ from evolve import InputError, Predictor, evaluate, predict, replay_study
 from evolve.models.types import Reply
 from evolve.records.plan import open_plan
 from evolve.report.exports import strategy_files
+from evolve.report.frontier import NO_THRESHOLD
 from evolve.report.results import Results
+from evolve.report.write import write_report
 from evolve.study.run import search_study
 from tests.pipeline.helpers import pipeline, predictions, winner
 
@@ -89,6 +91,24 @@ def test_an_operating_point_is_stored_in_the_winner_and_used_by_predict(rare, me
         predict(path, other, rare.home / "other", "simulated")
     with Predictor(path, "simulated") as ask, pytest.raises(InputError, match="would not apply"):
         ask("Is there a mass?", ["Yes", "No"], [])
+
+
+def test_the_report_judges_a_winner_by_its_operating_point_and_says_what_lacks_the_threshold(rare):
+    point = {"class": "Present", "specificity": 0.2}
+    study = rare.run(search=SEARCH | {"positions": "published"}, budgets=[3], operating_point=point)
+    report = write_report(open_plan(rare.home / "out"))
+    use, better = (line for line in report.summary if re.search("What should|How much", line))
+    assert "`winner.yaml`, set for 20% specificity." in use and "the start" not in use
+    assert "The winner has {:.0%} sensitivity and {:.0%} specificity.".format(*recalls(study)) in better
+    assert "which its threshold may lower" in better and "It loses to the start" in better
+    assert any("No clear sign: earlier points lack the threshold." in line for line in report.summary)
+    assert any("may lower their score" in answer for answer in report.answers)
+    folder = report.path.parent
+    assert {NO_THRESHOLD in path.read_text() for path in folder.glob("frontier/*.yaml")} == {True}
+    assert NO_THRESHOLD not in (folder / "winner.yaml").read_text()
+    assert "any further ones that its threshold needed" in " ".join(
+        (folder / "paper/methods.tex").read_text().split()
+    )
 
 
 def test_a_threshold_is_not_transferred_to_options_that_are_worded_otherwise(rare):

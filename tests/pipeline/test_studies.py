@@ -333,6 +333,14 @@ def test_a_dry_run_refuses_a_start_that_a_run_would_refuse(studies):
         estimate_study(path, studies.home / "out")
 
 
+def test_a_dry_run_counts_the_budget_curve_unless_a_limit_forbids_its_calls(studies):
+    free, limited = (
+        estimate_study(studies.write(seeds=[0], budgets=[40], **keys), studies.home / "out").calls
+        for keys in ({}, {"limit": {"tokens": 10**9}})
+    )
+    assert limited < free < 1.2 * limited
+
+
 def test_a_dry_run_comes_near_a_pipelines_true_count(studies, sent):
     keys = {"seeds": [0, 1], "budgets": [9]}
     estimate = estimate_study(studies.write(**keys), studies.home / "out")

@@ -4,11 +4,13 @@ import random
 import re
 from dataclasses import replace
 from html import unescape
+from types import SimpleNamespace
 
 import pytest
 
 from evolve.records.plan import StoredPlan
 from evolve.report.curve import budget_curve
+from evolve.report.opening import what_it_does
 from evolve.report.results import Results
 from evolve.report.write import write_report
 
@@ -86,6 +88,18 @@ def test_the_first_screen_stays_under_150_words_with_the_warnings_that_matter(bu
     assert len(screen.split()) < 150
 
 
+def test_readings_that_do_the_same_are_counted_so_that_the_list_adds_up():
+    readings = [
+        {"score": "option_text"},
+        {"score": "verify"},
+        {"score": "option_text", "length": "per_token"},
+    ]
+    winner = SimpleNamespace(selected=SimpleNamespace(block={"rule": "pipeline", "readings": readings}))
+    assert what_it_does(winner) == (
+        "It combines 3 ways of asking: it scores each option's text (in 2 ways) and checks each option."
+    )
+
+
 def test_a_leak_is_not_folded_away(build, tmp_path):
     def copied(item):
         return replace(item, images=(item.id.split("-")[1] * 16,))
@@ -106,4 +120,4 @@ def test_the_curve_has_an_earlier_leader_only_if_every_seed_scored_its_own(build
     assert [(point.tokens, point.leader) for point in curve] == [(2020, False), (9484, True), (24412, False)]
     *_, budget, untested = reported(study).summary
     assert "No clear sign: 5 generations scored" in budget
-    assert "the effect of budget" in untested
+    assert "a larger budget" in untested

@@ -108,7 +108,9 @@ def read_request(raw: bytes) -> ChatRequest:
         raise InputError(f"The request is not valid JSON: {error}.") from None
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
-        raise InputError(f"{'.'.join(map(str, first['loc'])) or 'The request'}: {first['msg']}.") from None
+        # Pydantic's own message would name a class of this module.
+        cause = "Input should be a JSON object" if first["type"] == "model_type" else first["msg"]
+        raise InputError(f"{'.'.join(map(str, first['loc'])) or 'The request'}: {cause}.") from None
     if not (users := [turn for turn in body.messages if turn.role == "user"]):
         raise InputError("The request has no user message. Put the question and its images in one.")
     pieces = [_piece(part) for part in users[-1].content]

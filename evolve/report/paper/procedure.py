@@ -98,9 +98,10 @@ def _combining_search(study: Results, runs: Sequence[RunResult], writer: str) ->
         f"{search['max_cost']:g} times the tokens of its start, weighted by price{penalty}."
     )
     yield from _fates(runs, {"scored": "used in the combination at once"})
+    further = ", any further ones that its threshold needed," * bool(study.record.operating_point)
     yield (
-        "The last combination was scored on the holdout. It was then fitted again on those pool items and "
-        "the holdout, which could drop readings, so its holdout score is from before that fit."
+        "The last combination was scored on the holdout. It was then fitted again on those pool items"
+        f"{further} and the holdout, which could drop readings, so its holdout score is from before that fit."
     )
     if not study.record.operating_point:
         yield f"Its {study.objective.label} in cross-validation by group decided if it replaced the start."
