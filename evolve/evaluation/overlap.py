@@ -47,19 +47,18 @@ class Origin:
 
     def among(self, studies: Iterable[Folder]) -> list[Folder]:
         """Return the studies that the file may be from. A grid's cells may all have selected one strategy."""
-        return [
-            study
-            for study in studies
-            if self.images
-            in (None, SearchedImages.of(study.items().values(), study.record().searched_before))
-        ]
+        return [study for study in studies if self.images is None or self.images in _hashes_of(study)]
 
     def met(
-        self, studies: Iterable[Folder], items: Sequence[ItemRecord], ignored: Collection[str]
+        self, studies: Sequence[Folder], items: Sequence[ItemRecord], ignored: Collection[str]
     ) -> dict[str, Overlap]:
         """Return, by id, what each item shares with the search. The `ignored` images link nothing."""
         own = [replace(i, images=tuple(d for d in i.images if d not in ignored)) for i in items]
         found = self.images.overlap(own) if self.images else {}
+        if not studies:
+            # The file names no group, but these items show which groups the met ones are in.
+            groups = {item.group for item in items if item.id in found}
+            found = {item.id: found.get(item.id, "group") for item in items if item.group in groups}
         for study in studies:
             searched = [comparable(item) for item in study.items().values()]
             # A study knows the groups that it joined by one of their names.
@@ -108,7 +107,7 @@ def without_searched(
             task = replace(task, items=[item for item in task.items if item.id not in found])
     if not studies and origin.is_from_study:
         checked = (
-            "was checked only for image files that its search has met, not for shared groups or questions"
+            "names no group, so a group that its search has met is found only by a met item among these"
             if carried
             else "cannot be checked for overlap with the items that it was searched on"
         )
@@ -138,6 +137,12 @@ def records_of(task: EvalTask) -> list[ItemRecord]:
         ItemRecord(i.id, i.group, "test", i.question, i.options, i.letters, i.answer, task.digests[i.id], {})
         for i in task.items
     ]
+
+
+def _hashes_of(study: Folder) -> list[SearchedImages]:
+    """Return the hashes that a study's strategies may carry. Those exported earlier have only the images'."""
+    items, before = study.items().values(), study.record().searched_before
+    return [SearchedImages.of(some, before) for some in (items, [item for item in items if item.images])]
 
 
 def _searched_for(study: Folder, block: Block, exported: bool) -> bool:

@@ -1,5 +1,6 @@
 """Which items a search has already met, itself or through a group or an image."""
 
+import json
 import re
 from base64 import b64decode, b64encode
 from collections import Counter
@@ -62,8 +63,8 @@ def content_of(item: ItemRecord) -> tuple[object, ...]:
 class SearchedImages:
     """Short hashes of the image files in a study's pool and holdout, which an exported strategy carries.
 
-    That file gets published. An id, a group or a question may hold a patient's number, which anyone could
-    guess and then confirm from its hash, so none of them is hashed here.
+    An item without images has the hash of its whole question and options instead. That file gets published,
+    and anyone could guess a patient's number and confirm it from its hash, so no id or group is hashed.
     """
 
     fingerprints: frozenset[bytes]
@@ -71,8 +72,7 @@ class SearchedImages:
     @classmethod
     def of(cls, study_items: Iterable[ItemRecord], before: str = "") -> Self:
         """Return the hashes of a study. `before` is the line with those of the studies behind its starts."""
-        digests = {digest for item in study_items if item.part != "test" for digest in item.images}
-        own = cls(frozenset(_digest(digest.encode()) for digest in digests))
+        own = cls(frozenset(each for item in study_items if item.part != "test" for each in _hashes(item)))
         return own | (cls.find(before) or own)
 
     def __or__(self, other: "SearchedImages") -> Self:
@@ -96,12 +96,16 @@ class SearchedImages:
         return f"# searched-images/1: {b64encode(data + _digest(data)).decode()}\n"
 
     def overlap(self, scored: Iterable[ItemRecord]) -> dict[str, Overlap]:
-        """Return the ids of the scored items that have one of these images."""
+        """Return the ids of the scored items that have one of these hashes."""
         return {
-            item.id: "image"
+            item.id: "image" if item.images else "item"
             for item in scored
-            if any(_digest(digest.encode()) in self.fingerprints for digest in item.images)
+            if not self.fingerprints.isdisjoint(_hashes(item))
         }
+
+
+def _hashes(item: ItemRecord) -> list[bytes]:
+    return [_digest(text.encode()) for text in item.images or [json.dumps(content_of(item))]]
 
 
 def _digest(data: bytes) -> bytes:

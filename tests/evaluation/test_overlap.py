@@ -100,12 +100,30 @@ def test_a_group_in_another_spelling_is_met_and_nothing_is_scored_if_every_item_
             command(home / "study/report/winner.yaml", data, tmp_path / "out", "simulated")
 
 
-def test_a_copy_of_the_winner_is_checked_by_images_alone_and_says_so(home, tmp_path):
+def test_a_copy_of_the_winner_is_checked_by_its_hashes_and_says_so(home, tmp_path):
     text = (home / "study/report/winner.yaml").read_text()
     (tmp_path / "mine.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     found, warnings = searched(tmp_path / "mine.yaml", home, tmp_path / "out")
-    assert found == {"item": "image", "image": "image"}
-    assert "checked only for image files that its search has met, not for shared groups" in warnings
+    # The last two are in the group of the item with the searched image.
+    assert found.pop("item") == found.pop("image") == "image"
+    assert ("fresh" in found, list(found.values())) == (True, ["group", "group"])
+    assert "this copy names no group" in warnings
+
+
+def test_a_copied_winner_knows_its_items_without_images_and_through_them_their_groups(tmp_path):
+    data = write_items(tmp_path / "data", 40, images=0)
+    settings = {"data": data, "answerer": {"model": "simulated"}, "strategies": ["fixed"]}
+    run_study(settings | {"seeds": [0], "budgets": [0]}, tmp_path / "study")
+    copy = shutil.copy(tmp_path / "study/report/winner.yaml", tmp_path / "copy.yaml")
+    items = open_study(tmp_path / "study").items
+    rows = [json.loads(row) for row in data.read_text().splitlines()]
+    met = next(row for row in rows if items[row["id"]].part == "pool")
+    rows.append(met | {"id": "later", "question": "Another question about this patient?"})
+    renamed = (row | {"id": f"new-{row['id']}", "group": f"new-{row['group']}"} for row in rows)
+    data.write_text("".join(json.dumps(row) + "\n" for row in renamed))
+    result = evaluate(copy, data, tmp_path / "out", "simulated")
+    scored = {json.loads(row)["id"] for row in result.predictions.read_text().splitlines()}
+    assert scored == {f"new-{item.id}" for item in items.values() if item.part == "test"}
 
 
 def test_the_hashes_in_a_file_depend_on_nothing_but_the_images(home):
