@@ -1,7 +1,9 @@
 """The call log: each reply from a model, under the key of its call."""
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import orjson
@@ -76,6 +78,11 @@ class CallLog:
             self.loss = f"{how}has lost {lost:,} of its {count.calls:,} replies"
         self.version: int = header("calls", log_version(path) if path else None)["version"]
         self.reader = reader_of(self.version)
+        # The keys from the first reply that no check of the model has confirmed. A kill leaves some.
+        start = count.unconfirmed_from if count else None
+        self.unconfirmed = deque(() if start is None else islice(self.lines, start, None))
+        # Whoever checks the model sets this.
+        self.is_unconfirmed: Callable[[str], bool] | None = None
         self._path = path
         self._file: Appender | None = None
 
@@ -97,12 +104,33 @@ class CallLog:
     def add(self, key: str, line: bytes) -> None:
         if self._path:
             self._file = self._file or Appender(self._path, "calls", self.version)
+            if key not in self.lines:
+                self._note_unconfirmed(key)
             self._file.write(line)
         self.lines[key] = line
+
+    def _note_unconfirmed(self, key: str) -> None:
+        """Store where the unconfirmed replies begin, before this one is written."""
+        waiting, is_unconfirmed = self.unconfirmed, self.is_unconfirmed
+        if is_unconfirmed:
+            before = len(waiting)
+            while waiting and not is_unconfirmed(waiting[0]):
+                waiting.popleft()
+            if len(waiting) < before or (not waiting and is_unconfirmed(key)):
+                self._sync(len(self.lines) - len(waiting))
+        if waiting or (is_unconfirmed and is_unconfirmed(key)):
+            waiting.append(key)
+
+    def confirm(self) -> None:
+        """Store that the model has been checked since the last reply."""
+        self.unconfirmed.clear()
+        if self._count and self._count.unconfirmed_from is not None:
+            self.sync()
 
     def discard(self, keys: Iterable[str]) -> None:
         """Remove these replies, from the file too."""
         if [self.lines.pop(key) for key in keys if key in self.lines]:
+            self.unconfirmed = deque(key for key in self.unconfirmed if key in self.lines)
             self.rewrite()
 
     def rewrite(self) -> None:
@@ -116,9 +144,12 @@ class CallLog:
 
     def sync(self) -> None:
         """Bring the replies to the disk, and then their count."""
+        self._sync(len(self.lines) - len(self.unconfirmed) if self.unconfirmed else None)
+
+    def _sync(self, unconfirmed_from: int | None) -> None:
         if self._file:
             self._file.sync()
-        count = CallCount(len(self.lines), self.version, self.unrepaired)
+        count = CallCount(len(self.lines), self.version, self.unrepaired, unconfirmed_from)
         # A damaged log keeps its old count, so that a repair that is interrupted is taken up again.
         if self._path and not self.damaged and count != self._count:
             write_count(self._path.parent, count)

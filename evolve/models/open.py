@@ -4,6 +4,7 @@ import logging
 from collections.abc import AsyncIterator, Iterable, Mapping, MutableMapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from evolve.data.images.prepare import ImageStore
@@ -78,21 +79,38 @@ class Models(dict[str, CachedModel]):
         self, logs: Sequence[CallLog], journals: Sequence[Journal] = ()
     ) -> AsyncIterator[None]:
         """Confirm the block's replies on leaving. If a model has changed, remove what rests on them."""
+        watches, inherited = list(self._watches.values()), [list(calls.unconfirmed) for calls in logs]
+        for watch in watches:
+            watch.inherit(inherited)
+        for calls in logs:
+            calls.is_unconfirmed = lambda key: any(watch.is_unconfirmed(key) for watch in watches)
         try:
             yield
         except (CapReached, InputError):
             # The next command would build on these replies.
             with suppress(EvolveError):
                 await self.confirm()
+                # This command may have stopped before it came to the inherited ones.
+                for calls in (calls for calls, keys in zip(logs, inherited, strict=True) if not keys):
+                    calls.confirm()
             raise
         else:
             await self.confirm()
+            for calls in logs:
+                calls.confirm()
         finally:
-            if failed := [(watch, watch.failure) for watch in self._watches.values() if watch.failure]:
+            if failed := [(watch, watch.failure) for watch in watches if watch.failure]:
+                keys = [key for watch, _ in failed for key in watch.unconfirmed]
+                if stale := any(watch.inherited_another for watch in watches):
+                    keys += chain.from_iterable(inherited)
                 for journal in journals:
-                    journal.drop_since(min(watch.unconfirmed_since for watch, _ in failed))
+                    if stale:
+                        # No event says which replies it rests on. Those that hold come back from the log.
+                        journal.clear()
+                    else:
+                        journal.drop_since(min(watch.unconfirmed_since for watch, _ in failed))
                 for calls in logs:
-                    calls.discard(key for watch, _ in failed for key in watch.unconfirmed)
+                    calls.discard(keys)
                 raise failed[0][1] from None
 
 

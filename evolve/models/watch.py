@@ -1,7 +1,7 @@
 """Making sure that all the replies behind a result come from one model."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from itertools import islice
 from math import inf
@@ -46,12 +46,27 @@ class ModelWatch:
         self._live: dict[Call, Reply] = {}
         self._compared: KnownReplies = {}
         self._live_keys: set[str] = set()
+        # Whether an interrupted command proves to have logged another model's replies.
+        self.inherited_another = False
+        # The log and the place of each reply that such a command left unconfirmed, by its key.
+        self._inherited: dict[str, tuple[int, int]] = {}
+        # Those that have been used again, by log and place.
+        self._inherited_used: dict[int, dict[int, tuple[Call, bytes]]] = {}
         self._logged_checked = self._outages = self._checks = 0
         self._turn = asyncio.Lock()
 
     @property
     def unconfirmed_since(self) -> float:
         return next(iter(self.unconfirmed.values()), inf)
+
+    def is_unconfirmed(self, key: str) -> bool:
+        """Whether a reply still needs a check. Only a server can change its weights during a command."""
+        return bool(self._server) and (key in self.unconfirmed or key in self._inherited)
+
+    def inherit(self, logs: Iterable[Iterable[str]]) -> None:
+        """Take the keys that an interrupted command left unconfirmed in each log, oldest first."""
+        places = {key: (log, n) for log, keys in enumerate(logs) for n, key in enumerate(keys)}
+        self._inherited, self._inherited_used = places if self._server else {}, {}
 
     async def fingerprint(self, stored: Fingerprint | None) -> Fingerprint:
         """Return the stored fingerprint, or raise an InputError if it is another model's. None takes one."""
@@ -77,7 +92,11 @@ class ModelWatch:
     def reused(self, call: Call, key: str, line: bytes) -> None:
         """Note that a logged reply stands for one from this model."""
         has_room = len(self._logged) < _CANDIDATES and len(self._live_keys) < _REMEMBERED
-        if has_room and key not in self._live_keys and self._is_an_answer(call):
+        if key in self._inherited:
+            log, place = self._inherited[key]
+            if self._is_an_answer(call):
+                self._inherited_used.setdefault(log, {})[place] = call, line
+        elif has_room and key not in self._live_keys and self._is_an_answer(call):
             self._logged[call] = read_reply(line)[0]
 
     async def answered(self, call: Call, key: str, reply: Reply) -> None:
@@ -98,7 +117,7 @@ class ModelWatch:
     async def confirm(self) -> None:
         """Check the model if anything rests on that, and raise `failure` if it has changed."""
         async with self._turn:
-            if self.unconfirmed or len(self._logged) > self._logged_checked:
+            if self.unconfirmed or self._inherited_used or len(self._logged) > self._logged_checked:
                 await self._check()
         if self.failure:
             raise self.failure
@@ -111,7 +130,9 @@ class ModelWatch:
         replicas = self._server.replica_count if self._server else 1
         # Mixed replicas and another model's log are wrong from the first reply, so they are looked for early.
         early = not self._checks and (replicas > 1 or len(self._logged) > self._logged_checked)
-        return len(self.unconfirmed) >= (_CANDIDATES if early else _INTERVAL * replicas)
+        return len(self.unconfirmed) >= (
+            _CANDIDATES if early or self._inherited_used else _INTERVAL * replicas
+        )
 
     async def _check(self) -> None:
         if self.failure:
@@ -125,11 +146,29 @@ class ModelWatch:
         if self._server and (keys or outages > self._outages):
             for known in (own if len(logged) < _CALLS else {}), self._fingerprint:
                 self.failure = self.failure or await self._compare(known, self._changed)
+        await self._check_inherited()
         if not self.failure:
             for key in keys:
                 del self.unconfirmed[key]
             self._compared = most_telling(live, _CALLS)
             self._logged_checked, self._outages, self._checks = len(logged), outages, self._checks + 1
+
+    async def _check_inherited(self) -> None:
+        """Repeat the newest and the oldest inherited replies of each log. A change lies between them."""
+        while self._inherited_used and not self.failure:
+            log, used = self._inherited_used.popitem()
+            places = sorted(used)
+            for some in places[-_CALLS:], places[:-_CALLS][:_CALLS]:
+                known = {call: read_reply(line)[0] for call, line in map(used.__getitem__, some)}
+                if difference := (await self._difference(known, self._first_replica))[0]:
+                    self.inherited_another = True
+                    self.failure = RunError(
+                        f"{self.name} was another model when the last command was interrupted: {difference}. "
+                        "The replies since its last check are discarded. Run the same command to resume."
+                    )
+                    return
+            self._inherited = {key: where for key, where in self._inherited.items() if where[0] != log}
+            self._inherited_used.pop(log, None)
 
     async def _compare(self, known: KnownReplies, error: Callable[[str], EvolveError]) -> EvolveError | None:
         """Compare one replica with known replies, and the others with that replica."""

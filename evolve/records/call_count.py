@@ -18,6 +18,8 @@ class CallCount:
     log_version: int
     # What is lost for good, if the replies could not be had again.
     unrepaired: str | None = None
+    # The place of the first reply after which the model has not been checked, if there is one.
+    unconfirmed_from: int | None = None
 
 
 def read_count(folder: Path) -> CallCount | None:

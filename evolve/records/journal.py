@@ -224,6 +224,9 @@ class Journal:
         events = _checked_events(self._path, self._refused)
         self._keep([(line, event, holds and hash(line) not in late) for line, event, holds in events])
 
+    def clear(self) -> None:
+        self._keep([])
+
     def _keep(self, events: list[tuple[bytes, Event, bool]]) -> list[Event]:
         """Write the journal again with the events that hold, and return the others."""
         kept = [(line, event) for line, event, holds in events if holds]

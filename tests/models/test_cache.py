@@ -5,7 +5,7 @@ import pytest
 from evolve.concurrency import gather, run_blocking
 from evolve.errors import ContextOverflow, RunError
 from evolve.models.cache import CachedModel
-from evolve.models.calllog import CallLog
+from evolve.models.calllog import CallLog, reply_line
 from evolve.models.client import ModelClient
 from evolve.models.local import model as local
 from evolve.models.settings import ModelSettings
@@ -97,3 +97,15 @@ def test_blocking_calls_work_inside_a_running_loop_as_in_a_notebook():
         return run_blocking(Echo().complete(call("a")))
 
     assert asyncio.run(cell()).text == "a"
+
+
+def test_a_log_that_is_never_closed_knows_its_replies_since_the_last_check(tmp_path):
+    log, unchecked = CallLog(tmp_path / "calls.jsonl"), set()
+    log.is_unconfirmed, keys = unchecked.__contains__, [f"{n:024}" for n in range(5)]
+    for key in keys:
+        if key == keys[3]:
+            unchecked.clear()
+        unchecked.add(key)
+        log.add(key, reply_line(key, Reply("A"), 0))
+    assert list(CallLog(tmp_path / "calls.jsonl").unconfirmed) == keys[3:]
+    log.close()

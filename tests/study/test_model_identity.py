@@ -10,7 +10,9 @@ import pytest
 from evolve import evaluate, predict, replay_study, run_study
 from evolve.data.reader import read_items
 from evolve.errors import InputError, RunError
+from evolve.models.calllog import CallLog
 from evolve.models.types import Reply
+from evolve.models.watch import ModelWatch
 from evolve.records.folder import open_study
 from evolve.rules.registry import load_strategy
 from evolve.study.results import rows_of
@@ -54,6 +56,40 @@ def test_a_change_costs_only_the_work_since_the_last_check(search, serve, tmp_pa
     restore()
     assert accuracies(search(**keys)) == clean
     assert server.stats.answered <= 2 * needed + 50
+
+
+@pytest.mark.parametrize("changed", [True, False])
+@pytest.mark.parametrize("command", ["study", "eval"])
+def test_replies_that_a_kill_left_unchecked_are_kept_only_if_they_are_this_models(
+    search, serve, study_file, tmp_path, monkeypatch, command, changed
+):
+    def run(out):
+        if command == "study":
+            return accuracies(search(out, answerer=model, budgets=[3]))
+        return evaluate("order_vote", study_file.data, tmp_path / out, model).accuracy
+
+    class Killed(Exception):
+        pass
+
+    async def answered(watch, *arguments):
+        if server.stats.answered >= 2 * needed - 8:
+            raise Killed
+        await real(watch, *arguments)
+
+    server, real = serve(landscape=BAD), ModelWatch.answered
+    model = server.settings | {"concurrency": 2}
+    clean, needed = run("clean"), server.stats.answered
+    restore = swap_after(server, 2 * needed - 30, serve(landscape=GOOD if changed else BAD))
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(ModelWatch, "answered", answered)
+        run("out")
+    restore()
+    if changed:
+        with pytest.raises(RunError, match="when the last command was interrupted"):
+            run("out")
+    assert run("out") == clean
+    assert changed or server.stats.answered < 2 * needed + 30
+    assert not any(CallLog(path).unconfirmed for path in (tmp_path / "out").rglob("calls.jsonl"))
 
 
 def test_a_further_model_with_the_answerers_name_is_asked_itself(search, serve, study_file, tmp_path):
