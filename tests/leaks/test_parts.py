@@ -5,8 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from evolve import DataSource, InputError, check_data, evaluate, look_up_item, make_split, run_study
+from evolve.data.images.duplicates import picture_clusters
+from evolve.data.reader import read_items
 from evolve.records.folder import open_study
 from evolve.study.run import search_study
 
@@ -229,6 +232,15 @@ def test_a_copy_of_an_item_is_never_its_example(write_set, picture, tmp_path, fo
     for n in range(6, 9):
         prompts = str(look_up_item(tmp_path / "out", f"q{n}").calls[0])
         assert [prompts.count(f"case {letter}.") for letter in "abc"] == [1, 1, 1]
+
+
+def test_flipped_and_turned_copies_of_a_picture_are_one_group(write_set, picture, tmp_path):
+    for n, change in enumerate(Image.Transpose):
+        Image.open(tmp_path / picture(n)).transpose(change).save(tmp_path / picture(n, f"{'abcdefg'[n]}.jpg"))
+    data = write_set(14, lambda n: {"images": [picture(n) if n < 7 else f"{'abcdefg'[n - 7]}.jpg"]})
+    clusters = list(picture_clusters(read_items(data)).values())
+    assert len(set(clusters)) == 7
+    assert [divided(data, lambda n: n % 7, seed=seed, random=True) for seed in range(3)] == [0, 0, 0]
 
 
 def test_a_study_leaves_out_what_a_given_split_would_leak(write_set, picture, small_study, tmp_path):

@@ -1,7 +1,8 @@
-"""Finding pictures that are identical, or that differ only in size, compression or brightness."""
+"""Finding pictures that differ at most in size, compression, brightness or orientation."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,8 @@ _MIN_OUTLINE_CORRELATION, _MIN_DETAIL_CORRELATION, _MAX_TINT_DIFFERENCE = 0.97, 
 # Locality-sensitive hashing: two pictures are compared only if they agree on all the bits of some band.
 _BANDS, _BITS = 48, 16
 _NEIGHBOURS = 64
+# It is smooth, so that compression hardly changes how well a picture agrees with it.
+_PATTERN = np.random.RandomState(0).standard_normal((4, 4)).repeat(_SIDE // 4, 0).repeat(_SIDE // 4, 1)
 
 # The file's digest, and a small copy of its picture.
 HashedThumbnail = tuple[bytes, NDArray[np.uint8]]
@@ -54,18 +57,39 @@ def _clusters(pictures: list[NDArray[np.uint8]]) -> list[int]:
             index = parent[index]
         return index
 
+    # Noise can give two copies different standard orientations, so they are also compared as they are.
+    for shown in pictures, list(map(_in_standard_orientation, pictures)):
+        for a, b in _pairs_with_like_detail(shown):
+            if root(a) != root(b) and _alike(shown[a], shown[b]):
+                parent[root(a)] = root(b)
+    return [root(index) for index in range(len(pictures))]
+
+
+def _in_standard_orientation(picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Return the one of a picture's eight flips and turns that agrees best with a fixed pattern."""
+    grey = picture.mean(axis=2)
+    best = np.argmax([np.vdot(each, _PATTERN) for each in _orientations(grey)])
+    return _orientations(picture)[best]
+
+
+def _orientations(array: NDArray[Any]) -> list[NDArray[Any]]:
+    return [
+        side[::down, ::across]
+        for side in (array, array.swapaxes(0, 1))
+        for down in (1, -1)
+        for across in (1, -1)
+    ]
+
+
+def _pairs_with_like_detail(pictures: list[NDArray[np.uint8]]) -> Iterator[list[int]]:
     detail = np.empty((len(pictures), (_SIDE - 2) ** 2), np.float32)
     for index, picture in enumerate(pictures):
         detail[index] = _detail(picture)
     for bucket in _buckets(detail):
         for start in range(0, len(bucket), _NEIGHBOURS):
             near = bucket[start : start + 2 * _NEIGHBOURS]
-            for a, b in near[
-                np.argwhere(np.triu(detail[near] @ detail[near].T > _MIN_DETAIL_CORRELATION, 1))
-            ].tolist():
-                if root(a) != root(b) and _alike(pictures[a], pictures[b]):
-                    parent[root(a)] = root(b)
-    return [root(index) for index in range(len(pictures))]
+            alike = np.triu(detail[near] @ detail[near].T > _MIN_DETAIL_CORRELATION, 1)
+            yield from near[np.argwhere(alike)].tolist()
 
 
 def _buckets(detail: NDArray[np.float32]) -> Iterator[NDArray[np.intp]]:
