@@ -60,6 +60,18 @@ def idrid(tmp_path):
     return tmp_path
 
 
+@pytest.mark.parametrize(
+    ("name", "groups"), [("patient{0}/{0}{1}", 8), ("E00004{0}/{0}{1}", 8), ("images/IDRiD_{0}{2}", 16)]
+)
+def test_the_images_of_one_patient_in_a_folder_are_one_group(simple, tmp_path, name, groups):
+    for path in (tmp_path / name.format(n, "ab"[eye], eye) for n in range(8) for eye in range(2)):
+        picture(path.with_suffix(".jpg"))
+        for concept in "exudate", "disc", "fovea":
+            picture(path.with_name(f"{path.name}_{concept}.png"), (5, 9))
+    cases = read_cases(tmp_path, simple)
+    assert (len(cases), len({case.group for case in cases})) == (16, groups)
+
+
 def test_a_folder_laid_out_like_idrid_is_read(simple, idrid):
     [case] = read_cases(idrid, simple)
     assert yeses(simple, case) == {

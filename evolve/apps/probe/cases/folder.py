@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -16,9 +16,12 @@ from evolve.apps.probe.cases.layout import survey_folder
 from evolve.apps.probe.cases.rows import table_rows
 from evolve.apps.probe.game import Game
 from evolve.data.formats.rows import Row, is_blank
+from evolve.data.groups import joined_by
 from evolve.data.images.decode import decode, varies
 from evolve.data.images.dicom import is_dicom, open_mask
 from evolve.data.images.refs import IMAGE_SUFFIXES, FileImage
+from evolve.data.items import Item
+from evolve.data.path_groups import linked_by_paths
 from evolve.errors import InputError
 from evolve.limits import MAX_IMAGE_PIXELS
 from evolve.messages import abbreviate
@@ -63,7 +66,7 @@ def folder_cases(folder: Path, game: Game) -> list[ProbeCase]:
                 len(layout.images),
                 name,
             )
-    cases = []
+    cases, groups = [], _patients(folder, layout.images.values())
     for key, path in layout.images.items():
         size, locations = _open(path).size, {}
         for name, concept in task.concepts.items():
@@ -73,8 +76,15 @@ def folder_cases(folder: Path, game: Game) -> list[ProbeCase]:
                 regions += _point_regions(points[name].get(key, []), size, boxes)
             locations[name] = list(dict.fromkeys(regions))
         truth = truth_of(game, locations, str(path))
-        cases.append(ProbeCase(path.stem, path.stem, truth, FileImage(str(path.absolute()))))
+        cases.append(ProbeCase(path.stem, groups[path.stem], truth, FileImage(str(path.absolute()))))
     return cases
+
+
+def _patients(folder: Path, images: Iterable[Path]) -> dict[str, str]:
+    """Return each image's group by its name. Images share one if their paths name one patient."""
+    items = [Item(p.stem, p.stem, images=(FileImage(p.relative_to(folder).as_posix()),)) for p in images]
+    joined = joined_by(items, linked_by_paths(items, grouped=False))
+    return {item.id: joined.get(item.id, item.id) for item in items}
 
 
 def _open(path: Path) -> Image:
