@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -137,6 +138,14 @@ def test_a_threshold_allows_for_the_items_that_get_no_answer(rare, answering):
     study = rare.run(search=search, budgets=[3], operating_point={"class": "Present", "sensitivity": 0.7})
     assert sum(outcome.prediction is None for outcome in on_test(study)) == 8
     assert recalls(study)[0] == pytest.approx(0.7, abs=0.08)
+
+
+def test_a_threshold_that_gives_every_item_one_answer_is_refused(rare, answering):
+    simulator = rare.simulator(ability=0.5, gains={})
+    answering(lambda call, text: replace(simulator.answer(call), logprobs=None))
+    search = SEARCH | {"max_cost": 1, "space": SEARCH["space"] | {"scores": ["letters"]}}
+    with pytest.raises(InputError, match="answers 'present' to every item"):
+        rare.run(search=search, budgets=[3], operating_point={"class": "Present", "sensitivity": 0.95})
 
 
 def test_a_study_that_cannot_set_its_threshold_stops(rare):

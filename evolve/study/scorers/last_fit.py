@@ -105,7 +105,14 @@ class LastFit:
         # The model's own items flatter it, and the folds' models do not share its ties. The lower is safe.
         shift = min(threshold(model.logprobs(sample)), threshold(self._unseen))
         moved = np.array([term == Term(INTERCEPT, found) for term in model.terms])
-        return replace(model, weights=model.weights - shift * moved)
+        model = replace(model, weights=model.weights - shift * moved)
+        if (np.take_along_axis(own, model.logprobs(sample).argmax(0)[None], 0)[0] | ~both).all():
+            raise InputError(
+                f"operating_point: the only threshold that reaches a {point.measure} of {point.target:g} "
+                f"answers {classes[found]!r} to every item. Use a lower target, or a model that tells the "
+                "classes apart better or gives probabilities, with a new --out folder and --reuse."
+            )
+        return model
 
     def values(self, depth: int) -> tuple[tuple[ReadingValue, ...], float | None]:
         """Return what each reading is worth after the first items, and the score of several together."""
