@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from io import BytesIO
+from itertools import accumulate
 from time import monotonic
 from typing import NamedTuple
 
@@ -30,11 +31,12 @@ class _Batch(NamedTuple):
 
 
 async def measure_ratios(
-    ask: Ask, size: tuple[int, int] | None, clock: Callable[[], float] = monotonic
+    ask: Ask, size: tuple[int, int] | None, clock: Callable[[], float] = monotonic, allowed: float = math.inf
 ) -> Ratios:
     """Time new prompts with an image of this size, the same prompts again, and then with longer replies.
 
-    A ratio about which the timings say nothing keeps its default.
+    A ratio about which the timings say nothing keeps its default. Beyond the first call, they take at most
+    the `allowed` tokens.
     """
 
     async def timed(calls: Sequence[Call], tokens: int, seed: int) -> _Batch:
@@ -43,8 +45,14 @@ async def measure_ratios(
         return _Batch(clock() - began, *map(sum, zip(*replies, strict=True)))
 
     # The first call of a kind also pays for probes and for compiling.
-    await timed([_new_call(size)], _SHORT, 0)
-    for count in _BATCHES:
+    each = (await timed([_new_call(size)], _SHORT, 0)).prompt + _LONG
+    # The last batch is sent three times.
+    batches = [
+        n for n, sent in zip(_BATCHES, accumulate(_BATCHES), strict=True) if (sent + 2 * n) * each <= allowed
+    ]
+    if not batches:
+        return Ratios()
+    for count in batches:
         calls = [_new_call(size) for _ in range(count)]
         if (new := await timed(calls, _SHORT, 0)).seconds >= _ENOUGH_SECONDS:
             break

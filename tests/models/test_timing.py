@@ -7,7 +7,7 @@ from evolve.models.timing import measure_ratios
 from evolve.models.types import Reply
 
 
-def measured(new, cached, generated, prompt=500, most=1000):
+def measured(new, cached, generated, prompt=500, most=1000, **limits):
     """Returns the ratios and the number of calls, for a model whose tokens take these seconds."""
     now, seen = [0.0], []
 
@@ -17,7 +17,7 @@ def measured(new, cached, generated, prompt=500, most=1000):
         seen.append(call.messages)
         return Reply("5,", None, prompt, written)
 
-    return asyncio.run(measure_ratios(ask, (64, 48), lambda: now[0])), len(seen)
+    return asyncio.run(measure_ratios(ask, (64, 48), lambda: now[0], **limits)), len(seen)
 
 
 @pytest.mark.parametrize(
@@ -37,3 +37,8 @@ def test_ratios_follow_the_timings_coarsely(seconds, ratios, calls):
 def test_timings_that_say_nothing_keep_the_defaults():
     assert measured(1e-6, 1e-6, 1e-4)[0] == measured(0.01, 0.01, 1, prompt=0)[0] == Ratios()
     assert measured(0.01, 0.01, 1, most=3)[0] == Ratios(cached=1)
+
+
+@pytest.mark.parametrize(("allowed", "calls"), [(3_000, 1), (4_000, 7), (20_000, 27), (60_000, 107)])
+def test_timings_keep_to_the_tokens_that_they_are_allowed(allowed, calls):
+    assert measured(3e-4, 6e-5, 7e-4, allowed=allowed)[1] == calls

@@ -24,7 +24,7 @@ def searched(home, write_study):
 
 
 def test_timed_ratios_are_stored_and_hold_for_a_resume_a_replay_and_a_reuse(home, searched, monkeypatch):
-    async def measure(ask, size):
+    async def measure(ask, size, allowed):
         return timings.pop()
 
     untimed, timings = searched("untimed"), [Ratios(1 / 64, 16)]

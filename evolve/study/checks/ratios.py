@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from io import BytesIO
+from math import inf
 from weakref import WeakKeyDictionary
 
 from evolve.data.images.prepare import ImageStore
@@ -20,6 +21,8 @@ from evolve.study.run_config import StoredSettings
 log = logging.getLogger(__name__)
 # The servers that users run on their own hardware. A hosted API's time says nothing of its prices.
 _LOCAL_SERVERS = ("vllm", "llamacpp")
+# No journal has the timings, so they must fit in what a limit keeps for the checks of a model.
+_SHARE_OF_LIMIT = 0.01
 # The cells and folds that one process searches share a measurement.
 _measured: WeakKeyDictionary[CachedModel, Ratios] = WeakKeyDictionary()
 
@@ -36,7 +39,9 @@ async def record_ratios(
     local = {role: model for role, model in models.answering.items() if _is_timed(model)}
     if local and any(run.config.start.rule == "pipeline" for run in runs) and not settled():
         size = _picture_size(prepared, images)
-        found = {role: (await _ratios(role, model, size))._asdict() for role, model in local.items()}
+        limit = prepared.record.limit
+        allowed = _SHARE_OF_LIMIT * limit.amount / len(local) if limit and limit.unit == "tokens" else inf
+        found = {role: (await _ratios(role, model, size, allowed))._asdict() for role, model in local.items()}
         with study_lock(folder):
             # Another task of the study may have been first.
             if not settled():
@@ -60,10 +65,10 @@ def _picture_size(prepared: Prepared, images: ImageStore) -> tuple[int, int] | N
     return Image.open(BytesIO(images.picture(first).data)).size if first else None
 
 
-async def _ratios(role: str, model: CachedModel, size: tuple[int, int] | None) -> Ratios:
+async def _ratios(role: str, model: CachedModel, size: tuple[int, int] | None, allowed: float) -> Ratios:
     if model not in _measured:
         try:
-            _measured[model] = await measure_ratios(model.uncached, size)
+            _measured[model] = await measure_ratios(model.uncached, size, allowed=allowed)
         except (InputError, ContextOverflow):
             # If the study's own calls are refused too, their error is the one to show.
             _measured[model] = Ratios()
