@@ -91,7 +91,7 @@ class Exporter:
         searched = SearchedImages.of(self._study.study.items.values(), self._study.record.searched_before)
         if not searched.fingerprints or len(line := searched.line) > _SEARCHED_CHARS:
             return ""
-        return f"# Hashes of the searched images, for the checks on overlap.\n{line}"
+        return f"# Hashes of the searched images and items, for the checks on overlap.\n{line}"
 
     def _usage(self, file_name: str, candidate: Candidate) -> list[str]:
         """Return the lines that name the models and give the command."""
