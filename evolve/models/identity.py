@@ -73,6 +73,15 @@ async def repeat(known: KnownReplies, ask: Ask, tolerance: float) -> Repetition:
     return Repetition(sum(await gather(map(change, known))) / max(len(known), _FEWEST), replies)
 
 
+def steadiest(known: KnownReplies) -> KnownReplies:
+    """Return the replies that have probabilities, or all of them if those are too few.
+
+    The size of a batch moves a probability a little, but can change a whole text.
+    """
+    scored = {call: reply for call, reply in known.items() if reply.logprobs}
+    return scored if len(scored) >= _FEWEST else known
+
+
 def most_telling(known: KnownReplies, count: int) -> dict[Call, Reply]:
     """Return the replies that another model is least likely to share: the least confident ones."""
 

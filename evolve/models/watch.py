@@ -9,7 +9,14 @@ from time import monotonic
 
 from evolve.errors import EvolveError, InputError, RunError
 from evolve.models.calllog import read_reply
-from evolve.models.identity import KnownReplies, fingerprint_replies, most_telling, repeat, take_fingerprint
+from evolve.models.identity import (
+    KnownReplies,
+    fingerprint_replies,
+    most_telling,
+    repeat,
+    steadiest,
+    take_fingerprint,
+)
 from evolve.models.protocol import Model, Server
 from evolve.models.types import Ask, Call, Reply
 from evolve.records.fingerprints import Fingerprint
@@ -91,7 +98,7 @@ class ModelWatch:
 
     def reused(self, call: Call, key: str, line: bytes) -> None:
         """Note that a logged reply stands for one from this model."""
-        has_room = len(self._logged) < _CANDIDATES and len(self._live_keys) < _REMEMBERED
+        has_room = _has_room(self._logged, call) and len(self._live_keys) < _REMEMBERED
         if key in self._inherited:
             log, place = self._inherited[key]
             if self._is_an_answer(call):
@@ -111,7 +118,7 @@ class ModelWatch:
         if len(self._live_keys) < _REMEMBERED:
             self._live_keys.add(key)
         self.unconfirmed[key] = monotonic()
-        if self._server and len(self._live) < _CANDIDATES and self._is_an_answer(call):
+        if self._server and _has_room(self._live, call) and self._is_an_answer(call):
             self._live[call] = reply
 
     async def confirm(self) -> None:
@@ -140,7 +147,7 @@ class ModelWatch:
         keys, outages = list(self.unconfirmed), self._server.outages if self._server else 0
         logged, live = dict(self._logged), dict(self._live)
         # Until a check has passed, only the first replies are surely from the model that the command met.
-        own = self._compared or dict(islice(live.items(), _CALLS))
+        own = self._compared or dict(islice(steadiest(live).items(), _CALLS))
         if len(logged) > self._logged_checked or len(logged) >= _CALLS:
             self.failure = await self._compare(most_telling(logged, _CALLS), self._not_as_logged)
         if self._server and (keys or outages > self._outages):
@@ -183,6 +190,7 @@ class ModelWatch:
         return error(changed) if changed else None
 
     async def _difference(self, known: KnownReplies, ask: Ask) -> tuple[str | None, KnownReplies]:
+        known = steadiest(known)
         again = await repeat(known, ask, self._tolerance)
         difference = (
             f"when {len(known)} calls were repeated, the replies differed by {again.drift:.2f} on average, "
@@ -216,3 +224,8 @@ class ModelWatch:
 
         askers = self._server.replicas() if self._server else {"": self._backend.complete}
         return {name: partial(rendered, ask) for name, ask in askers.items()}
+
+
+def _has_room(candidates: KnownReplies, call: Call) -> bool:
+    """Whether to note a call. Texts often come first, so they leave room for calls with probabilities."""
+    return len(candidates) < _CANDIDATES + _CALLS * bool(call.letters or call.words or call.continuations)
