@@ -23,7 +23,7 @@ def test_earlier_leaders_are_scored_and_replayed_and_change_no_result(search, tm
     [run] = study.runs
     assert {run.leader_after(wave).hash for wave in (1, 2)} >= extra(study) != set()
     assert replay_study(tmp_path / "out").scorings == len(run.scorings) + len(run.blind)
-    monkeypatch.setattr(curve, "_SHARE", 0)
+    monkeypatch.setattr(curve, "CURVE_SHARE", 0)
     without = search("without", **KEYS)
     assert extra(without) == set()
     assert (rows_of(without), without.runs[0].waves) == (rows_of(study), run.waves)
