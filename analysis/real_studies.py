@@ -33,10 +33,11 @@ STUDY = {
 }
 
 
-def run(options, name, checkout, budgets, seed):
-    """Return one finished study."""
+def run(options, name, checkout, budgets, seed, split_file=None):
+    """Return one finished study, on a new split unless one is given."""
     out = options.folder / f"{name}-{seed}"
     split = {"sizes": [float(size) for size in options.sizes.split(",")], "seed": seed}
+    split = str(split_file.resolve()) if split_file else split
     keys = STUDY | {"data": str(options.items.resolve()), "split": split, "budgets": budgets}
     out.with_suffix(".yaml").write_text(json.dumps(keys))
     if not (out / "results.json").exists():
@@ -55,8 +56,10 @@ def tested(study, budget):
 def main(options):
     options.folder.mkdir(exist_ok=True)
     budgets, seeds = [int(budget) for budget in options.budgets.split(",")], range(options.splits)
-    ours = [run(options, "ours", str(Path(__file__).parent.parent), budgets, seed) for seed in seeds]
     theirs = [run(options, "release", options.release, [options.release_budget], seed) for seed in seeds]
+    # The same seed may give another split in another release, so ours take the release's.
+    here = str(Path(__file__).parent.parent)
+    ours = [run(options, "ours", here, budgets, seed, theirs[seed].folder.split_file) for seed in seeds]
     sides = {"start": (ours, 0), f"release, {options.release_budget}": (theirs, options.release_budget)}
     sides |= {f"this search, {budget}": (ours, budget) for budget in budgets}
     kind = {id_: item.metadata.get("kind", "") for id_, item in ours[0].items.items()}
