@@ -19,8 +19,10 @@ from evolve.report.results import RunResult
 from evolve.report.sight import blind_check
 from evolve.report.standing import Standing, score_bars
 from evolve.stats.contrast import ALPHA, Contrast
+from evolve.stats.objective import OperatingPoint
 
 QUESTIONS = "What should I use?", "How much better?", "What does it cost?", "Would more budget help?"
+LACK_THRESHOLD = "earlier points lack the threshold"
 _PAPER_RULES = {"fixed", "reasoning", "order_vote", "order_rerank", "order_vote_plus"}
 _MOST_NAMED = 3
 # A curve counts as level unless its last stretch gains more than this, and more than one item's worth.
@@ -129,12 +131,16 @@ def what_it_does(winner: RunResult) -> str:
     return f"It combines {counts.total()} ways of asking: it {listing(some)}."
 
 
+def set_for(point: OperatingPoint) -> str:
+    return f"set for {100 * point.target:g}% {point.measure}"
+
+
 def _use(standing: Standing, file: str) -> str:
     winner, gain, rival = standing.winner, standing.about("evolution"), standing.rival
     text = what_it_does(winner)
     # The start and the rivals have no threshold, so their scores are no reason to prefer them.
     if point := standing.study.record.operating_point:
-        return f"`{file}`, set for {100 * point.target:g}% {point.measure}. {text}"
+        return f"`{file}`, {set_for(point)}. {text}"
     if rival and rival.verdict == "loss":
         return f"`{file}` did best on the holdout, but {rival.b.strategy} did better on the test. {text}"
     if winner.kept_start:
@@ -237,7 +243,7 @@ def budget_trend(standing: Standing) -> tuple[bool, str]:
         return False, f"{last.generations:.0f} generations found nothing better than the start"
     if not (earlier := [side for side in earlier if side.generations < last.generations]):
         if unlike:
-            return False, "earlier points lack the threshold"
+            return False, LACK_THRESHOLD
         newest = max(fold.selection.generation for result in last.results for fold in result.by_fold)
         found = f"the search's last useful change came in generation {newest} of {last.generations:.0f}"
         return newest > last.generations / 2, found

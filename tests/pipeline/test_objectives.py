@@ -112,6 +112,20 @@ def test_the_report_judges_a_winner_by_its_operating_point_and_says_what_lacks_t
     )
 
 
+def test_a_grid_is_judged_by_its_operating_point_too(rare):
+    answerers = [rare.answerer | {"name": name} for name in ("one", "two")]
+    point = {"class": "Present", "specificity": 0.2}
+    search = SEARCH | {"positions": "published"}
+    search_study(
+        rare.write(answerer=answerers, search=search, budgets=[3], operating_point=point), rare.home / "out"
+    )
+    plan = open_plan(rare.home / "out")
+    screen, reached = " ".join(write_report(plan).summary), recalls(next(iter(plan.studies.values())))
+    assert "set for 20% specificity." in screen and "Their threshold may lower their score." in screen
+    assert "The winners have {:.0%} sensitivity and {:.0%} specificity.".format(*reached) in screen
+    assert "earlier points lack the threshold" in screen and "levelled off" not in screen
+
+
 def test_a_threshold_is_not_transferred_to_options_that_are_worded_otherwise(rare):
     rows = [
         {"id": f"x{n}", "question": f"{n}?", "options": ["Yes", "No"], "answer": "AB"[n % 2]}

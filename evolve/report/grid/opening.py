@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from evolve.messages import counted
+from evolve.report.classes import winner_at_point
 from evolve.report.conclusions import NOT_ABOVE, Conclusion
 from evolve.report.curve import curve_figure
 from evolve.report.grid.results import GridResults
 from evolve.report.objective import measure
 from evolve.report.opening import (
+    LACK_THRESHOLD,
     Opening,
     actions,
     alerts_of,
@@ -17,6 +19,7 @@ from evolve.report.opening import (
     primary_sentences,
     relative_cost,
     rounded,
+    set_for,
     study_opening,
     untested,
     versus,
@@ -43,9 +46,8 @@ def grid_opening(results: GridResults, conclusions: Sequence[Conclusion]) -> Ope
         use, better, cost, budget = opening.answers
         better = " ".join([better, *_transfers(results)])
         return replace(opening, answers=(use, better, cost, budget), untested=limits)
-    better = " ".join(
-        [*primary_sentences(results.primary, conclusions, standings), *_better(results, standings)]
-    )
+    primary = primary_sentences(results.primary, conclusions, standings)
+    better = " ".join([*primary, *_at_point(standings), *_better(results, standings)])
     curves = {name: standing.curve for name, standing in named.items() if standing.curve}
     label = measure([standing.study for standing in standings])
     return Opening(
@@ -59,7 +61,19 @@ def grid_opening(results: GridResults, conclusions: Sequence[Conclusion]) -> Ope
 
 def _use(standings: Sequence[Standing]) -> str:
     action, count = Counter(action for each in standings for action in actions(each.winner)).most_common(1)[0]
-    return f"Each cell's own `winner.yaml`, listed under Cells. In {count} of {len(standings)}, it {action}."
+    point = standings[0].study.record.operating_point
+    files = "Each cell's own `winner.yaml`, listed under Cells" + (f", {set_for(point)}" if point else "")
+    return f"{files}. In {count} of {len(standings)}, it {action}."
+
+
+def _at_point(standings: Sequence[Standing]) -> list[str]:
+    """Return what the winners reach at their operating point, which counts before any score."""
+    if not (point := standings[0].study.record.operating_point):
+        return []
+    reached = zip(*(winner_at_point(each.study, each.winner, point) for each in standings), strict=True)
+    ranges = (_range([f"{share:.0%}" for share in sorted(shares)]) for shares in reached)
+    lower = " Their threshold may lower their score." * any(s.study.threshold_moves_score for s in standings)
+    return ["The winners have {} sensitivity and {} specificity.".format(*ranges) + lower]
 
 
 def _tally(name: str, contrasts: Iterable[Contrast | None]) -> list[str]:
@@ -103,8 +117,10 @@ def _cost(standings: Sequence[Standing]) -> str:
 
 
 def _budget(standings: Sequence[Standing]) -> str:
-    if not (rising := [budget_trend(each)[0] for each in standings if each.curve]):
+    if not (trends := [budget_trend(each) for each in standings if each.curve]):
         return "Unknown: nothing was searched."
-    if any(rising):
+    if any(rising := [rose for rose, _ in trends]):
         return f"Perhaps: the search was still changing in {sum(rising)} of {counted(len(rising), 'cell')}."
+    if any(reason == LACK_THRESHOLD for _, reason in trends):
+        return f"No clear sign: {LACK_THRESHOLD}."
     return "No clear sign: every search had levelled off."
