@@ -4,12 +4,15 @@ python analysis/coverage.py metadata.jsonl published-split.json [--only one-seed
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+from objectives import Design
 
 from evolve.data.reader import read_items
 from evolve.data.split.manifest import read_split
+from evolve.stats.confusion import recall
 from evolve.stats.paired import METHODS, mean_interval, paired
 from evolve.stats.power import detectable, effective_groups
 
@@ -70,18 +73,25 @@ def selections(rng, groups, studies):
         print(f"seed SD {100 * seed_sd:.0f}", *cells)
 
 
-def accuracy(rng, groups, studies):
-    print(f"One system's accuracy: coverage by group SD 0, 5 and 10 ({studies // 2} studies each)")
-    for truth in (0.55, 0.95):
-        cells = []
-        for sd in (0.001, 0.05, 0.1):
-            weight, hits = truth * (1 - truth) / sd**2 - 1, 0
-            for _ in range(studies // 2):
-                rates = rng.beta(truth * weight, (1 - truth) * weight, groups.max() + 1)
-                low, high = mean_interval(rng.random(len(groups)) < rates[groups], groups.tolist()).ci
-                hits += low <= truth <= high
-            cells.append(f"{hits / (studies // 2):8.1%}")
-        print(f"accuracy {truth:.0%}{''.join(cells)}")
+def one_system(rng, groups, studies):
+    print(f"Coverage and median half-width, by the correlation of errors in a group ({studies} studies each)")
+    for truth, correlation in product((0.55, 0.9, 0.95, 0.99), (0.001, 0.2, 0.5, 0.99)):
+        weight, ends = 1 / correlation - 1, {name: [] for name in ("accuracy", "balanced", "recall", "items")}
+        for _ in range(studies):
+            rates = rng.beta(truth * weight, (1 - truth) * weight, groups.max() + 1)
+            right, gold = rng.random(len(groups)) < rates[groups], (rng.random(len(groups)) < 1 / 9) * 1
+            table = Design(groups, gold).table("balanced_accuracy", right - 0.5)
+            ends["accuracy"].append(table.as_accuracy.estimate.ci)
+            ends["balanced"].append(table.estimate.ci)
+            ends["recall"].append(recall(table.answers[0][0], table.groups, 1).ci)
+            ends["items"].append(mean_interval(right, range(len(right))).ci)
+        print(f"true {truth:.0%}, correlation {correlation:.2f}", end="")
+        for name, (low, high) in ((name, np.transpose(own)) for name, own in ends.items()):
+            print(
+                f"  {name}{cell(np.mean((low <= truth) & (truth <= high)), np.median(high - low) / 2)}",
+                end="",
+            )
+        print()
 
 
 def power(rng, groups, studies):
@@ -95,7 +105,7 @@ def power(rng, groups, studies):
 
 def main():
     tables = {"one-seed": one_seed, "seeds": several_seeds, "selections": selections}
-    tables |= {"accuracy": accuracy, "power": power}
+    tables |= {"one-system": one_system, "power": power}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("split", type=Path)

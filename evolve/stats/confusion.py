@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from evolve.stats.answers import ClassAnswers
 from evolve.stats.estimate import Estimate
 from evolve.stats.objective import Codes
-from evolve.stats.spread import jackknife, t_quantile, wilson
+from evolve.stats.spread import jackknife, wilson
 from evolve.stats.totals import by_group
 
 
@@ -41,4 +41,5 @@ def _share(hits: NDArray[np.bool_], among: NDArray[np.bool_], groups: Sequence[H
     # A few items can agree by chance, so the effective sample size is never more than their number.
     per_item, variance = totals.mean * (1 - totals.mean), jackknife(totals)
     inverse_size = max(1 / totals.items, variance.groups / per_item if per_item else 0)
-    return Estimate(totals.mean, wilson(totals.mean, t_quantile(totals.freedom, 0.05) ** 2 * inverse_size))
+    ci = wilson(totals.mean, 1 / inverse_size, len(totals.sizes), totals.freedom, 0.05)
+    return Estimate(totals.mean, ci)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from evolve.errors import InputError
 from evolve.stats.bootstrap import percentile, resampled_means
 from evolve.stats.estimate import Accuracy, Effect
-from evolve.stats.spread import Variance, jackknife, least_variance, t_quantile, wilson
+from evolve.stats.spread import Variance, jackknife, least_variance, wilson
 from evolve.stats.totals import Totals, by_group, checked_scores
 
 IntervalMethod = Literal["jackknife", "bootstrap", "item-bootstrap"]
@@ -77,12 +77,12 @@ def _wilson(totals: Totals, alpha: float) -> tuple[float, float]:
     if len(totals.sizes) == 1:
         return 0.0, 1.0
     mean, variance = totals.mean, jackknife(totals)
-    per_item = mean * (1 - mean)
-    if not 0 < mean < 1:
-        return wilson(mean, t_quantile(totals.freedom, alpha) ** 2 / totals.items)
-    # Groups with identical means must not give a narrower interval than independent items would.
-    over_groups = variance.groups if variance.groups > 1e-20 else per_item / totals.items
-    return wilson(mean, replace(variance, groups=over_groups).margin(alpha) ** 2 / per_item)
+    per_item, size = mean * (1 - mean), float(totals.items)
+    if 0 < mean < 1:
+        # Groups with identical means must not give a narrower interval than independent items would.
+        over_groups = variance.groups if variance.groups > 1e-20 else per_item / totals.items
+        size = replace(variance, groups=over_groups).effective_size(per_item, alpha)
+    return wilson(mean, size, len(totals.sizes), totals.freedom, alpha)
 
 
 def _alpha(level: float) -> float:

@@ -49,7 +49,8 @@ def class_interval(term: PooledTerm, alpha: float = 0.05) -> tuple[float, float]
         return 0.0, 1.0
     # At 0 or 1 the sample has no variance of its own, so the size is that of a sample with one miss.
     mean, step = min(1.0, max(0.0, mean)), sqrt(term.unseen)
-    return wilson(mean, variances[0].margin(alpha) ** 2 / max(mean * (1 - mean), step))
+    size = variances[0].effective_size(max(mean * (1 - mean), step), alpha)
+    return wilson(mean, size, len(set(term.groups)), variances[0].group_freedom, alpha)
 
 
 def _variances(terms: Sequence[PooledTerm]) -> tuple[float, list[Variance]]:

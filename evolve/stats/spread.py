@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from math import sqrt
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import gammaincinv, stdtr, stdtrit
 
 from evolve.stats.totals import Floats, Totals
 
 SMALLEST_P = 1e-16
+_FEW_EXCEPTIONS = 3.5
 
 
 def t_quantile(freedom: float, alpha: float) -> float:
@@ -16,11 +17,23 @@ def t_quantile(freedom: float, alpha: float) -> float:
     return float(-stdtrit(freedom, alpha / 2))
 
 
-def wilson(mean: float, t2_over_n: float) -> tuple[float, float]:
-    """Return Wilson's interval, given the squared critical value over the effective sample size."""
-    centre = (mean + t2_over_n / 2) / (1 + t2_over_n)
-    half = sqrt(t2_over_n * mean * (1 - mean) + t2_over_n**2 / 4) / (1 + t2_over_n)
-    return max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half))
+def wilson(mean: float, size: float, groups: int, freedom: float, alpha: float) -> tuple[float, float]:
+    """Return Wilson's interval for a share, at an effective sample size.
+
+    An end is the true share from which the sample lies one critical value away, by the variance there.
+    Near 0 or 1, a sample can miss the few groups that hold the exceptions, and then looks like independent
+    items. So the variance may also grow towards an end as it would if whole groups had been missed.
+    """
+    t2, ends = t_quantile(freedom, alpha) ** 2, [mean]
+    for growth in t2 / size, t2 / min(size, groups):
+        lean = growth * (0.5 - mean)
+        half = sqrt(lean**2 + (1 + growth) * t2 * mean * (1 - mean) / size)
+        ends += [mean + (lean - half) / (1 + growth), mean + (lean + half) / (1 + growth)]
+    # A count this small is far from normal, so Poisson's bound applies too.
+    if 0 < (exceptions := min(mean, 1 - mean) * size) < _FEW_EXCEPTIONS:
+        least = float(gammaincinv(exceptions, alpha)) / size
+        ends += [least] * (mean <= 0.5) + [1 - least] * (mean >= 0.5)
+    return max(0.0, min(ends)), min(1.0, max(ends))
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +59,10 @@ class Variance:
     def margin(self, alpha: float) -> float:
         """Return the half-width of the interval at level 1 - alpha."""
         return sqrt(self.groups + self.seeds) * t_quantile(self.freedom, alpha)
+
+    def effective_size(self, per_item: float, alpha: float) -> float:
+        """Return how many independent items of this variance give the same margin."""
+        return per_item * (t_quantile(self.group_freedom, alpha) / self.margin(alpha)) ** 2
 
     def p(self, delta: float) -> float:
         """Return the two-sided p-value: the alpha at which the interval around delta just reaches zero."""

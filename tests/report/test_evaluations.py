@@ -38,9 +38,10 @@ def test_an_evaluation_of_the_release_is_reported_with_the_figures_that_it_store
     stored = json.loads((RELEASE / name / "eval.json").read_text())
     report = write_report(RELEASE / name, out=tmp_path)
     [row] = table(report, "main")
-    assert [float(row[f"Accuracy{end}"]) for end in ("", " low", " high")] == pytest.approx(
-        [stored["accuracy"], *stored["ci"]]
-    )
+    value, low, high = (float(row[f"Accuracy{end}"]) for end in ("", " low", " high"))
+    # The interval now also allows for groups that the sample has missed.
+    assert value == pytest.approx(stored["accuracy"])
+    assert low - 1e-9 <= stored["ci"][0] <= stored["ci"][1] <= high + 1e-9
     assert (report.simulated, list(report.warnings)) == (stored["simulated"], stored["warnings"])
     assert stored["strategy"] in report.path.read_text()
 

@@ -192,3 +192,11 @@ def test_one_accuracy_has_a_wider_interval_when_groups_differ():
     assert mean_interval(right, np.arange(200) // 20).ci[0] < 0.25
     assert 0.40 < mean_interval(right, np.arange(200) % 10).ci[0] < 0.45
     assert mean_interval(right, ["one"] * 200).ci == (0, 1)
+
+
+@pytest.mark.parametrize("truth", [0.01, 0.95, 0.99])
+def test_one_accuracy_is_covered_when_its_exceptions_fill_a_few_groups(truth):
+    rng, groups = np.random.default_rng(0), np.arange(500) // 5
+    samples = ((rng.random(100) < truth)[groups] for _ in range(400))
+    low, high = np.transpose([mean_interval(right, groups).ci for right in samples])
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.93

@@ -1,7 +1,10 @@
+from math import inf
+
 import pytest
 from matplotlib.figure import Figure
 
 from evolve.models.cache import CachedModel
+from evolve.stats import paired, spread
 from tests.stored.scripted_server import scripted_server
 
 
@@ -9,6 +12,13 @@ from tests.stored.scripted_server import scripted_server
 def url():
     with scripted_server() as address:
         yield address
+
+
+@pytest.fixture(autouse=True)
+def plain_wilson(monkeypatch):
+    """One accuracy's interval is now wider on purpose. Without that, every stored number can be compared."""
+    monkeypatch.setattr(spread, "_FEW_EXCEPTIONS", 0)
+    monkeypatch.setattr(paired, "wilson", lambda mean, size, _, *rest: spread.wilson(mean, size, inf, *rest))
 
 
 @pytest.fixture
