@@ -9,8 +9,10 @@ from evolve.data.images.renderer import Rendered, Renderer
 from evolve.errors import ContextOverflow, RunError
 from evolve.models.calllog import CallLog, is_reply, overflow_line, read_reply, reply_line
 from evolve.models.identity import TOLERANCE
+from evolve.models.prices import billed
 from evolve.models.protocol import Model
 from evolve.models.settings import ModelSettings
+from evolve.models.spending import SPENDING
 from evolve.models.types import Call, Feature, Message, Reply
 from evolve.models.watch import ModelWatch
 from evolve.records.fingerprints import identity_text
@@ -142,6 +144,7 @@ class CachedModel:
         seconds = self._clock - before if reply.seconds is None else reply.seconds
         if self.watch:
             await self.watch.answered(call, key, reply)
+        SPENDING.get().log(self.settings.price, billed(reply), seconds)
         self._known[key] = reply_line(key, reply, seconds)
         return self._known[key]
 

@@ -28,6 +28,7 @@ def reply_line(key: str, reply: Reply, seconds: float) -> bytes:
             "seconds": round(seconds, 5),
             **({"truncated": True} if reply.truncated else {}),
             **({"lengths": reply.lengths} if reply.lengths else {}),
+            **({"repeated": reply.repeated_tokens} if reply.repeated_tokens else {}),
         }
     )
 
@@ -49,8 +50,9 @@ def read_reply(line: bytes, reader: Reader = READER) -> tuple[Reply, float]:
     prompt, completion, cached = fields["tokens"]
     logprobs = tuple(fields["logprobs"]) if fields["logprobs"] else None
     truncated, lengths = "truncated" in fields, tuple(fields.get("lengths", ()))
+    counts, repeated = (prompt, completion, cached), fields.get("repeated", 0)
     reply = Reply(
-        fields["text"], logprobs, prompt, completion, cached, truncated, lengths=lengths, reader=reader
+        fields["text"], logprobs, *counts, truncated, lengths=lengths, repeated_tokens=repeated, reader=reader
     )
     return reply, fields["seconds"]
 

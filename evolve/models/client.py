@@ -30,7 +30,8 @@ class ModelClient:
         self.keys: list[str] = []
         self._others = others or {}
         self._counted = set() if counted is None else counted
-        self._prompt = self._completion = self._cached = self._reported = self._follow_ups = 0
+        self._prompt = self._completion = self._cached = self._reported = self._repeated = 0
+        self._follow_ups = 0
         self._seconds = self._money = 0.0
 
     def model_for(self, call: Call) -> CachedModel:
@@ -53,6 +54,7 @@ class ModelClient:
             self.keys.append(key)
             self._prompt += reply.prompt_tokens
             self._completion += reply.completion_tokens
+            self._repeated += reply.repeated_tokens
             self._seconds += seconds
             self._follow_ups += is_follow_up(call)
             if isinstance(price := model.settings.price, TokenPrices):
@@ -65,6 +67,5 @@ class ModelClient:
     @property
     def usage(self) -> Usage:
         tokens = self._prompt, self._completion, self._cached, self._reported
-        return Usage(
-            len(self.keys), *tokens, round(self._seconds, 3), self._follow_ups, round(self._money, 12)
-        )
+        seconds, money = round(self._seconds, 3), round(self._money, 12)
+        return Usage(len(self.keys), *tokens, seconds, self._follow_ups, money, self._repeated)

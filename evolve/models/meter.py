@@ -8,12 +8,15 @@ from evolve.models.calllog import CallLog
 from evolve.models.client import ModelClient
 from evolve.models.open import Models
 from evolve.models.prices import estimated_prompt
+from evolve.models.spending import SPENDING
 from evolve.models.types import Call, Reply
 from evolve.records.events import Limit, Usage
 
 # The calls in flight must fit the allowance even if they cost this many times what is expected.
 _ROOM = 2
 _KEPT_CALLS = 32
+# The last check of a model repeats about this many calls.
+_LAST_CALLS = 12
 # A model, whether a call has pictures, and whether it asks for continuations or for text.
 _CallType = tuple[str, bool, bool, bool]
 
@@ -25,12 +28,14 @@ class AllowanceSpent(Exception):
 class Meter:
     """Adds up the distinct calls of one piece of work after another, whether or not their replies are logged.
 
-    Work is stopped if and only if all its calls together cost more than its allowance, so timing does not
-    decide that. Fewer calls are in flight as the allowance runs out, so it is passed by about one call.
+    Work is stopped if all its calls together cost more than its allowance, so timing does not decide that.
+    Fewer calls are in flight as the allowance runs out, so it is passed by about one call. Otherwise it is
+    stopped only if interruptions have used up the study's limit.
     """
 
     def __init__(self, models: Models, log: CallLog, limit: Limit) -> None:
         self._models, self._log, self._limit = models, log, limit
+        self._spending = SPENDING.get()
         # For each type of call: what such calls have cost, and their estimated tokens.
         self._seen: dict[_CallType, tuple[float, float]] = {}
         self._first_calls: list[tuple[Call, float]] = []
@@ -69,13 +74,17 @@ class Meter:
         size = estimated_prompt(call) + (1 if scored else call.max_tokens)
         # After a resume the logged calls do not wait, so they are counted before any allowance is used.
         expected = 0.0 if key in self._log.lines else await self._admit(type_, size)
-        self._in_flight, self._expected = self._in_flight + 1, self._expected + expected
+        self._expect(1, expected)
         try:
             self._count(role, call, await self._clients[role].ask(call), type_, size)
         finally:
-            self._in_flight, self._expected = self._in_flight - 1, self._expected - expected
+            self._expect(-1, -expected)
             self._answered.set()
         await self._stop_if_spent()
+
+    def _expect(self, calls: int, cost: float) -> None:
+        self._in_flight, self._expected = self._in_flight + calls, self._expected + cost
+        self._spending.expected += cost
 
     def _count(self, role: str, call: Call, reply: Reply, type_: _CallType, size: float) -> None:
         if self._limit.unit != "hours" and not reply.prompt_tokens:
@@ -100,7 +109,13 @@ class Meter:
                 cost, sizes = self._seen.get(type_, (0.0, 0.0))
                 # The first call of its type is sent alone.
                 expected = size * cost / sizes if sizes else self._allowance
-                if not self._in_flight or self._spent + _ROOM * (self._expected + expected) < self._allowance:
+                left = self._spending.left
+                if not self._in_flight:
+                    if sizes and left < _LAST_CALLS * expected:
+                        raise AllowanceSpent
+                    return expected
+                fits = self._spent + _ROOM * (self._expected + expected) < self._allowance
+                if fits and _ROOM * self._spending.expected + _LAST_CALLS * expected < left:
                     return expected
                 await self._next_answer()
 

@@ -71,7 +71,7 @@ def priced(price: float | TokenPrices, tokens: Tokens) -> float:
 def billed(reply: Reply) -> Tokens:
     """Return a reply's tokens as the server counted them."""
     cached = min(reply.cached_tokens or 0, reply.prompt_tokens)
-    return Tokens(reply.prompt_tokens - cached, cached, reply.completion_tokens)
+    return Tokens(reply.prompt_tokens - cached, cached + reply.repeated_tokens, reply.completion_tokens)
 
 
 def estimated_prompt(call: Call, picture_tokens: int = PICTURE_TOKENS) -> float:

@@ -105,6 +105,9 @@ class Reply:
     seconds: float | None = field(default=None, compare=False)
     # The number of tokens in each continuation.
     lengths: tuple[int, ...] = ()
+    # The tokens that the server counted beside these: those of primers, and of a prompt that was sent again
+    # for each continuation. They depend on timing, so only a limit counts them.
+    repeated_tokens: int = field(default=0, compare=False)
     # That of the call log that holds the reply.
     reader: Reader = field(default=READER, compare=False, repr=False)
 

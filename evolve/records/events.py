@@ -26,6 +26,8 @@ class Usage:
     follow_ups: int = field(default=0, metadata=_OPTIONAL)
     # What the calls to models with prices in money cost.
     money: float = field(default=0.0, compare=False, metadata=_OPTIONAL)
+    # The tokens of primers, and of other requests that repeated the start of a call's prompt.
+    repeated_tokens: int = field(default=0, compare=False, metadata=_OPTIONAL)
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
@@ -48,7 +50,9 @@ class Limit:
 
     def of(self, usage: Usage) -> float:
         """Return a usage in this limit's unit."""
-        return usage.seconds / 3600 if self.unit == "hours" else getattr(usage, self.unit)
+        if self.unit == "tokens":
+            return usage.tokens + usage.repeated_tokens
+        return usage.money if self.unit == "money" else usage.seconds / 3600
 
     def __str__(self) -> str:
         number = f"{self.amount:,.9f}".rstrip("0").rstrip(".")

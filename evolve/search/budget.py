@@ -12,7 +12,8 @@ from evolve.search.settings import SearchSettings
 # and for a selection. Both estimates already assume the dearest case.
 _START_MARGIN, _SELECTION_MARGIN = 1.1, 1.2
 # No journal has the checks of a model, the calls that a kill loses, or the call that passes an allowance.
-# For these a run keeps this part of its share, and the cost of its start on this many items.
+# For these a run keeps this part of its share and the cost of its start on this many items, or what they
+# have really cost if that is more.
 _UNCOUNTED, _UNCOUNTED_ITEMS = 0.02, 24
 
 
@@ -38,9 +39,13 @@ class Workload:
         return self.baselines + sum(self.start_transfers.values())
 
     @property
+    def uncounted(self) -> float:
+        return _UNCOUNTED_ITEMS * self.item
+
+    @property
     def kept(self) -> float:
         """What the run may not spend on itself."""
-        return _START_MARGIN * self.others + _UNCOUNTED_ITEMS * self.item
+        return _START_MARGIN * self.others + self.uncounted
 
     @property
     def least(self) -> float:
@@ -54,11 +59,14 @@ class Share:
     limit: Limit
     fraction: float
     work: Workload
+    # What the study's earlier commands have spent outside the call logs, and what this one may.
+    unlogged: float = 0.0
 
     def least(self, scale: float, spent: float = 0.0) -> float:
         """Return the lowest limit for the whole study that lets this run score its start."""
         own = max(scale * self.work.least, spent + scale * self.work.kept)
-        return own / self.fraction / (1 - _UNCOUNTED)
+        counted = (own - scale * self.work.uncounted) / self.fraction
+        return max(own / self.fraction / (1 - _UNCOUNTED), counted + self.unlogged)
 
     def committed(self, run: Run) -> float:
         """Return the lowest limit for the whole study that covers what this run has spent or owes."""
@@ -76,8 +84,9 @@ class Share:
 
     def left(self, run: Run, scale: float = 0.0) -> float:
         """Return what the run may still spend. `scale` is for the time before the run knows its own."""
-        kept = (self.scale(run) or scale) * self.work.kept
-        return (1 - _UNCOUNTED) * self.fraction * self.limit.amount - kept - self.spent(run)
+        scale, share = self.scale(run) or scale, self.fraction * self.limit.amount
+        uncounted = max(_UNCOUNTED * share + scale * self.work.uncounted, self.fraction * self.unlogged)
+        return share - uncounted - scale * _START_MARGIN * self.work.others - self.spent(run)
 
     def reserve(self, run: Run, finalists: Sequence[float]) -> float:
         """Return what a selection and its transfers may cost, given each finalist's multiple of the start."""

@@ -12,6 +12,7 @@ from evolve.data.images.prepare import ImageStore
 from evolve.models.cache import CapReached
 from evolve.models.calllog import CallLog
 from evolve.models.open import Models, Oracle, open_models
+from evolve.models.spending import Spending
 from evolve.progress import Progress, Watcher, polling, with_progress
 from evolve.records.lease import STALE_SECONDS, in_use, live_owners, read_heartbeat
 from evolve.records.plan import GridCell, StoredPlan, Transfer, TransferFolder, open_plan
@@ -20,7 +21,7 @@ from evolve.study.checks.machine import require_machine
 from evolve.study.context import RunContext, open_runs
 from evolve.study.execute import check_same_models, finish_runs
 from evolve.study.images import image_store, items_in_order_of_need
-from evolve.study.limit.shares import Shares, transfer_limit
+from evolve.study.limit.shares import Shares, require_unspent, transfer_limit
 from evolve.study.prepare import freeze
 from evolve.study.prepare_plan import PreparedPlan
 from evolve.study.repair import check_logs
@@ -96,6 +97,8 @@ class Runner:
         }
         if not work and not (transfers and self._targets(answerer, logs)):
             return
+        limit = next((share.limit for share in self.shares.values()), None)
+        require_unspent(limit, self.prepared.path)
         self._require_machine(answerer)
         study, images = self.prepared.plan.of_answerer(answerer).first, image_store(self.prepared)
         cap = study.settings.max_calls
@@ -106,7 +109,11 @@ class Runner:
             with self._held:
                 # These runs are leased while the models load, so that the status shows them and any failure.
                 self._opened = self._open(*next(iter(work.items())), logs) if work else []
-                with images.preparing(needed), serving(study, required_servers(study.models)) as served:
+                with (
+                    images.preparing(needed),
+                    serving(study, required_servers(study.models)) as served,
+                    Spending(limit, self.prepared.path).counting(),
+                ):
                     run_blocking(self._work(answerer, work, transfers, served, images, logs))
         except CapReached:
             raise CapReached(

@@ -3,16 +3,20 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 
 from evolve.errors import InputError, RunError
+from evolve.models.cache import CapReached
+from evolve.models.simulated import wire
 from evolve.models.simulated.items import write_items
 from evolve.models.simulated.model import Simulator
 from evolve.models.types import Reply
 from evolve.records.events import Limit
 from evolve.records.plan import open_plan
+from evolve.records.spending import Spent, read_spending, write_spending
 from evolve.slurm.jobs import run_task
 from evolve.slurm.launch import launch_study
 from evolve.study.estimate import estimate_study
@@ -46,6 +50,21 @@ def received(monkeypatch):
         return replace(reply, seconds=seconds)
 
     monkeypatch.setattr(Simulator, "answer", counting)
+    return total
+
+
+@pytest.fixture
+def billed(monkeypatch):
+    """What the simulated server has counted in all its responses, with those to probes and checks."""
+    total, completion = Counter(), wire.completion
+
+    def counting(*arguments):
+        response = completion(*arguments)
+        prompt, generated = (response["usage"][f"{kind}_tokens"] for kind in ("prompt", "completion"))
+        total.update(tokens=prompt + generated, money=(2 * prompt + 10 * generated) / 1e6)
+        return response
+
+    monkeypatch.setattr(wire, "completion", counting)
     return total
 
 
@@ -128,18 +147,64 @@ def test_interruptions_and_concurrency_change_neither_the_results_nor_the_limit(
     assert all(last.limited and last.wave for last in last_selections(resumed))
 
 
-def test_kills_lose_no_more_than_the_limit_keeps_for_them(
-    search, study_file, serve, received, until, tmp_path
+def test_the_requests_that_kills_lose_count_towards_the_limit(
+    search, study_file, serve, billed, until, tmp_path
 ):
-    server = serve(landscape=MODEL["landscape"])
-    keys = KEYS | {"answerer": server.settings | {"concurrency": 4}, "limit": {"tokens": 150_000}}
-    steady, whole = search("steady", **keys), received.pop("tokens")
+    server = serve(landscape=MODEL["landscape"], latency=0.02)
+    keys = KEYS | {"answerer": server.settings, "limit": {"tokens": 200_000}}
     command = [sys.executable, "-m", "evolve", "run", study_file(**keys), "--out", tmp_path / "out"]
-    for share in 0.4, 0.8:
+    for tokens in 20_000, 40_000, 60_000:
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-            until(lambda: received["tokens"] > share * whole, 120)  # noqa: B023
+            until(lambda: billed["tokens"] > tokens, 120)  # noqa: B023
             process.kill()
-    assert rows_of(search(**keys)) == rows_of(steady) and whole < received["tokens"] <= 150_000
+    assert sum(spent.total("tokens") for spent in read_spending(tmp_path / "out")) > 0.95 * 60_000
+    assert rows_of(search(**keys)) and billed["tokens"] <= 200_000
+
+
+@pytest.mark.parametrize(("unit", "amount"), [("tokens", 120_000), ("money", 0.3)])
+def test_a_study_that_is_resumed_many_times_searches_less_and_keeps_its_limit(
+    search, serve, billed, unit, amount
+):
+    answerer = serve(landscape=MODEL["landscape"]).settings | {"price": PRICED["price"]}
+    keys = KEYS | {"answerer": answerer, "strategies": ["fixed"], "budgets": [300], "limit": {unit: amount}}
+    [steady] = search("steady", **keys).runs
+    billed.clear()
+    for _ in range(100):
+        with suppress(CapReached):
+            [resumed] = search(**keys, max_calls=35).runs
+            break
+    assert resumed.wave < steady.wave and 0.6 * amount < billed[unit] <= amount
+
+
+def test_a_study_whose_commands_have_used_up_the_limit_names_one_that_lets_it_end(search, serve, billed):
+    keys = KEYS | {"answerer": serve().settings, "strategies": ["fixed"]}
+    with pytest.raises(InputError, match="limit: ") as refusal:
+        for _ in range(100):
+            with suppress(CapReached):
+                search(**keys, limit={"tokens": 40_000}, max_calls=1)
+    assert billed["tokens"] <= 40_000
+    least = int(re.search(r"(?:at least|limit to) ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
+    assert rows_of(search(**keys, limit={"tokens": least})) and billed["tokens"] <= least
+
+
+def test_new_calls_end_when_the_limit_is_used_up_whatever_a_run_was_allowed(search, serve, billed, tmp_path):
+    keys = KEYS | {"answerer": serve().settings, "strategies": ["fixed"], "budgets": [300]}
+    # As if an earlier command had paid for a selection that can no longer be made.
+    write_spending(tmp_path / "out", "earlier", Spent({"tokens": 60_000}, {"tokens": 0}))
+    assert rows_of(search(**keys, limit={"tokens": 120_000})) and 45_000 < billed["tokens"] <= 60_000
+
+
+def test_the_tokens_of_primers_count_towards_the_limit(search, received, monkeypatch):
+    answer = Simulator.answer
+
+    def primed(self, call):
+        reply = answer(self, call)
+        received["tokens"] += reply.prompt_tokens
+        return replace(reply, repeated_tokens=reply.prompt_tokens)
+
+    monkeypatch.setattr(Simulator, "answer", primed)
+    [last] = last_selections(search(**KEYS, limit={"tokens": 400_000}))
+    assert last.limited and last.wave and received["tokens"] <= 400_000
 
 
 def test_folds_and_slurm_tasks_keep_one_limit(study_file, received, program, tmp_path):

@@ -15,8 +15,8 @@ from evolve.models.http.conventions import plain_picture
 from evolve.models.http.endpoint import RequestRejected, TimedOut, TransientError, Unreachable
 from evolve.models.http.health import HealthMonitor
 from evolve.models.http.request import RequestEncoder
-from evolve.models.http.response import prompt_tokens
 from evolve.models.http.routing import CHECKED, Replica
+from evolve.models.http.usage import prompt_tokens
 from evolve.models.types import Call, Message
 
 _WORDS = 16

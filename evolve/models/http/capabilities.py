@@ -16,10 +16,10 @@ from evolve.errors import InputError, RunError
 from evolve.models.http.credentials import printable
 from evolve.models.http.endpoint import Endpoint, NoResponse, RequestRejected, TransientError
 from evolve.models.http.listing import Listing, read_listing
-from evolve.models.http.logprobs import check_likeliest
+from evolve.models.http.logprobs import MissingLogprobs, NoLetter, check_likeliest
 from evolve.models.http.plain_call import LOW_EFFORTS, SHORT_REPLY, accepted_dialect, likely_fix
 from evolve.models.http.request import NEUTRAL_SAMPLING, NO_THINKING, PREFILL, Dialect, RequestEncoder
-from evolve.models.http.response import EmptyReply, MissingLogprobs, NoLetter, read_reply, reasoning_in
+from evolve.models.http.response import EmptyReply, read_reply, reasoning_in
 from evolve.models.http.tokens import read_tokens, tokenize_body, tokens_within_text
 from evolve.models.settings import ModelSettings
 from evolve.models.types import Call, Message, Reply

@@ -96,4 +96,5 @@ def _combine(replies: Sequence[Reply], *, shared: bool) -> Reply:
         completion_tokens=sum(reply.completion_tokens for reply in replies),
         cached_tokens=sum(cached) - (sent - counted) if cached else None,
         lengths=lengths,
+        repeated_tokens=sent - counted,
     )

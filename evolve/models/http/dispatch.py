@@ -26,12 +26,12 @@ from evolve.models.http.endpoint import (
 )
 from evolve.models.http.health import HealthMonitor, Link
 from evolve.models.http.image_cache import MOST_IMAGES
-from evolve.models.http.logprobs import RawLogits
+from evolve.models.http.logprobs import MissingLogprobs, NoLetter, RawLogits
 from evolve.models.http.plain_call import SHORT_REPLY, TOO_FEW_TOKENS
 from evolve.models.http.primers import Primers
 from evolve.models.http.refusals import RefusalCheck
 from evolve.models.http.request import Dialect, RequestEncoder
-from evolve.models.http.response import EmptyReply, MissingLogprobs, NoLetter, read_reply
+from evolve.models.http.response import EmptyReply, read_reply
 from evolve.models.http.routing import CHECKED, Replica
 from evolve.models.http.shortcuts import InSlot, Shortcuts
 from evolve.models.http.tokens import read_tokens, tokenize_body

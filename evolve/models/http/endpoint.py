@@ -14,7 +14,11 @@ from evolve.errors import InputError
 from evolve.limits import MAX_RESPONSE_BYTES
 from evolve.models.http.credentials import Credentials
 from evolve.models.http.routing import CHECKED
+from evolve.models.http.usage import token_counts
+from evolve.models.prices import billed
 from evolve.models.settings import ModelSettings
+from evolve.models.spending import SPENDING
+from evolve.models.types import Reply
 
 _LONGEST_PAUSE = 5.0
 _LONGEST_RETRY_AFTER = 60.0
@@ -81,7 +85,7 @@ class Endpoint:
         self._origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         self._query = f"?{parts.query}" if parts.query else ""
         self._session = session
-        self._timeout = settings.timeout
+        self._timeout, self._price = settings.timeout, settings.price
         self._key_env = settings.api_key_env
         # The address without its secrets, for messages.
         self.name = self._origin + path
@@ -98,16 +102,8 @@ class Endpoint:
         """Make one request and return its JSON. Raises TransientError or RequestRejected."""
         seconds = min(timeout or self._timeout, self._timeout)
         try:
-            async with self._session.request(
-                "GET" if body is None else "POST",
-                self._origin + path + self._query,
-                data=body,
-                headers=self._headers | {"Cache-Control": "no-cache"} if CHECKED.get() else self._headers,
-                timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=30),
-                allow_redirects=False,
-                auto_decompress=False,
-            ) as response:
-                text = await self._read(response)
+            with SPENDING.get().request():
+                response, text = await self._exchange(path, body, seconds)
         except aiohttp.ClientConnectorCertificateError as error:
             raise self._certificate_error(error.certificate_error) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -129,7 +125,22 @@ class Endpoint:
             raise TransientError(
                 f"a reply that is not JSON: {self._credentials.redact(text) or 'no content'}"
             )
+        SPENDING.get().bill(self._price, billed(Reply("", None, *token_counts(content))))
         return content
+
+    async def _exchange(
+        self, path: str, body: bytes | None, seconds: float
+    ) -> tuple[aiohttp.ClientResponse, str | None]:
+        async with self._session.request(
+            "GET" if body is None else "POST",
+            self._origin + path + self._query,
+            data=body,
+            headers=self._headers | {"Cache-Control": "no-cache"} if CHECKED.get() else self._headers,
+            timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=30),
+            allow_redirects=False,
+            auto_decompress=False,
+        ) as response:
+            return response, await self._read(response)
 
     async def look_up(self, path: str, body: bytes | None = None) -> dict[str, Any]:
         """Return the JSON object from an optional route that does not wait for the model, or an empty one."""

@@ -20,9 +20,9 @@ from evolve.models.http.capabilities import QUESTION, CapabilityProbe
 from evolve.models.http.health import HealthMonitor
 from evolve.models.http.limiter import CEILING
 from evolve.models.http.request import PREFILL, Dialect
-from evolve.models.http.response import token_counts
 from evolve.models.http.routing import Replica
 from evolve.models.http.shortcuts import InSlot, Shortcuts
+from evolve.models.http.usage import token_counts
 from evolve.models.prices import CHARACTERS_PER_TOKEN, PICTURE_TOKENS
 from evolve.models.tickets import take_ticket
 from evolve.models.types import Call, Message, Reply

@@ -15,7 +15,7 @@ from evolve.data.images.picture import Picture
 from evolve.errors import InputError, Refusal
 from evolve.models.http.capabilities import QUESTION
 from evolve.models.http.endpoint import Busy, NoResponse, RequestRejected, TransientError
-from evolve.models.http.response import MissingLogprobs, NoLetter
+from evolve.models.http.logprobs import MissingLogprobs, NoLetter
 from evolve.models.types import ANSWER_TOKENS, Call, Message, Reply
 
 Send = Callable[[Call], Awaitable[Reply]]

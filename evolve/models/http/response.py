@@ -5,23 +5,11 @@ from typing import Any, Literal
 
 from evolve.limits import MAX_REPLY_CHARS_PER_TOKEN, MAX_TEXT_CHARS
 from evolve.models.http.endpoint import ReplyTooLarge, RequestRejected, TransientError
-from evolve.models.http.logprobs import MissingLogprobs, NoLetter, continuation_logprobs, next_token_logprobs
+from evolve.models.http.logprobs import continuation_logprobs, next_token_logprobs
 from evolve.models.http.request import Dialect, echoes
+from evolve.models.http.usage import hidden_tokens, token_counts, usage_count
 from evolve.models.parsing.thinking import without_marks
 from evolve.models.types import Call, Reply
-
-__all__ = [
-    "EmptyReply",
-    "MissingLogprobs",
-    "NoLetter",
-    "prompt_tokens",
-    "read_reply",
-    "reasoning_in",
-    "token_counts",
-]
-
-# No context is this long, so a larger count of tokens is a server's mistake.
-_MOST_TOKENS = 10**8
 
 
 class EmptyReply(TransientError):
@@ -53,8 +41,8 @@ def reasoning_in(response: Any) -> Literal["shown", "hidden", ""]:
     """Return whether a readable response has reasoning apart from its content: as text, or only as tokens."""
     if _reasoning(response["choices"][0].get("message") or {}):
         return "shown"
-    counted = _usage(response, "completion_tokens_details", "reasoning_tokens")
-    return "hidden" if counted or _uncounted(response) else ""
+    counted = usage_count(response, "completion_tokens_details", "reasoning_tokens")
+    return "hidden" if counted or hidden_tokens(response) else ""
 
 
 def _read(response: Any, call: Call, dialect: Dialect) -> Reply:
@@ -87,7 +75,7 @@ def _read(response: Any, call: Call, dialect: Dialect) -> Reply:
 
 def _check_empty(response: Any, max_tokens: int, scored: bool) -> None:
     """Raise EmptyReply, unless the response shows that the model thought, declined or ran out of tokens."""
-    choice, written = response["choices"][0], _usage(response, "completion_tokens")
+    choice, written = response["choices"][0], usage_count(response, "completion_tokens")
     message, finish = choice.get("message", {}), choice.get("finish_reason")
     if reasoning_in(response) or message.get("refusal") or message.get("tool_calls"):
         return
@@ -99,39 +87,6 @@ def _check_empty(response: Any, max_tokens: int, scored: bool) -> None:
     raise EmptyReply(
         Reply("", None, *token_counts(response), truncated=cut_off) if possible else None, cut_off
     )
-
-
-def token_counts(response: Any) -> tuple[int, int, int | None]:
-    """Return the numbers of prompt, completion and cached tokens."""
-    cached = _usage(response, "prompt_tokens_details", "cached_tokens")
-    return (
-        prompt_tokens(response),
-        (_usage(response, "completion_tokens") or 0) + _uncounted(response),
-        cached,
-    )
-
-
-def prompt_tokens(response: Any) -> int:
-    """Return the number of tokens that the model got, or 0 if the response does not say."""
-    return _usage(response, "prompt_tokens") or 0
-
-
-def _uncounted(response: Any) -> int:
-    """Return the tokens that only the total holds. Gemini counts its thinking there alone."""
-    prompt, written = prompt_tokens(response), _usage(response, "completion_tokens") or 0
-    return max(0, (_usage(response, "total_tokens") or 0) - prompt - written) if prompt else 0
-
-
-def _usage(response: Any, *keys: str) -> int | None:
-    """Return a count under `usage`, or None if it is missing or impossible. No answer depends on it."""
-    try:
-        value = response["usage"]
-        for key in keys:
-            value = value[key]
-        count = int(value)
-    except (LookupError, TypeError, ValueError, OverflowError):
-        return None
-    return count if 0 <= count <= _MOST_TOKENS else None
 
 
 def _reasoning(message: Any) -> Any:

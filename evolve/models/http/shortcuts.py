@@ -3,14 +3,15 @@
 import time
 from collections.abc import Awaitable, Callable, Container, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from evolve.data.images.picture import Picture
 from evolve.models.http.endpoint import Busy, NoResponse, RequestRejected, TransientError
 from evolve.models.http.health import HealthMonitor
 from evolve.models.http.request import Dialect, RequestEncoder
-from evolve.models.http.response import token_counts
 from evolve.models.http.routing import Replica
+from evolve.models.http.usage import token_counts
 from evolve.models.types import Call, Reply
 
 # Tries to answer a call, on the replica on which it has a slot.
@@ -22,20 +23,18 @@ class Shortcuts:
 
     def __init__(self, monitor: HealthMonitor, encoder: RequestEncoder) -> None:
         self._monitor, self.encoder = monitor, encoder
-        # Tokens that the server has computed, and that no reply shows yet.
-        self._uncounted = 0
+        # The tokens that no reply shows yet: those that the server has computed, and all that it has counted.
+        self._uncounted = self._repeated = 0
 
     async def prefill(
         self, replica: Replica, call: Call, dialect: Dialect, **fields: object
     ) -> dict[str, Any]:
         """Have the server compute a call's prompt, and return its response."""
         call, dialect = replace(call, max_tokens=1), replace(dialect, extras={**dialect.extras, **fields})
-        return await self.post(
-            replica,
-            "v1/chat/completions",
-            lambda cached: self.encoder.body(call, dialect, cached),
-            call.pictures,
-        )
+        body = partial(self.encoder.body, call, dialect)
+        response = await self.post(replica, "v1/chat/completions", body, call.pictures)
+        self._repeated += sum(token_counts(response)[:2])
+        return response
 
     def count(self, response: dict[str, Any]) -> None:
         """Note the tokens of a response that is not part of any reply."""
@@ -78,11 +77,13 @@ class Shortcuts:
         return response
 
     def counted(self, reply: Reply) -> Reply:
-        """Return a reply whose cached tokens exclude those that other requests have computed for it.
+        """Return a reply with the tokens of other requests as repeated, and not as cached if they were new.
 
         Its other counts stay, because a search weighs them and they must not depend on timing. What cannot
         be taken from this reply, such as a negative count, is taken from later ones.
         """
+        if repeated := self._repeated:
+            reply, self._repeated = replace(reply, repeated_tokens=reply.repeated_tokens + repeated), 0
         if reply.cached_tokens is None:
             return reply
         saved = reply.cached_tokens - self._uncounted

@@ -18,10 +18,10 @@ from evolve.errors import InputError
 from evolve.models.http.endpoint import TransientError
 from evolve.models.http.logprobs import continuation_logprobs
 from evolve.models.http.request import PREFILL, Dialect
-from evolve.models.http.response import token_counts
 from evolve.models.http.routing import Replica
 from evolve.models.http.shortcuts import InSlot, Shortcuts
 from evolve.models.http.tokens import TokenCache, read_tokens, tokenize_body
+from evolve.models.http.usage import token_counts
 from evolve.models.types import Call, Message, Reply
 
 _TEMPLATE_FIELDS = {"model", "messages", "chat_template_kwargs", *PREFILL}

@@ -11,7 +11,9 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from evolve.errors import InputError, RunError
+from evolve.models.prices import billed
 from evolve.models.settings import ModelSettings
+from evolve.models.spending import SPENDING
 from evolve.models.types import Call, Feature, Reply
 
 if TYPE_CHECKING:
@@ -66,7 +68,9 @@ class LocalModel:
         self._queues.setdefault(key, deque()).append((call, reply))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._serve())
-        return await reply
+        answer = await reply
+        SPENDING.get().bill(self._settings.price, billed(answer), answer.seconds or 0.0)
+        return answer
 
     async def features(self) -> frozenset[Feature]:
         """Return every optional kind of call, since the logits are at hand."""

@@ -7,6 +7,7 @@ from math import inf
 
 from evolve.errors import InputError
 from evolve.models.meter import AllowanceSpent, Meter
+from evolve.models.spending import SPENDING
 from evolve.records.events import Event, Selection, Usage
 from evolve.records.journal import Run
 from evolve.search.budget import Share, selections_usage, settled_hashes
@@ -80,9 +81,10 @@ class LimitedRun:
             raise self._too_small(share.least(share.scale(history) or scale, share.spent(history)))
 
     def _too_small(self, least: float) -> InputError:
-        return too_small(
-            self._share.limit, least, f"by the first replies of {self._history.name}, which are kept"
-        )
+        # This command's checks are spent, and the next one repeats them.
+        least += 2 * SPENDING.get().unlogged
+        basis = f"by the first replies of {self._history.name}, which are kept"
+        return too_small(self._share.limit, least, basis)
 
     async def _search_to(self, wave: int) -> bool:
         """Add waves while the run could still select after them, and return whether it has reached `wave`."""

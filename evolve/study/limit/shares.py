@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from evolve.concurrency import run_blocking
 from evolve.errors import InputError
 from evolve.evaluation.cases import present
 from evolve.records.events import Limit
 from evolve.records.plan import GridCell, StoredPlan
+from evolve.records.spending import read_spending
 from evolve.search.budget import Share, Workload, rounded_up
 from evolve.study.blind import has_images
 from evolve.study.limit.estimates import LEAST_PICTURE_TOKENS, CostModel
@@ -25,7 +27,9 @@ def plan_shares(prepared: PreparedPlan) -> Shares:
         return {}
     works = run_blocking(_workloads(prepared, limit))
     total = len(prepared.plan.first.settings.seeds) * sum(work.least for work in works.values())
-    return {key: Share(limit, work.least / total, work) for key, work in works.items()}
+    earlier = [spent.unlogged[limit.unit] for spent in read_spending(prepared.path)]
+    unlogged = sum(earlier) + max(earlier, default=0.0)
+    return {key: Share(limit, work.least / total, work, unlogged) for key, work in works.items()}
 
 
 def require_enough(prepared: PreparedPlan) -> Shares:
@@ -48,6 +52,19 @@ def require_enough(prepared: PreparedPlan) -> Shares:
         basis = f"if an image takes {LEAST_PICTURE_TOKENS} tokens (--dry-run measures that)"
         raise too_small(limit, least, basis)
     return shares
+
+
+def require_unspent(limit: Limit | None, study: Path) -> None:
+    """Raise an InputError if the limit does not even cover another command's checks of the models."""
+    if limit and (earlier := read_spending(study)):
+        unlogged = [spent.unlogged[limit.unit] for spent in earlier]
+        total = sum(spent.total(limit.unit) for spent in earlier)
+        if total + max(unlogged) > limit.amount:
+            raise InputError(
+                f"limit: the study has used up {limit}. Checks of the models and interrupted requests took "
+                f"{sum(unlogged) / total:.0%} of that. Raise the limit to "
+                f"{rounded_up(limit, total + sum(unlogged))} or more."
+            )
 
 
 def too_small(limit: Limit, least: float, basis: str) -> InputError:

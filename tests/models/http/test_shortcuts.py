@@ -12,6 +12,7 @@ from evolve.concurrency import gather
 from evolve.data.images.picture import Picture
 from evolve.models.http.client import HttpModel
 from evolve.models.http.limiter import Limiter
+from evolve.models.prices import billed
 from evolve.models.settings import ModelSettings
 from evolve.models.tickets import one_ticket
 from evolve.models.types import Call, Message
@@ -27,6 +28,7 @@ class Vllm:
 
     def __init__(self, hybrid=True, owner="vllm", route=True):
         self.hybrid, self.owner, self.route = hybrid, owner, route
+        self.counted = 0
         self.words, self.saved, self.requests, self.computed, self.order = [], set(), Counter(), 0, []
 
     def encode(self, text):
@@ -54,6 +56,7 @@ class Vllm:
         cached = next((n for n in range(most, 0, -1) if hash(prompt[:n]) in self.saved), 0)
         self.saved |= {hash(prompt[:n]) for n in ([len(prompt) - 1] if self.hybrid else range(len(prompt)))}
         self.computed += len(prompt) - cached + 1
+        self.counted += len(prompt) + 1
         scores = [
             {"1": {"logprob": -crc32(repr(prompt[: n + 1]).encode()) / 2**31, "decoded_token": prompt[n]}}
             for n in range(
@@ -146,6 +149,22 @@ def test_the_replies_count_every_token_that_the_primers_took():
 
     counted = sum(r.prompt_tokens - r.cached_tokens + r.completion_tokens for r in server.answer(work))
     assert counted == pytest.approx(server.computed, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "calls", [VIEWS, [about(item, "Reply.", continuations=OPTIONS) for item in range(8)]]
+)
+def test_the_replies_with_their_repeated_tokens_add_up_to_the_servers_own_count(calls):
+    server = Vllm()
+
+    async def work(ask):
+        await gather(map(ask, calls[: len(calls) // 4]))
+        server.counted = 0
+        return await gather(map(ask, calls[len(calls) // 4 :]))
+
+    replies = server.answer(work)
+    assert sum(sum(billed(reply)) for reply in replies) == server.counted
+    assert sum(reply.repeated_tokens for reply in replies) > 0.1 * server.counted
 
 
 @pytest.mark.parametrize(

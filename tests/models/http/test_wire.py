@@ -5,8 +5,9 @@ import pytest
 
 from evolve.data.images.picture import Picture
 from evolve.models.http.endpoint import TransientError
+from evolve.models.http.logprobs import MissingLogprobs
 from evolve.models.http.request import NEUTRAL_SAMPLING, Dialect, RequestEncoder
-from evolve.models.http.response import MissingLogprobs, read_reply
+from evolve.models.http.response import read_reply
 from evolve.models.types import Call, Message
 
 CALL = Call((Message("user", ("Which?",)),), prefix="Answer:", letters=2, seed=3)
