@@ -8,9 +8,10 @@ from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Exit, Option, Typer
+from typer import Context, Exit, Option, Typer
 
 from evolve.cli.app import Output, app, command
+from evolve.cli.options import StudyArgument
 from evolve.cli.progress import shown_progress
 from evolve.cli.study import ReusedFolder, finished
 from evolve.errors import RunError
@@ -19,7 +20,6 @@ from evolve.messages import counted
 if TYPE_CHECKING:
     from evolve.study.serve import Served
 
-StudyArgument = Annotated[Path, Argument(metavar="STUDY", help="The study file.")]
 
 _jobs = Typer(help="Commands that the scripts of `evolve launch` run.")
 app.add_typer(_jobs, name="job", hidden=True)

@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from evolve.cli.app import Output, command, given
 from evolve.cli.data import data_options, data_source
-from evolve.cli.evaluation import Lossless, image_settings, model_options
+from evolve.cli.evaluation import model_options
+from evolve.cli.options import DataArgument, JpegQuality, Lossless, MaxCalls, MaxSide, image_settings
 from evolve.cli.progress import shown_progress
 from evolve.errors import InputError
 
@@ -40,14 +41,10 @@ def recipe_options(
 
 
 def call_options(
-    max_side: Annotated[
-        int | None, Option(metavar="PX", help="Scale images down to this longest side.")
-    ] = None,
-    jpeg_quality: Annotated[int | None, Option(metavar="N", help="JPEG quality of the images sent.")] = None,
+    max_side: MaxSide = None,
+    jpeg_quality: JpegQuality = None,
     lossless: Lossless = False,
-    max_calls: Annotated[
-        int | None, Option(metavar="N", help="Stop after N new calls to one model. Run again to resume.")
-    ] = None,
+    max_calls: MaxCalls = None,
 ) -> dict[str, Any]:
     """Collect the options for image preparation and the limit on calls."""
     return {"images": image_settings(max_side, jpeg_quality, lossless), "max_calls": max_calls}
@@ -55,7 +52,7 @@ def call_options(
 
 @command("convert", writer=model_options, recipe=recipe_options, calls=call_options, reading=data_options)
 def convert(
-    data: Annotated[str, Argument(metavar="DATA", help="A data file, a folder or a hub id.")],
+    data: DataArgument,
     out: Annotated[Path, Option(metavar="FILE.jsonl", help="The item file to write. Run again to resume.")],
     writer: dict[str, Any],
     recipe: dict[str, Any],

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from evolve.cli.app import Output, command
+from evolve.cli.app import Output, command, given
+from evolve.cli.options import DataArgument
 from evolve.errors import InputError
 
 if TYPE_CHECKING:
@@ -75,23 +76,22 @@ def data_options(
             raise InputError(
                 f"The role {role!r} is given two columns, {columns[role]!r} and {name!r}. Keep one."
             )
-    settings = {
-        "columns": columns or None,
-        "images": images,
-        "max_frames": max_frames,
-        "answer_base": answer_base,
-        "skip_open": skip_open or None,
-        "subset": data_subset,
-        "split": data_split,
-        "revision": data_revision,
-        "encoding": encoding,
-        "answers": answers,
-        "skip_multiple": skip_multiple or None,
-        "skip_unreadable": skip_unreadable or None,
-        "option_labels": option_labels,
-        "keep_in_place": keep_in_place or None,
-    }
-    return {key: value for key, value in settings.items() if value is not None}
+    return given(
+        columns=columns or None,
+        images=images,
+        max_frames=max_frames,
+        answer_base=answer_base,
+        skip_open=skip_open or None,
+        subset=data_subset,
+        split=data_split,
+        revision=data_revision,
+        encoding=encoding,
+        answers=answers,
+        skip_multiple=skip_multiple or None,
+        skip_unreadable=skip_unreadable or None,
+        option_labels=option_labels,
+        keep_in_place=keep_in_place or None,
+    )
 
 
 def data_source(path: str, options: dict[str, Any]) -> "DataSource":
@@ -103,7 +103,7 @@ def data_source(path: str, options: dict[str, Any]) -> "DataSource":
 
 @command("check", options=data_options)
 def check(
-    data: Annotated[str, Argument(metavar="DATA", help="A data file, a folder or a hub id.")],
+    data: DataArgument,
     options: dict[str, Any],
 ) -> Output:
     """Describe a question set, and warn of problems that could mislead a study."""

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option, Typer
 
 from evolve.cli.app import Output, app, command
-from evolve.cli.evaluation import Lossless, model_options
+from evolve.cli.evaluation import model_options
+from evolve.cli.options import Concurrency, Lossless, MaxCalls, MaxSide, Revision
 from evolve.cli.progress import shown_progress
 from evolve.errors import InputError
 
@@ -19,7 +20,6 @@ _ChecklistOption = Annotated[
 _Images = Annotated[
     Path | None, Option(metavar="DIR", help="The image folder. Default: beside the input file.")
 ]
-_MaxSide = Annotated[int | None, Option(metavar="PX", help="Scale images down to this longest side.")]
 _Url = Annotated[
     list[str] | None, Option(metavar="URL", help="That model's server. Without one, it runs in process.")
 ]
@@ -43,9 +43,7 @@ def _benchmark_options(
     judge_style: Annotated[
         Literal["json", "letters"], Option(help="`letters` is for a judge too small to write JSON.")
     ] = "json",
-    max_calls: Annotated[
-        int | None, Option(metavar="N", help="Stop after N new calls to one model. Run again to resume.")
-    ] = None,
+    max_calls: MaxCalls = None,
 ) -> dict[str, Any]:
     files = {"references": references, "checklist": checklist, "train": train, "group": group}
     return files | {"judge_style": judge_style, "max_calls": max_calls}
@@ -63,8 +61,8 @@ def _scorer_options(
         str | None, Option(metavar="NAME", help="The judge. Files of categories need none.")
     ] = None,
     url: _Url = None,
-    concurrency: Annotated[int | None, Option(metavar="N", help="Maximum requests in flight.")] = None,
-    revision: Annotated[str | None, Option(metavar="REV", help="The weights' revision.")] = None,
+    concurrency: Concurrency = None,
+    revision: Revision = None,
     model_settings: _Others = None,
 ) -> dict[str, Any] | None:
     return _optional("--model", model, url, concurrency, revision, model_settings)
@@ -150,7 +148,7 @@ def correct(
         Path | None,
         Option(metavar="FILE", help="Descriptions or annotations. By default a model writes the drafts."),
     ] = None,
-    max_side: _MaxSide = None,
+    max_side: MaxSide = None,
     lossless: Lossless = False,
 ) -> Output:
     """Tag each sentence of a draft, rewrite it, and score the result beside its baselines."""
@@ -190,7 +188,7 @@ def export(
 
 def _base_options(
     model: Annotated[str, Option(metavar="NAME", help="The model to tune: a hub id or a folder.")],
-    revision: Annotated[str | None, Option(metavar="REV", help="The weights' revision.")] = None,
+    revision: Revision = None,
     model_settings: Annotated[
         str | None, Option(metavar="YAML", help="How it is loaded, such as '{dtype: bfloat16}'.")
     ] = None,
@@ -212,14 +210,7 @@ def _training_options(
         bool, Option("--keep-order", help="Take the dialogues in the file's order, without shuffling.")
     ] = False,
 ) -> dict[str, Any]:
-    return {
-        "epochs": epochs,
-        "batch_size": batch_size,
-        "learning_rate": learning_rate,
-        "rank": rank,
-        "seed": seed,
-        "keep_order": keep_order,
-    }
+    return locals()
 
 
 @command("train", describe, base=_base_options, training=_training_options)
@@ -230,7 +221,7 @@ def train(
     base: dict[str, Any],
     out: Annotated[Path, Option(metavar="DIR", help="Folder for the tuned model. Run again to resume.")],
     training: dict[str, Any],
-    max_side: _MaxSide = None,
+    max_side: MaxSide = None,
     lossless: Lossless = False,
 ) -> Output:
     """Fine-tune a model on dialogues with LoRA. `--model DIR` then names the tuned model."""

@@ -8,17 +8,9 @@ from typer import Argument, Option
 from evolve.cli.app import Output, command, given
 from evolve.cli.compare import ObjectiveOption
 from evolve.cli.data import data_options, data_source
+from evolve.cli.options import Concurrency, JpegQuality, Lossless, MaxCalls, MaxSide, Revision, image_settings
 from evolve.cli.progress import shown_progress
 from evolve.errors import InputError
-
-Lossless = Annotated[bool, Option("--lossless", help="Send images as PNG, without JPEG's loss of detail.")]
-
-
-def image_settings(max_side: int | None, jpeg_quality: int | None, lossless: bool) -> dict[str, Any]:
-    """Return the image settings that the options give."""
-    if lossless and jpeg_quality is not None:
-        raise InputError("--lossless sends PNG, which has no --jpeg-quality. Give one of the two.")
-    return given(max_side=max_side, quality=jpeg_quality, format="png" if lossless else None)
 
 
 def model_options(
@@ -32,12 +24,8 @@ def model_options(
             help="The model's server; repeat for replicas. Default: run the model in this process.",
         ),
     ] = None,
-    concurrency: Annotated[
-        int | None, Option(metavar="N", help="The most requests to send at once. Default: adaptive.")
-    ] = None,
-    revision: Annotated[
-        str | None, Option(metavar="REV", help="The revision of the model's weights.")
-    ] = None,
+    concurrency: Concurrency = None,
+    revision: Revision = None,
     model_settings: Annotated[
         str | None,
         Option(metavar="YAML", help="Other settings of a study's `answerer`, such as '{patience: 60}'."),
@@ -56,13 +44,8 @@ def strategy_options(
     strategy: Annotated[
         str, Argument(metavar="STRATEGY", help="The name of a built-in strategy, or a YAML file.")
     ],
-    max_side: Annotated[
-        int | None,
-        Option(metavar="PX", help="Scale images down so that the longer side is at most PX pixels."),
-    ] = None,
-    jpeg_quality: Annotated[
-        int | None, Option(metavar="N", help="The JPEG quality of the images sent to the model.")
-    ] = None,
+    max_side: MaxSide = None,
+    jpeg_quality: JpegQuality = None,
     lossless: Lossless = False,
     models: Annotated[
         str | None,
@@ -98,9 +81,7 @@ def task_options(
             "items without a gold answer."
         ),
     ] = None,
-    max_calls: Annotated[
-        int | None, Option(metavar="N", help="Stop after N new calls. The same command resumes.")
-    ] = None,
+    max_calls: MaxCalls = None,
     max_refused: Annotated[
         int, Option(metavar="N", help="Go on if the server refuses up to N items. They count as unanswered.")
     ] = 0,

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from typer import Option, Typer
 
 from evolve.cli.app import Output, app, command, given
-from evolve.cli.evaluation import Lossless, image_settings, model_options
+from evolve.cli.evaluation import model_options
+from evolve.cli.options import Lossless, MaxCalls, MaxSide, image_settings
 from evolve.cli.progress import shown_progress
 
 probe = Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -83,13 +84,9 @@ def run(
         Literal["published", "balanced"],
         Option(help="published puts yes first; balanced puts the true answer first half the time."),
     ] = "published",
-    max_side: Annotated[
-        int | None, Option(metavar="PX", help="Scale images down to this longest side.")
-    ] = None,
+    max_side: MaxSide = None,
     lossless: Lossless = False,
-    max_calls: Annotated[
-        int | None, Option(metavar="N", help="Stop after N new calls. Run again to resume.")
-    ] = None,
+    max_calls: MaxCalls = None,
     no_images: Annotated[bool, Option("--no-images", help="Leave the images out of the report.")] = False,
 ) -> Output:
     """Question a model about each case, and write the report."""

@@ -3,16 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from evolve.cli.app import Output, command
 from evolve.cli.data import data_options, data_source
+from evolve.cli.options import DataArgument
 
 
 @command("split", options=data_options)
 def split(
     *,
-    data: Annotated[str, Argument(metavar="DATA", help="A data file, a folder or a hub id.")],
+    data: DataArgument,
     out: Annotated[Path, Option(metavar="FILE", help="The manifest to write.")],
     sizes: Annotated[
         str | None,

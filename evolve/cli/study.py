@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from evolve.cli.app import Output, command
 from evolve.cli.data import data_options, data_source
+from evolve.cli.options import StudyArgument
 from evolve.cli.progress import shown_progress
 from evolve.errors import InputError
 from evolve.messages import counted, duration, simulated_prefix
@@ -53,7 +54,7 @@ def init(
 
 @command("run")
 def run(
-    study: Annotated[Path, Argument(metavar="STUDY", help="The study file.")],
+    study: StudyArgument,
     out: Annotated[Path, Option(metavar="DIR", help="The study's folder. Earlier work in it is resumed.")],
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check the inputs, and estimate calls, tokens, money and time.")
