@@ -60,7 +60,7 @@ class LimitSettings(Settings):
     money: float | None = Field(None, gt=0)
     """In the currency of the models' `price`, which each of them must then give."""
     hours: float | None = Field(None, gt=0)
-    """The time for which the models are busy, from the call logs."""
+    """The time for which the models are busy."""
 
     @model_validator(mode="after")
     def _one_unit(self) -> Self:
