@@ -73,6 +73,14 @@ class CachedModel:
             self.watch.reused(call, key, line)
         return read_reply(line)[0] if line else None
 
+    def share(self, key: str, line: bytes) -> None:
+        """Let every run use a logged reply."""
+        if is_reply(line):
+            self._known.setdefault(key, line)
+
+    def forget(self, key: str) -> None:
+        self._known.pop(key, None)
+
     async def uncached(self, call: Call) -> Reply:
         """Return the backend's reply to a call, without looking it up or logging it."""
         if self.backend is None:
@@ -88,6 +96,7 @@ class CachedModel:
         """Return the log line that answers a call, and add it to `log` if it is not there."""
         # A run's own log comes first, because two processes may have had slightly different replies.
         line = log.lines.get(key)
+        log.unread.discard(key)
         if line and self.backend is None:
             return line
         if line := line if line and is_reply(line) else self._known.get(key):

@@ -83,6 +83,8 @@ class CallLog:
         # The keys from the first reply that no check of the model has confirmed. A kill leaves some.
         start = count.unconfirmed_from if count else None
         self.unconfirmed = deque(() if start is None else islice(self.lines, start, None))
+        # Those that this command has not read. Only a reply that is read can be checked, by its call.
+        self.unread = set(self.unconfirmed)
         # Whoever checks the model sets this.
         self.is_unconfirmed: Callable[[str], bool] | None = None
         self._path = path
@@ -91,6 +93,11 @@ class CallLog:
     @property
     def damaged(self) -> bool:
         return self.loss is not None
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether replies must be asked for again or checked, even if no other work is left."""
+        return self.damaged or bool(self.unread)
 
     @property
     def counted(self) -> bool:
@@ -126,6 +133,7 @@ class CallLog:
     def confirm(self) -> None:
         """Store that the model has been checked since the last reply."""
         self.unconfirmed.clear()
+        self.unread.clear()
         if self._count and self._count.unconfirmed_from is not None:
             self.sync()
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import AsyncIterator, Iterable, Mapping, MutableMapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 
 from evolve.data.images.prepare import ImageStore
@@ -74,16 +74,28 @@ class Models(dict[str, CachedModel]):
         for watch in self._watches.values():
             await watch.confirm()
 
+    def _is_unconfirmed(self, key: str) -> bool:
+        return any(model.watch and model.watch.is_unconfirmed(key) for model in self.values())
+
+    def _unchecked(self, calls: CallLog) -> list[str]:
+        """Return the replies of an interrupted command that this one could not check."""
+        return list(filter(self._is_unconfirmed, calls.unread))
+
     @asynccontextmanager
     async def confirming(
         self, logs: Sequence[CallLog], journals: Sequence[Journal] = ()
     ) -> AsyncIterator[None]:
-        """Confirm the block's replies on leaving. If a model has changed, remove what rests on them."""
+        """Confirm the block's replies on leaving. If a model has changed, remove what rests on them.
+
+        The block must read again whatever its journals hold of a log's `unread` replies.
+        """
         watches, inherited = list(self._watches.values()), [list(calls.unconfirmed) for calls in logs]
         for watch in watches:
             watch.inherit(inherited)
         for calls in logs:
-            calls.is_unconfirmed = lambda key: any(watch.is_unconfirmed(key) for watch in watches)
+            calls.is_unconfirmed = self._is_unconfirmed
+            for model, key in product(self.answering.values(), calls.unconfirmed):
+                model.share(key, calls.lines[key])
         try:
             yield
         except (CapReached, InputError):
@@ -91,12 +103,16 @@ class Models(dict[str, CachedModel]):
             with suppress(EvolveError):
                 await self.confirm()
                 # This command may have stopped before it came to the inherited ones.
-                for calls in (calls for calls, keys in zip(logs, inherited, strict=True) if not keys):
+                for calls in (calls for calls in logs if not self._unchecked(calls)):
                     calls.confirm()
             raise
         else:
             await self.confirm()
             for calls in logs:
+                # Nothing rests on these, and a later command would take them on trust.
+                calls.discard(unchecked := self._unchecked(calls))
+                for model, key in product(self.answering.values(), unchecked):
+                    model.forget(key)
                 calls.confirm()
         finally:
             if failed := [(watch, watch.failure) for watch in watches if watch.failure]:
@@ -149,7 +165,11 @@ async def open_models(
                 opened[role] = twin
             else:
                 opened[role] = CachedModel(settings, backend, replies, max_calls, role, tolerance)
-        replies.update((key, line) for calls in known for key, line in calls.lines.items() if is_reply(line))
+        for calls in known:
+            # An unconfirmed reply is shared only within `confirming`, which can discard it from its own log.
+            replies.update(
+                (k, line) for k, line in calls.lines.items() if is_reply(line) and k not in calls.unread
+            )
         yield Models({role: opened[role] for role in wanted})
 
 

@@ -174,8 +174,12 @@ class ModelWatch:
                         "The replies since its last check are discarded. Run the same command to resume."
                     )
                     return
-            self._inherited = {key: where for key, where in self._inherited.items() if where[0] != log}
-            self._inherited_used.pop(log, None)
+            # The check says nothing of the replies that came after the newest of these.
+            self._inherited = {
+                key: (own, place)
+                for key, (own, place) in self._inherited.items()
+                if own != log or place > places[-1]
+            }
 
     async def _compare(self, known: KnownReplies, error: Callable[[str], EvolveError]) -> EvolveError | None:
         """Compare one replica with known replies, and the others with that replica."""

@@ -32,5 +32,11 @@ def read_count(folder: Path) -> CallCount | None:
         return None
 
 
+def awaits_check(folder: Path) -> bool:
+    """Whether the call log in a folder has replies after which their model was not checked."""
+    count = read_count(folder)
+    return count is not None and count.unconfirmed_from is not None
+
+
 def write_count(folder: Path, count: CallCount) -> None:
     write_record(folder / _COUNT, "call-count", asdict(count))

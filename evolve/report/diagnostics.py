@@ -8,7 +8,7 @@ from statistics import fmean
 
 from evolve.diagnostics import answer_warnings, gold_skew, positional_tie_share
 from evolve.messages import abbreviate, counted
-from evolve.records.call_count import read_count
+from evolve.records.call_count import awaits_check, read_count
 from evolve.records.events import Outcome
 from evolve.records.folder import outside_uses
 from evolve.records.overlap import searched_overlap
@@ -54,6 +54,11 @@ def _unfinished(study: Results) -> Iterator[str]:
         yield (
             f"The study is not finished. Missing: {'; '.join(study.missing)}.{basis if study.all else ''} "
             "Repeat the `evolve run` command to finish it."
+        )
+    elif any(awaits_check(s.folder.run_dir(r.strategy, r.seed)) for s in study.studies for r in s.runs):
+        yield (
+            "The study is not finished: its model has not been checked since its last replies. Repeat the "
+            "`evolve run` command to finish it."
         )
 
 

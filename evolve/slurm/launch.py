@@ -6,6 +6,7 @@ from pathlib import Path
 
 from evolve.errors import EvolveError, InputError, RunError
 from evolve.files.atomic import write_atomic
+from evolve.records.call_count import awaits_check
 from evolve.records.plan import study_folders
 from evolve.render.text import listing
 from evolve.slurm import commands as slurm
@@ -115,7 +116,7 @@ def _jobs(prepared: PreparedPlan) -> tuple[Launch, set[str]]:
         (cell, run.config.strategy, run.config.seed)
         for cell, study in prepared.studies.items()
         for run in stored_runs(study)
-        if not run.finished
+        if not run.finished or awaits_check(study.folder.run_dir(run.config.strategy, run.config.seed))
     }
     shares = enumerate([run for run in share if run in left] for share in task_shares(prepared, count))
     tasks = {i: [cell.label(f"{name}/seed-{seed}") for cell, name, seed in own] for i, own in shares if own}

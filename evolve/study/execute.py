@@ -30,7 +30,7 @@ from evolve.study.images import required_cases
 from evolve.study.limit.run import LimitedRun
 from evolve.study.prepare import Prepared, note_models
 from evolve.study.refusals import with_refusals
-from evolve.study.repair import repair_log
+from evolve.study.repair import read_again, repair_log
 from evolve.study.repeat import repeat_search
 from evolve.study.run_config import StoredSettings, run_config
 from evolve.study.searching import chooser_for, search_run
@@ -109,6 +109,8 @@ async def finish_runs(
         journals = [cast(Journal, run.sink) for run in runs]
         try:
             async with models.confirming([run.log for run in runs], journals):
+                interrupted = (run for run in runs if run.log.unread and not run.log.damaged)
+                await gather(read_again(run.log, repeat_search(run, study)) for run in interrupted)
                 await with_refusals(execute_all, runs, study.evaluator.refused, prepared.folder)
         finally:
             for run, journal in zip(runs, journals, strict=True):

@@ -10,6 +10,7 @@ from evolve.data.items import Item
 from evolve.data.split import balance, make
 from evolve.errors import InputError
 from evolve.evaluation.cases import check_metadata
+from evolve.records.call_count import awaits_check
 from evolve.records.damage import is_torn
 from evolve.records.folder import Folder, ItemRecord, open_study
 from evolve.records.jsonl import refuse_newer
@@ -68,7 +69,11 @@ class PreparedPlan:
         # A change of the grid or of its budgets is not yet in the folder's records.
         studies |= {cell: replace(studies[cell], record=each.record) for cell, each in self.studies.items()}
         stored = StoredPlan(self.path, self.record, studies)
-        return [cell for cell in targets if stored.transfers_left(cell, retry=retry)]
+        return [
+            cell
+            for cell in targets
+            if stored.transfers_left(cell, retry=retry) or awaits_check(stored.transfer_folder(cell).path)
+        ]
 
 
 def prepare_plan(plan: Plan, out: str | Path, reuse: str | Path | None = None) -> PreparedPlan:

@@ -54,6 +54,15 @@ async def _check_by_replay(folder: Folder, runs: Sequence[RunContext]) -> None:
         run.log.sync()
 
 
+async def read_again(calls: CallLog, replay: Awaitable[object]) -> None:
+    """Read the replies behind an interrupted journal by a `replay`, so that its model can be checked."""
+    try:
+        await replay
+    except Divergence:
+        # The journal may rest on those that were not reached, so they must not be discarded.
+        calls.unread.clear()
+
+
 async def repair_log(name: str, calls: CallLog, replay: Awaitable[object]) -> None:
     """Ask again for the replies that a call log has lost, by a `replay` with live models. Journals stay."""
     loss, before = calls.loss, len(calls.lines)

@@ -1,7 +1,7 @@
 """Beginning a study with another's split, replies and record of test uses. The other folder is only read."""
 
 import logging
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
@@ -147,15 +147,21 @@ def _copy_replies(old: Folder, new: Folder, runs: list[tuple[str, int]]) -> int:
 def _merge(paths: Iterable[Path], target: Path) -> list[str]:
     """Add the replies of some call logs to another, and return their keys."""
     lines: dict[str, bytes] = {}
+    unconfirmed: list[str] = []
     for path in paths:
         calls = CallLog(path)
         if calls.version > 1:
             lines = {key: line for key, line in calls.lines.items() if is_reply(line)} | lines
+            unconfirmed += calls.unconfirmed
         elif calls.lines:
             log.warning("%s is not reused: its release prepared images and read replies differently.", path)
     # A log that has them all is left alone, since another command may already be adding to it.
     if lines and lines.keys() - (calls := CallLog(target)).lines.keys():
         calls.lines |= lines
+        # The replies that an interrupted study left unchecked go last, where the new one will check them.
+        calls.unconfirmed = deque(dict.fromkeys(key for key in unconfirmed if key in lines))
+        for key in calls.unconfirmed:
+            calls.lines[key] = calls.lines.pop(key)
         calls.rewrite()
     return list(lines)
 

@@ -161,7 +161,7 @@ class Runner:
                 yield (cell, *run), CallLog(path)
 
     def _left(self, cell: GridCell, runs: Collection[CellRun], logs: _Logs) -> list[CellRun]:
-        """Return those of the runs that belong to a cell, if any is unfinished or its log needs repair."""
+        """Return those of the runs that belong to a cell, if any is unfinished or its log needs a model."""
         if not any(run[0] == cell for run in runs):
             return []
         named = {
@@ -170,15 +170,15 @@ class Runner:
         own = {key: replace(run, log=logs[key]) for key, run in named.items() if key in runs}
         check_logs(self.prepared.studies[cell].folder, list(own.values()), cell.label(""))
         # The finished ones are opened too, because an item that is refused outdates their scorings.
-        return list(own) if any(not run.finished or run.log.damaged for run in own.values()) else []
+        return list(own) if any(not run.finished or run.log.needs_model for run in own.values()) else []
 
     def _targets(self, answerer: str, logs: _Logs) -> list[GridCell]:
-        """Return an answerer's cells that lack transfers, or whose log of them needs repair."""
+        """Return an answerer's cells that lack transfers, or whose log of them needs a model."""
         plan, record = self.prepared.plan, self.prepared.record
         if not (cells := [cell for cell in plan.every if cell.answerer == answerer and record.sources(cell)]):
             return []
         stored = open_plan(self.prepared.path)
-        return [cell for cell in cells if logs[cell].damaged or self._transfers_left(stored, cell)]
+        return [cell for cell in cells if logs[cell].needs_model or self._transfers_left(stored, cell)]
 
     def _transfers_left(self, stored: StoredPlan, cell: GridCell) -> list[Transfer]:
         return [t for t in stored.transfers_left(cell, retry=True) if (cell, t.key[0]) not in self._given_up]

@@ -23,7 +23,7 @@ from evolve.records.journal import Journal
 from evolve.records.lease import leased
 from evolve.records.plan import GridCell, StoredPlan, Transfer, TransferFolder
 from evolve.study.limit.shares import TransferLimit
-from evolve.study.repair import repair_log
+from evolve.study.repair import read_again, repair_log
 from evolve.study.stored_items import block_of
 from evolve.study.verify import Rescorer, transfer_scorings
 
@@ -70,19 +70,25 @@ class TransferScorer:
         ):
             async with self.models.confirming([calls], [journal]):
                 if calls.damaged:
-                    await self._repair(calls, refused)
+                    log.warning("%s: the call log %s. The model is asked again.", self._name, calls.loss)
+                if calls.needs_model:
+                    await self._read_again(calls, refused)
                 while not await self._add_missing(journal, calls, refused):
                     folder.cell.add_refused(refused.reasons)
             known = {key: why for key, why in folder.obstacles().items() if key in self.given_up}
             folder.write_obstacles(known | self.obstacles)
 
-    async def _repair(self, calls: CallLog, refused: RefusedItems) -> None:
-        name = f"The journal of transfers to {self.cell.name}"
-        log.warning("%s: the call log %s. The model is asked again.", name, calls.loss)
+    @property
+    def _name(self) -> str:
+        return f"The journal of transfers to {self.cell.name}"
+
+    async def _read_again(self, calls: CallLog, refused: RefusedItems) -> None:
+        """Make the stored scorings again, to replace lost replies and to check unconfirmed ones."""
         scorings = transfer_scorings(self.plan, self.cell, lambda cell: self.items.get(cell, {}))
         # A refusal now is one more reply that differs, and must not change the stored ones.
         rescorer = Rescorer(self.models, calls, self.pictures, RefusedItems(known=refused.reasons))
-        await repair_log(name, calls, rescorer.verify(name, [each for each in scorings if each.items]))
+        replay = rescorer.verify(self._name, [each for each in scorings if each.items])
+        await (repair_log(self._name, calls, replay) if calls.damaged else read_again(calls, replay))
 
     async def _add_missing(self, journal: Journal, calls: CallLog, refused: RefusedItems) -> bool:
         """Add the missing scorings to the journal. Return False as soon as further items are refused."""

@@ -11,11 +11,15 @@ from evolve import evaluate, predict, replay_study, run_study
 from evolve.data.reader import read_items
 from evolve.errors import InputError, RunError
 from evolve.models.calllog import CallLog
+from evolve.models.simulated.items import write_items
 from evolve.models.types import Reply
 from evolve.models.watch import ModelWatch
 from evolve.records.folder import open_study
+from evolve.records.plan import open_plan
+from evolve.report.write import write_report
 from evolve.rules.registry import load_strategy
 from evolve.study.results import rows_of
+from evolve.study.run import search_study
 
 GOOD, BAD = {"ability": 4}, {"ability": -4}
 
@@ -68,9 +72,6 @@ def test_replies_that_a_kill_left_unchecked_are_kept_only_if_they_are_this_model
             return accuracies(search(out, answerer=model, budgets=[3]))
         return evaluate("order_vote", study_file.data, tmp_path / out, model).accuracy
 
-    class Killed(Exception):
-        pass
-
     async def answered(watch, *arguments):
         if server.stats.answered >= 2 * needed - 8:
             raise Killed
@@ -90,6 +91,103 @@ def test_replies_that_a_kill_left_unchecked_are_kept_only_if_they_are_this_model
     assert run("out") == clean
     assert changed or server.stats.answered < 2 * needed + 30
     assert not any(CallLog(path).unconfirmed for path in (tmp_path / "out").rglob("calls.jsonl"))
+
+
+class Killed(Exception):
+    pass
+
+
+@pytest.fixture
+def killed_before_the_check(monkeypatch):
+    """Runs something with a server, until the check of the model after its last reply."""
+
+    def run(command, server, needed):
+        async def confirm(watch):
+            if watch.unconfirmed and server.stats.answered >= needed:
+                raise Killed
+            await real(watch)
+
+        real = ModelWatch.confirm
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            patch.setattr(ModelWatch, "confirm", confirm)
+            command()
+
+    return run
+
+
+@pytest.mark.parametrize("changed", [True, False])
+@pytest.mark.parametrize("then", ["resume", "extend", "reuse"])
+def test_scores_that_a_kill_left_unchecked_are_checked_although_no_work_needs_their_replies(
+    study_file, serve, tmp_path, killed_before_the_check, then, changed
+):
+    def run(out, budget=3, **keys):
+        run_study(study_file(answerer=model, budgets=sorted({3, budget})), tmp_path / out, **keys)
+        return accuracies(open_study(tmp_path / out))
+
+    server = serve(landscape=BAD)
+    model = server.settings | {"concurrency": 2}
+    run("clean")
+    needed, budget = server.stats.answered, 6 if then == "extend" else 3
+    restore = swap_after(server, 2 * needed - 40, serve(landscape=GOOD if changed else BAD))
+    killed_before_the_check(lambda: run("out"), server, 0)
+    assert "The study is not finished." in str(write_report(tmp_path / "out").summary)
+    restore()
+    before = server.stats.answered
+    out, keys = ("new", {"reuse": tmp_path / "out"}) if then == "reuse" else ("out", {})
+    if changed:
+        with pytest.raises(RunError, match="when the last command was interrupted"):
+            run(out, budget, **keys)
+    resumed, asked = run(out, budget, **keys), server.stats.answered - before
+    assert resumed == run("clean", budget)
+    assert changed or then == "extend" or asked < 50
+    assert replay_study(tmp_path / out).identical
+    assert "The study is not finished." not in str(write_report(tmp_path / out).summary)
+
+
+def test_transfers_that_a_kill_left_unchecked_are_checked(
+    study_file, serve, tmp_path, killed_before_the_check
+):
+    def run(out):
+        other = {
+            "path": str(write_items(tmp_path / "other", 20, images=1, seed=5)),
+            "name": "other",
+            "test_only": True,
+        }
+        data = [{"path": str(study_file.data), "name": "own"}, other]
+        search_study(
+            study_file(data=data, answerer=server.settings | {"concurrency": 2}, budgets=[3]), tmp_path / out
+        )
+        plan = open_plan(tmp_path / out)
+        return {key: s.outcomes for key, s in plan.transfer_folder(*plan.record.test_only).scorings().items()}
+
+    server = serve(landscape=BAD)
+    clean, needed, first = run("clean"), server.stats.answered, server.answer
+    late = 2 * needed - 30
+    server.answer = lambda call: (
+        Reply("A", (0.0, -9.0, -9.0, -9.0, -9.0)[: call.letters])
+        if server.stats.answered >= late
+        else first(call)
+    )
+    killed_before_the_check(lambda: run("out"), server, late)
+    server.answer = first
+    with pytest.raises(RunError, match="when the last command was interrupted"):
+        run("out")
+    assert run("out") == clean
+
+
+def test_unchecked_replies_that_the_next_command_does_not_read_are_not_trusted_later(
+    study_file, serve, tmp_path, killed_before_the_check
+):
+    def run(out):
+        return evaluate("fixed", study_file.data, tmp_path / out, server.settings).accuracy
+
+    server = serve(landscape=BAD)
+    clean, needed = run("clean"), server.stats.answered
+    restore = swap_after(server, 2 * needed - 25, serve(landscape=GOOD))
+    killed_before_the_check(lambda: run("out"), server, 0)
+    restore()
+    evaluate("reasoning", study_file.data, tmp_path / "out", server.settings)
+    assert run("out") == clean
 
 
 def test_a_further_model_with_the_answerers_name_is_asked_itself(search, serve, study_file, tmp_path):
