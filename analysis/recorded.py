@@ -4,7 +4,10 @@
 
 A table has `choice` (arms by items, -1 where no letter could be read), `tokens` (of each reply), `gold`,
 `n_options`, `group` and `arms`. Each arm is served as a model of its own that answers in text, and gives its
-recorded answer however it is asked. A default `pipeline` study of 50 generations starts from the median arm.
+recorded answer however it is asked. A table may instead have `logp` (arms by items by options), `gold`,
+`arms` and perhaps `group`. Its arms then give probabilities, which the alternatives use too.
+
+A default `pipeline` study of 50 generations starts from the median arm.
 With `--hosted`, there is one model: it gives the arm `*/cot` when it may reason, and else `*/direct`.
 
 The best arm and the vote of three score every arm on the pool and the holdout. The other alternatives get as
@@ -49,14 +52,18 @@ class Arm:
         text = "\n".join(part for message in call.messages for part in message.parts if isinstance(part, str))
         item = int(re.findall(r"Question: item (\d+)", text)[-1])
         arm = self.reasoning if call.think else self.direct
-        letter = re.findall(
-            rf"^([A-Z])\. option {self.table['choice'][arm, item]} of {item}$", text, re.MULTILINE
-        )
+        letters = {
+            int(k): letter for letter, k in re.findall(rf"(?m)^([A-Z])\. option (\d+) of {item}$", text)
+        }
         written = int(self.table["tokens"][arm, item])
         self.sent.append((item, PROMPT_TOKENS + written))
         if call.think and written > call.max_tokens:
             return Reply("It depends on", None, PROMPT_TOKENS, call.max_tokens, truncated=True)
-        return Reply(letter[-1] if letter else "I cannot tell.", None, PROMPT_TOKENS, written)
+        logprobs = None
+        if call.letters and "logp" in self.table:
+            logprobs = tuple(self.table["logp"][arm, item, sorted(letters, key=letters.get)].tolist())
+        reply = letters.get(self.table["choice"][arm, item], "I cannot tell.")
+        return Reply(reply, logprobs, PROMPT_TOKENS, written)
 
     async def features(self):
         return frozenset()
@@ -67,6 +74,16 @@ class Arm:
 
     def describe(self):
         return {}
+
+
+def load(path):
+    table = dict(np.load(path))
+    if "logp" not in table:
+        return table
+    logp = log_softmax(table["logp"].astype(float), 2)
+    arms, items, options = logp.shape
+    made = {"choice": logp.argmax(2), "tokens": np.ones((arms, items)), "n_options": np.full(items, options)}
+    return {"group": np.arange(items)} | table | made | {"logp": logp}
 
 
 def split_of(table, seed):
@@ -144,11 +161,17 @@ class Alternatives:
         self.ranked = np.argsort(-self.right[:, self.train].mean(1), kind="stable")
         self.cost = PROMPT_TOKENS + table["tokens"].mean(1)
         options = np.arange(table["n_options"].max())
-        self.votes = table["choice"][:, :, None] == options
+        self.votes = self.features = table["choice"][:, :, None] == options
+        if "logp" in table:
+            self.votes, floored = np.exp(table["logp"]), np.maximum(table["logp"], -15)
+            centred = floored - floored.mean(2, keepdims=True)
+            # With the spread of a vote, so that one ridge suits both.
+            self.features = centred * self.features.std() / centred[:, self.train].std((1, 2), keepdims=True)
         self.absent = np.where(options < table["n_options"][:, None], 0, -1e9)
 
-    def accuracy(self, arms, weights, items):
-        scores = np.tensordot(weights, self.votes[arms][:, items], 1) + self.absent[items]
+    def accuracy(self, arms, weights, items, fitted=False):
+        values = self.features if fitted else self.votes
+        scores = np.tensordot(weights, values[np.ix_(arms, items)], 1) + self.absent[items]
         return float((scores.argmax(1) == self.table["gold"][items]).mean())
 
     def best_arm(self):
@@ -171,8 +194,9 @@ class Alternatives:
         arms = list(range(len(self.cost)))
         items, chosen, best = self._affordable(arms, tokens), [], 0.0
         while True:
-            # Two arms can only tie, so after the first they are added in pairs.
-            additions = [[a] for a in arms] if not chosen else [[a, b] for a in arms for b in arms[:a]]
+            # Without probabilities two arms can only tie, so after the first they are added in pairs.
+            paired = chosen and "logp" not in self.table
+            additions = [[a, b] for a in arms for b in arms[:a]] if paired else [[a] for a in arms]
             tries = [chosen + more for more in additions if not set(more) & set(chosen)]
             scores = [self.accuracy(each, 1 + 0.01 / np.arange(1, len(each) + 1), items) for each in tries]
             if not scores or max(scores) <= best:
@@ -183,7 +207,7 @@ class Alternatives:
         """Take every arm as an expert's list, and fit their weights with a ridge."""
         arms = list(range(len(self.cost)))
         items = self._affordable(arms, tokens)
-        votes, gold = self.votes[:, items], np.eye(self.votes.shape[2])[self.table["gold"][items]]
+        votes, gold = self.features[:, items], np.eye(self.votes.shape[2])[self.table["gold"][items]]
 
         def loss(weights):
             logprobs = log_softmax(np.tensordot(weights, votes, 1) + self.absent[items], 1)
@@ -191,7 +215,7 @@ class Alternatives:
             slope = np.tensordot(votes, np.exp(logprobs) - gold, 2) + 3 * off
             return 1.5 * off @ off - (logprobs * gold).sum(), slope
 
-        return self.accuracy(arms, minimize(loss, np.zeros(len(arms)), jac=True).x, self.test)
+        return self.accuracy(arms, minimize(loss, np.zeros(len(arms)), jac=True).x, self.test, fitted=True)
 
 
 def interval(values):
@@ -201,7 +225,7 @@ def interval(values):
 
 
 def report(path, options):
-    table = dict(np.load(path))
+    table = load(path)
     theirs = None
     if options.release:
         words = [sys.executable, "-P", __file__, path, "--raw", "--hosted", options.hosted]
@@ -251,4 +275,4 @@ if __name__ == "__main__":
     parser.add_argument("--raw", action="store_true", help="print the studies' results as JSON")
     given = parser.parse_args()
     for name in given.tables:
-        print(json.dumps(studies(dict(np.load(name)), given))) if given.raw else report(name, given)
+        print(json.dumps(studies(load(name), given))) if given.raw else report(name, given)

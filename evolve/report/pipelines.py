@@ -28,7 +28,7 @@ def describe_pipeline(study: Results, result: RunResult) -> PipelineDescription:
 
 
 def _model(study: Results, reading: StoredKeys) -> str:
-    if len(study.models) == 1 or reading["score"] == "number":
+    if len(study.models) == 1:
         return ""
     role = role_of(reading)
     name = f"the model {role}" if "model" in reading else "the answerer"

@@ -19,8 +19,6 @@ _SCORES = _ASKING | {
     "by how likely it is as the reply in its best image",
     "agreement": "Where the options are yes and no, or name images, it has each image described, and scores "
     "whether they show the same thing, or which is most like the others",
-    "number": "Where the options are numbers, it scores each by its size, which corrects readings that count "
-    "too many or too few. It makes no call",
 }
 _ACTIONS = {
     "letters": "asks for the letter",
@@ -30,7 +28,6 @@ _ACTIONS = {
     "presence": "searches each image",
     "content": "asks what each image shows",
     "agreement": "compares the images' descriptions",
-    "number": "corrects counts",
 }
 _SHORT_SCORES = {"option_text": "option text", "verify": "yes/no"}
 _FRAMES = {

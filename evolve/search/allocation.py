@@ -26,7 +26,7 @@ _GROUP_ITEMS = 4
 DEPTH_SHARE = 0.09
 # What a reading might add is judged with its weight this many standard errors above the estimate, which is
 # shrunk as if by this many items that said nothing.
-OPTIMISM, PRIOR_ITEMS = 1.0, 8
+OPTIMISM, PRIOR_ITEMS = 1.6, 8
 # The most readings of a combination that are run on every item.
 MOST_SHARED = 5
 # Accuracy grows by about half as much as the log-likelihood. Cost always counts a little, to break ties.

@@ -18,7 +18,7 @@ MIN_GROUPS = _FOLDS = 5
 # The standard errors by which free weights must lead the vote, and weights for traits must lead both.
 FREE_LEAD_SE, TRAIT_LEAD_SE = 2.0, 1.0
 # Under this ridge, a reading's weight is about proportional to how well it does alone.
-VOTE_RIDGE = 128.0
+VOTE_RIDGE = 300.0
 
 
 def for_vote(sample: Sample, allowed: Allowed) -> tuple[Sample, Allowed]:

@@ -1,6 +1,6 @@
-"""The kinds of reading that ask each frame alone, that count, and that reason on any server."""
+"""The kinds of reading that ask each frame alone, and those that reason on any server."""
 
-from math import exp, log
+from math import exp
 
 import pytest
 
@@ -155,15 +155,6 @@ def test_described_frames_are_answered_from_their_descriptions_alone():
     assert pipeline({"frames": "described"}).calls_per_item(3, 2) == 3
 
 
-def test_number_leans_towards_higher_counts_without_a_call():
-    asked, block = asking("Two", "None", "One"), pipeline("number", "letters", combine="fitted")
-    found = probabilities(block, lambda call: Reply("", logs(0.25, 0.25, 0.5)), asked)
-    assert found == shares(exp(1), 1, exp(0.5 + log(2) / 2))
-    decision, calls = decide(block, lambda call: Reply("C"), asked)
-    # Its scores do not turn a reply in text into probabilities.
-    assert (len(calls), decision.logprobs) == (1, None)
-
-
 @pytest.mark.parametrize(
     ("score", "asked"),
     [
@@ -172,7 +163,6 @@ def test_number_leans_towards_higher_counts_without_a_call():
         ("content", asking("Yes", "No")),
         ("agreement", asking("cat", "dog")),
         ("agreement", question(options=("Image 1", "Image 2"))),
-        ("number", asking("cat", "dog")),
     ],
 )
 def test_a_kind_that_does_not_apply_makes_no_call_and_gives_no_answer(score, asked):

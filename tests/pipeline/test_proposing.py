@@ -101,7 +101,7 @@ def test_a_proposer_cannot_write_its_own_weights():
         ({"models": ["answerer"]}, {"model": "large"}, "model: use one of answerer"),
         ({}, {"model": "huge"}, "model: use one of answerer, large"),
         ({}, {"model": "large", "think": True}, "think is not available with this model"),
-        ({}, "number", "score: use one of letters, option_text, presence, content, reasoned, verify"),
+        ({}, "agreement", "score: use one of letters, option_text, presence, content, reasoned, verify"),
         ({}, {"prefix": "Answer:"}, "it repeats reading 1"),
     ],
 )
@@ -208,7 +208,7 @@ def test_a_language_model_is_told_its_errors_and_what_each_reading_is_worth(stud
     ("start", "wanted"),
     [
         (["option_text"], "a short answer in words"),
-        (["number", "presence"], "Yes or No on whether one image shows"),
+        (["presence"], "Yes or No on whether one image shows"),
         ([{"score": "reasoned", "think": {"tokens": 16}}], "a last line with the letter"),
     ],
 )

@@ -156,7 +156,7 @@ def test_unanswered_items_do_not_count_for_a_combination_against_the_start(studi
 
 
 @pytest.mark.parametrize(
-    "start", [["number", "presence"], ["content"], ["letters", "option_text"], [{"examples": 1}]]
+    "start", [["agreement", "presence"], ["content"], ["letters", "option_text"], [{"examples": 1}]]
 )
 def test_any_start_ends_with_a_winner_that_answers_everything(studies, start):
     study = studies.run(start={"readings": start}, search={"max_cost": 4, "space": NO_THINKING})
@@ -168,7 +168,7 @@ def test_any_start_ends_with_a_winner_that_answers_everything(studies, start):
 
 def test_a_start_that_applies_to_no_question_is_refused(studies, sent):
     with pytest.raises(InputError, match=r"the start makes no call .* like `score: letters`"):
-        studies.run(start={"readings": ["number", "agreement"]})
+        studies.run(start={"readings": ["agreement"]})
     assert not sent
 
 

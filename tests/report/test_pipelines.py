@@ -99,7 +99,7 @@ def test_every_key_of_a_reading_shows_in_its_label_and_its_description(study):
     ]
     changes += [{"frames": frames} for frames in ("each", "named", "reversed", "described", "none")]
     changes += [{"frames": "each", "pool": "max"}, {"zoom": "quadrants"}, {"think": True}, {"examples": 2}]
-    changes += [{"score": score} for score in ("presence", "content", "agreement", "number")]
+    changes += [{"score": score} for score in ("presence", "content", "agreement")]
     changes += [{"score": "reasoned", "think": think} for think in (True, {"samples": 3})]
     changes += [{"model": "large"}, {"system": "Hm."}, {}]
     assert set().union(*changes) | {"caption", "instructions", "prefix"} == set(Reading.model_fields)

@@ -173,7 +173,7 @@ def test_item_says_which_readings_ran_and_why_the_others_did_not(tmp_path):
         return look_up_item(tmp_path / block.hash(), "q", out=tmp_path / "page")
 
     extra = TraitWeight(reading=4, when='has the word "not"', weight=-2)
-    readings = ["letters", "verify", "number", "option_text"]
+    readings = ["letters", "verify", "agreement", "option_text"]
     shown = uses(readings, FittedWeights(((1.0, 0.0, 1.0, 0.0),), (extra,)), combine="fitted")
     assert [(use.weight, use.skipped, use.calls) for use in shown.readings] == [
         (1, "", (1,)),

@@ -73,7 +73,7 @@ def read_answer(
     """
     text = without_thinking(text)
     for part in (_json_answer(text), _NEXT_TURN.split(text, maxsplit=1)[0]):
-        if part != text and (option := _read(part, options, mark, truncated=False)) is not None:
+        if part not in ("", text) and (option := _read(part, options, mark, truncated=False)) is not None:
             return option
     return _read(text, options, mark, truncated)
 

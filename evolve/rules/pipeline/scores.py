@@ -15,7 +15,7 @@ class ReadingScore:
 
     # By option, and normalised. None where no reply could be read, or the reading does not apply.
     logprobs: tuple[float, ...] | None
-    # False where the scores stand in for replies in text, or no model was asked.
+    # False where the scores stand in for replies in text, or there are none.
     measured: bool
     views: tuple[View, ...]
     # The tokens of each distinct call, by the call's hash. Readings that share a call pay for it once.
@@ -35,7 +35,7 @@ async def read(reading: Reading, question: Question, ask: Ask) -> ReadingScore:
     reader = QuestionReader(kind, reading, question, ask)
     raw, views = await kind.score(reader)
     logprobs = tuple([round(value, 5) for value in normalised(raw)]) if raw else None
-    measured = any(view.logprobs for view in views) if views else bool(reader.asked)
+    measured = not views or any(view.logprobs for view in views)
     tokens = {key: sum(counted_tokens(*asked)) for key, asked in reader.asked.items()}
     alone = tokens_alone(reader.asked.values())
     return ReadingScore(logprobs, measured and bool(logprobs), tuple(views), tokens, alone)

@@ -1,15 +1,6 @@
 """The kinds of reading, by the value of `score`. Each is one file, and all else reads this registry."""
 
-from evolve.rules.pipeline.kinds import (
-    agreement,
-    content,
-    letters,
-    number,
-    option_text,
-    presence,
-    reasoned,
-    verify,
-)
+from evolve.rules.pipeline.kinds import agreement, content, letters, option_text, presence, reasoned, verify
 from evolve.rules.pipeline.kinds.base import Kind
 
 # A search tries them in this order.
@@ -19,7 +10,6 @@ KINDS: dict[str, Kind] = {
     "presence": presence.KIND,
     "content": content.KIND,
     "agreement": agreement.KIND,
-    "number": number.KIND,
     "reasoned": reasoned.KIND,
     "verify": verify.KIND,
 }
