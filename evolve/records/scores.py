@@ -114,7 +114,7 @@ def outcome_scores(
     In a cross-validation, `folds` has the fold of each outcome.
     """
     own = [items[outcome.id] for outcome in outcomes]
-    given = list(map(_outcome_answer, outcomes, own)) if objective.classes else []
+    given = list(map(outcome_answer, outcomes, own)) if objective.classes else []
     return ScoreTable(
         [outcome.id for outcome in outcomes],
         [item.group for item in own],
@@ -133,7 +133,7 @@ def gold_scores(items: Iterable[Item | ItemRecord], objective: Objective) -> Sco
     return outcome_scores([Outcome(id_, None, False) for id_ in by_id], by_id, objective)
 
 
-def _outcome_answer(outcome: Outcome, item: Item | ItemRecord) -> OptionAnswer:
+def outcome_answer(outcome: Outcome, item: Item | ItemRecord) -> OptionAnswer:
     gold, logprobs = item.letters.index(item.answer), outcome.logprobs
     predicted = item.letters.index(outcome.prediction) if outcome.prediction else None
     return OptionAnswer(item.options, gold, predicted, logprobs and [exp(each) for each in logprobs])

@@ -9,7 +9,7 @@ from evolve.stats.stepwise import stepwise
 from evolve.stats.validation import cross_validated
 from evolve.study.scorers.last_fit import LastFit
 from evolve.study.scorers.pool import RunReadings, origins, readings_of
-from evolve.study.scorers.steps import outcome_scores
+from evolve.study.scorers.steps import run_objective
 from evolve.study.selection import Chosen, Scorings
 
 # Beside the whole combination, the best ones of this many readings go to the holdout, for the cost curve.
@@ -53,7 +53,7 @@ class _Choice:
             finalist, own = start, origins([start])
             await self._pool.restore(own, [self._items] * len(own), start, self._ask)
             self._run.log.sync()
-        last = LastFit(self._pool, self._pool.numbers(finalist), outcome_scores(self._run, self._study))
+        last = LastFit(self._pool, self._pool.numbers(finalist), run_objective(self._run, self._study))
         model = last.at(point) if point else last.model
         refit = self._numbered(self._pool.candidate(last.sample, model, point))
         refit = replace(refit, outcomes=finalist.outcomes)

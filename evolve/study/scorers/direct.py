@@ -16,7 +16,7 @@ from evolve.search.islands import Islands, Request
 from evolve.search.race import Race
 from evolve.search.selection import choose, finalists
 from evolve.study.context import RunContext, StudyContext
-from evolve.study.scorers.steps import Proposing, child_of, first_wave, outcome_scores, pool_trial
+from evolve.study.scorers.steps import Proposing, child_of, first_wave, pool_trial, run_objective
 from evolve.study.selection import Chosen, Scorings
 from evolve.study.stored_items import block_of
 
@@ -32,7 +32,7 @@ class DirectScorer:
     @cached_property
     def _fitness(self) -> Fitness:
         start = self._run.history.candidates[0]
-        return Fitness.for_run(self._settings, start.outcomes, outcome_scores(self._run, self._study))
+        return Fitness.for_run(self._settings, start.outcomes, run_objective(self._run, self._study))
 
     async def start(self) -> Wave:
         block = await self._fit(self._run.config.start)
@@ -91,7 +91,7 @@ async def choose_candidate(scorings: Scorings, wave: int, left_out: Collection[i
     entrants = [entrant for entrant in entrants if entrant.hash in scored]
     holdout = {c.generation: _as_on_the_mini(scored[c.hash or ""], c) for c in (start, *entrants)}
     groups = [case.item.group for case in scorings.study.cases.part("holdout")]
-    objective = outcome_scores(scorings.run, scorings.study)
+    objective = run_objective(scorings.run, scorings.study)
     winner, reason = choose(start, entrants, holdout, groups, settings, objective)
     return Chosen(winner, reason, tuple(entrant.generation for entrant in entrants))
 

@@ -24,7 +24,7 @@ from evolve.study.context import RunContext, StudyContext
 from evolve.study.stored_items import block_of
 
 
-def outcome_scores(run: RunContext, study: StudyContext) -> OutcomeScores:
+def run_objective(run: RunContext, study: StudyContext) -> OutcomeScores:
     """Return the run's objective on the items that may decide anything: the pool's and the holdout's."""
     holdout = {case.item.id: case.item for case in study.cases.part("holdout")}
     return OutcomeScores(run.config.objective, study.cases.pool_items | holdout)
@@ -40,7 +40,7 @@ async def first_wave(
 ) -> Wave:
     """Score the fitted start, and again without images, which shows whether the model sees."""
     outcomes = await study.evaluator.evaluate_one(trial := pool_trial(block, cases, run, ask))
-    fitness = Fitness.for_run(run.config.search, outcomes, outcome_scores(run, study))(outcomes)
+    fitness = Fitness.for_run(run.config.search, outcomes, run_objective(run, study))(outcomes)
     start = Candidate(
         0, None, None, "scored", block.hash(), block.plain(), fitness=fitness, outcomes=outcomes
     )
@@ -83,7 +83,7 @@ class Proposing:
     def _feedback(self, request: Request, outcomes: Outcomes) -> str:
         goal = ""
         if (objective := self.run.config.objective).name != "accuracy":
-            value = outcome_scores(self.run, self.study)(outcomes).mean()
+            value = run_objective(self.run, self.study)(outcomes).mean()
             goal = f"\nWhat counts is the {objective.label} over the classes, which is {value:.1%}."
         if self.run.config.search.feedback == "score":
             return score_feedback(outcomes) + goal
