@@ -269,6 +269,11 @@ def at(z, axes=AXIAL, **tags):
         # Each slice has its own time, from the head down, or has only a number.
         ([at(8 - 4 * (n % 3), AcquisitionTime=f"10000{n}") for n in range(6)], [2, 1, 0, 5, 4, 3]),
         ([at(4 * (n % 2), InstanceNumber=9 - n) for n in range(4)], [2, 3, 0, 1]),
+        # Any other field, where the numbers do not follow the passes.
+        *(
+            ([at(z, **{name: values[n]}) for z, n in ((0, 0), (0, 1), (4, 1), (4, 0))], [0, 3, 1, 2])
+            for name, values in {"SequenceName": ("b0", "b900"), "RepetitionTime": (500, 3000)}.items()
+        ),
         # Two planes.
         ([at(4 - 4 * (n // 2), (AXIAL, CORONAL)[n % 2]) for n in range(4)], [2, 0, 3, 1]),
     ],

@@ -20,6 +20,8 @@ class Place:
     # Its time point, echo and so on.
     fields: tuple[tuple[float, str], ...]
     scout: bool
+    # The header's other values by tag, as they are stored.
+    others: dict[int, bytes]
 
     def parallel(self, other: "Place") -> bool:
         if self.normal and other.normal:
@@ -61,7 +63,7 @@ def _volumes(frames: Sequence[Place], plane: list[int]) -> list[list[int]]:
     """Divide parallel frames into sets that each pass through the patient once, and sort those by depth."""
     depth = {n: frames[n].depth or 0 for n in plane}
     ordered = sorted(plane, key=depth.__getitem__)
-    if len(set(depth.values())) == 1:
+    if len(positions := set(depth.values())) == 1:
         return [sorted(plane, key=lambda n: frames[n].fields) if frames[plane[0]].normal else plane]
     # The patient may have moved between two phases. Only evenly spaced slices are sure to be one pass.
     gaps = sorted(depth[b] - depth[a] for a, b in pairwise(ordered))
@@ -75,10 +77,18 @@ def _volumes(frames: Sequence[Place], plane: list[int]) -> list[list[int]]:
         # A field that changes along one pass, as its time may, gives parts that do not all overlap.
         if max(depth[part[0]] for part in parts.values()) < min(depth[part[-1]] for part in parts.values()):
             return [volume for value in sorted(parts) for volume in _volumes(frames, parts[value])]
+    # Any other value, even a maker's private one, divides the frames if each part has every position.
+    ordered.sort(key=lambda n: (depth[n], frames[n].fields))
+    for tag in frames[plane[0]].others if len(positions) < len(plane) else ():
+        alike: dict[bytes | None, list[int]] = {}
+        for n in ordered:
+            alike.setdefault(frames[n].others.get(tag), []).append(n)
+        if len(alike) > 1 and all({depth[n] for n in part} == positions for part in alike.values()):
+            return [volume for part in alike.values() for volume in _volumes(frames, part)]
     # Failing that, the first frame in each position belongs to the first pass.
     passes: dict[int, list[int]] = {}
     seen: Counter[float] = Counter()
-    for n in sorted(ordered, key=lambda n: (depth[n], frames[n].fields)):
+    for n in ordered:
         passes.setdefault(seen[depth[n]], []).append(n)
         seen[depth[n]] += 1
     return list(passes.values())

@@ -31,12 +31,14 @@ _FIELDS = (
 
 def places(header: Any, frames: int) -> list[Place]:
     """Return the place of each of a file's frames."""
+    # Values that were never asked for are still bytes, and a damaged one cannot raise an error.
+    others = {int(each.tag): each.value for each in header.values() if each.is_raw and each.length <= 64}
     if header.get("PerFrameFunctionalGroupsSequence"):
-        return [_place(header, index) for index in range(frames)]
-    return [_place(header, 0)] * frames
+        return [_place(header, index, others) for index in range(frames)]
+    return [_place(header, 0, others)] * frames
 
 
-def _place(header: Any, index: int) -> Place:
+def _place(header: Any, index: int, others: dict[int, bytes]) -> Place:
     number = header.get("InstanceNumber")
     instance = int(number) if isinstance(number, int | float) else None
     fields = tuple(_value(of_frame(header, index, group), names) for group, *names in _FIELDS)
@@ -44,11 +46,12 @@ def _place(header: Any, index: int) -> Place:
     position = np.ravel(of_frame(header, index, "PlanePositionSequence").get("ImagePositionPatient"))
     axes = np.ravel(of_frame(header, index, "PlaneOrientationSequence").get("ImageOrientationPatient"))
     if (len(position), len(axes)) != (3, 6):
-        return Place(None, None, instance, fields, scout)
+        return Place(None, None, instance, fields, scout, others)
     normal = np.cross(*axes.astype(float).reshape(2, 3))
     # Whichever way the image faces, depth grows towards the head, the back or the patient's left.
     normal *= np.sign(normal[np.abs(normal).argmax()])
-    return Place(tuple(normal), round(float(normal @ position.astype(float)), 2), instance, fields, scout)
+    depth = round(float(normal @ position.astype(float)), 2)
+    return Place(tuple(normal), depth, instance, fields, scout, others)
 
 
 def _value(attributes: Any, names: list[str]) -> tuple[float, str]:
