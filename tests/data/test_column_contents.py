@@ -26,6 +26,10 @@ def rows(**columns):
         ({"prompt": ["Answer yes or no."] * 2}, {"hypothesis": CLAIMS}),
         ({"query": ["old chest film", "new pelvis film"]}, {"utterance": ["a rib broke", "no hip broke"]}),
         ({"question": ["counting of ribs", "state of joints"]}, {"text": ASKED}),
+        ({"question": ["Chest films, part one", "Hip films, part two"]}, {"q": ASKED}),
+        ({"question": ["A boy fell from a tree.", "A woman slipped on ice."]}, {"lead_in": ASKED}),
+        ({"question": ["Judge the sentence below."] * 2}, {"content": CLAIMS}),
+        ({"prompt": ["What would a rib look like?", "What would a hip look like?"]}, {"mcq": ASKED}),
         ({"question": ["17", "18"]}, {"question_text": ASKED}),
         ({"question": ["Is this true?"] * 2}, {"claim": CLAIMS}),
         ({"query": ["Any films of ribs?", "Any films of hips?"]}, {"prompt": ASKED}),
@@ -54,7 +58,9 @@ def test_other_text_beside_a_clear_question_is_no_rival(items_of, columns):
     assert [item.question for item in items_of(*rows(**columns))] == next(iter(columns.values()))
 
 
-@pytest.mark.parametrize("name", ["Name", "sample_key", "instanceId", "Q No.", "__key__", "custom_id"])
+@pytest.mark.parametrize(
+    "name", ["Name", "sample_key", "instanceId", "Q No.", "__key__", "scan_id", "Exam Key"]
+)
 def test_a_column_of_distinct_names_is_the_id(items_of, name):
     table = rows(question=ASKED, **{name: ["film-9", "7"]})
     assert [item.id for item in items_of(*table)] == ["film-9", "7"]
@@ -78,6 +84,8 @@ def test_an_answer_key_a_repeated_name_or_a_patient_is_no_id(items_of, column):
         "[ANSWER]b[/ANSWER]",
         "<solution>B</solution><rejected>A</rejected>",
         "[[B]]",
+        *("\uff22", "\uff08B\uff09", "「B」", "__B__", "<p><b>B</b></p>"),
+        "<why>Not A, since it has a socket.</why><output kind='letter'>B</output>",
         "So it is \\boxed{B}, as shown",
         '```json\n{"answer": "B"}\n```',
         "It has a socket.\n#### B",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from unicodedata import normalize
 
 from evolve.data.formats.rows import Row, is_blank, unpacked
 from evolve.data.mapping.columns import Columns, named
@@ -19,11 +20,13 @@ _WRAPPERS = tuple(
         r"<([\w-]*(?:answer|conclusion|solution))>(?P<inside>.{1,1000}?)</\1>",
         # A tag of any other name holds the answer only if it is the only one.
         r"^[^<]*<([\w-]{1,20})>(?P<inside>[^<]{1,1000})</\1>\W*$",
+        # Among several tags, it is the last, if no other holds a letter alone.
+        r"^(?=<)(?!.*>\W?[A-Z]\W?<.*>\W?[A-Z]\W?<).*>\s?(?P<inside>[A-Z])\s?(?:</\w{1,20}>\s?)+$",
         r"\[(\w{2,20})\](?P<inside>.{1,1000}?)\[/\1\]\W*$",
         r"\\(?:boxed|text(?:bf)?|mathrm) ?\{(?P<inside>(?:[^{}]|\{[^{}]*\}){1,1000})\}\W*$",
         r"\\boxed\{(?P<inside>[A-Z])\}",
         r"(?:^|\n)#### (?P<inside>.{1,1000})$",
-        r"^[\[{<*`\\(]+(?P<inside>[A-Z])[\]}>*`\\)]+$",
+        r"^[\W_]+(?P<inside>[A-Z])[\W_]+$",
         r"^\W*\w{2,20}[:\uff1a\u3011\n]\s*(?P<inside>[A-Z])$",
         r"^(`+|\$+|\")(?P<inside>[^`$\"]{1,1000})\1$",
     )
@@ -68,7 +71,7 @@ def unwrapped(gold: object) -> object:
     unfenced = gold.removeprefix("```json").strip("`\n ") if isinstance(gold, str) else gold
     if isinstance(inner := unpacked(unfenced), dict):
         return next((unwrapped(inner[key]) for key in named("answer", list(inner))), gold)
-    if not isinstance(gold, str) or not 2 < len(gold) <= MAX_TEXT_CHARS:
+    if not isinstance(gold, str) or len(gold) > MAX_TEXT_CHARS:
         return gold
     # A text that states several answers stays whole, and is refused.
     if gold.count("<answer>") > 1 or len(set(re.findall(r"\\boxed\{(.{1,100}?)\}", gold))) > 1:
@@ -76,6 +79,7 @@ def unwrapped(gold: object) -> object:
     text = stated_answer(_CONTROL_TOKEN.sub("", gold))
     while found := next(filter(None, (wrapper.search(text) for wrapper in _WRAPPERS)), None):
         text = stated_answer(found["inside"])
+    text = re.sub("^[\uff21-\uff3a]$", lambda wide: normalize("NFKC", wide[0]), text)
     return text if text and text != gold.strip() else gold
 
 

@@ -12,7 +12,8 @@ from evolve.errors import InputError
 
 _ID_NAME = re.compile(
     r"(?:(?:question|q|item|sample|example|instance|problem|task|record|entry|row|doc|data|test|unique|custom"
-    r"|global)_?)?(?:u?id|guid|key|name|identifier|code|ref|no|nr|num|number|idx|index|hash)\.?|_id|__key__|item"
+    r"|global)_?)?(?:u?id|guid|key|name|identifier|code|ref|no|nr|num|number|idx|index|hash)\.?|item"
+    r"|\w*_(?:u?id|key)_*"
 )
 # How much a text reads like a question.
 _TERM, _PHRASE, _SENTENCE, _QUESTION = range(4)
@@ -65,12 +66,16 @@ def require_one_question(
         alike = bool(named("question", [key])) or key in set(VAGUE_QUESTION_NAMES) - {"caption", "input"}
         if form[key] == _TERM:
             return weak and alike and form[own] == _TERM and " " in texts[key][0]
+        # A name such as `question_de` is that of a translation.
+        asks = own not in key and sum(has_question(text[-1:]) for text in texts[key]) > len(sample) / 2
+        if asks and (weak or form[own] < _QUESTION):
+            return True
         if form[own] == _TERM or (weak and form[own] < _QUESTION):
             as_varied = own in ("query", "prompt") and variety[key] >= variety[own]
             return alike or form[key] > form[own] or (form[key] == form[own] and as_varied)
         if fixed:
-            return variety[key] > 1 and (alike or form[key] == _QUESTION)
-        return alike and form[key] == _QUESTION and (weak or (form[own] == _PHRASE and "question" not in key))
+            return variety[key] > 1 and (alike or form[key] >= max(form[own], _SENTENCE))
+        return alike and form[key] == _QUESTION and (weak or (form[own] == _PHRASE and own not in key))
 
     if rival := max(filter(is_rival, columns.metadata), key=form.__getitem__, default=None):
         raise InputError(
