@@ -166,7 +166,10 @@ def _names_absent_image(item: Item) -> bool:
 
 def _lists_other_options(item: Item) -> bool:
     listed, count = tuple(listed_options(item.question).values()), len(item.options)
-    return len(listed) == count > 2 or (count > 0 and sorted(listed[:count]) == sorted(item.options))
+    same = count > 0 and sorted(listed[:count]) == sorted(item.options)
+    lines = [line.rstrip(" .,;") for line in item.question.splitlines()]
+    in_lines = count > 2 and all(any(line.endswith(f" {text}") for line in lines) for text in item.options)
+    return len(listed) == count > 2 or same or in_lines
 
 
 _WORDING: dict[str, tuple[Callable[[Item], bool], str]] = {
@@ -180,7 +183,7 @@ _WORDING: dict[str, tuple[Callable[[Item], bool], str]] = {
     ),
     "options_in_question": (
         _lists_other_options,
-        "A lettered list in the question that differs from the options, and will not follow their order",
+        "A list in the question that differs from the options or was kept, and will not follow their order",
     ),
     "absent_image": (_names_absent_image, "A placeholder for an image that the item does not have"),
 }

@@ -42,6 +42,7 @@ def write(folder, change=lambda n: {}):
             lambda n: {"question": "Which? A. y B. x", "options": ["x", "y"], "answer": "AB"[n % 2]},
             ["options_in_question"],
         ),
+        (lambda n: {"question": f"Which?\none: x{n}\ntwo: y{n}\nthree: z{n}"}, ["options_in_question"]),
         (lambda n: {"context": "A smoker of 65."}, ["unused_context"]),
         (lambda n: {"question": "In <image 1>?"}, ["absent_image"]),
         (lambda n: {"images": ["gone.png"]}, ["unreadable_images"]),

@@ -12,24 +12,29 @@ from itertools import pairwise, product
 
 from evolve.data.items import LETTERS
 from evolve.data.mapping.listed import HEADING, STOPS, has_question
+from evolve.models.parsing.words import words
 
 # The marks in which two copies of an option may differ.
 MARKS = r"""\s.,;:!?'"\u2018\u2019\u201c\u201d\u3002"""
 _MARK, _NO_MARK = re.compile(f"[{MARKS}]+"), re.compile(f"[^{MARKS}]")
 _MARKUP = re.compile(
     r"(?P<line></?(?:br|p|li|[uo]l|div|tr|td)(?: [^<>]{0,80})?/?>|\\n(?![a-z]{2})|\\item\b)"
-    r"|</?(?:[A-Zb]|em|strong|span|options?|choices?)(?: [^<>]{0,80})?>|\\textbf|(?P<entity>&#?\w{2,6};)"
+    # Any other tag but a placeholder, a special token, and a spreadsheet's escape.
+    r"|</?(?!(?i:im|video|frame))[A-Za-z]\w{0,20}(?: \w+=[^<>]{0,80})?/?>|\[SEP\]|_x00[0-9A-F]{2}_"
+    r"|\\textbf|(?P<entity>&#?\w{2,6};)"
 )
 # Letters and numbers in circles or brackets.
 _ENCLOSED = "\u2460-\u24ff\u2776-\u2793\u3200-\u32ff\U0001f100-\U0001f189"
 # A number may be written as `01`, `a1`, `2.1` or `1st`.
 _NUMBER = r"(?:\b[a-z]|\d+\.)?\d+(?:st|nd|rd|th)?"
-_WORD = re.compile(rf"{_NUMBER}|[a-z\xe0-\u024f]+|[{_ENCLOSED}]|[^\W\d_a-z\xe0-\u024f{_ENCLOSED}]+")
+_LATIN = r"a-z\xe0-\u024f\u1e00-\u1eff"
+_WORD = re.compile(rf"{_NUMBER}|[{_LATIN}]+|[{_ENCLOSED}]|[^\W\d_{_LATIN}{_ENCLOSED}]+")
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x130: ord("i")}
 _ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x", *[""] * 16)
 _OPENING = re.compile(r"""(?:\n\W*|(?:[\s(\[{*#,;/\u2022|\uff08\u3010-]|(?<![^\s\[({])["'])*)\Z""")
-_CLOSING = re.compile(r"[^\w\n(\[<\uff08\u3010]*")
-_LABEL_BEHIND = re.compile(r" ?[(\[]\w[)\]]")
+_CLOSING = re.compile(r"_{0,2}[^\w\n(\[<\uff08\u3010]*")
+# Format it with the option's letter.
+_LABEL_BEHIND = r" ?[(\[]\w[)\]]|[^\w\n]{{2,8}}{}\b"
 # A comma, or a point with no space after it, as in a number.
 _UNFINISHED = re.compile(r"[,\u3001\uff0c]|\.$")
 # The stems of "option" and "answer". Any other word beside the labels, as in "Frame 1:", says something.
@@ -123,14 +128,19 @@ def _label(gap: str, n: int, letters: str) -> str:
         # Letters may start late in the alphabet, or be of another script, which also has words of one letter.
         set_off = not word.isalpha() or re.search(rf"{word} ?[^\w\s]|\n\W*{word}\s", gap)
         number = re.search(r"(\d{1,9})\D*$", word)
-        if (str(int(number[1])) if number else word) in counts or (len(word) == 1 and word > "e" and set_off):
+        if (str(int(number[1])) if number else word) in counts or (
+            len(word) == 1 and word >= "e" and set_off
+        ):
             return str(word)
     return ""
 
 
 def _run(text: str, spans: list[_Span], letters: str, labelled: bool) -> _Run | None:
     """Return the run of the options at these places, unless other words stand between them."""
-    behind = [_LABEL_BEHIND.match(text, end) for _, end in spans]
+    behind = [
+        re.compile(_LABEL_BEHIND.format(letter)).match(text, end)
+        for letter, (_, end) in zip(letters.lower(), spans, strict=True)
+    ]
     if all(behind) and not labelled:
         spans = [(start, label.end()) for (start, _), label in zip(spans, behind, strict=True) if label]
     gaps = [text[end:start] for (_, end), (start, _) in pairwise(spans)]
@@ -147,11 +157,10 @@ def _run(text: str, spans: list[_Span], letters: str, labelled: bool) -> _Run | 
     for first in before[-count:][:2]:
         label = _label(f"\n{text[first.start() : start]}", 0, letters)
         called = [word for word in _WORD.findall(text, first.start(), start) if word != label]
-        alike = all(words == called for words in middle) and called in (last, last[1:])
+        alike = all(each == called for each in middle) and called in (last, last[1:])
         if label and alike and len({label, *labels}) == len(spans):
-            listed = all(re.fullmatch(_OPTION, word) for word in called) or (
-                first[0] == label and label.isalpha()
-            )
+            known = not called or words(f"(?:(?:{_OPTION}|<option answer>) ?)+").fullmatch(" ".join(called))
+            listed = known or (first[0] == label and label.isalpha())
             return _Run(first.start(), end, gaps, labels[-1], last != called) if listed else None
     return None
 
@@ -178,13 +187,14 @@ def _list_span(text: str, run: _Run) -> _Span | None:
     elif has_question(rest) and not has_question(stem):
         # Before the question is asked, a sentence often introduces the things that it will be about.
         introduced = stem.endswith((":", "\uff1a"))
-        listed = own_line and not (run.joined or introduced) and bool(run.label or "\n" in run.gaps[0])
+        apart = own_line and (ends_line or not stopped)
+        listed = apart and not (run.joined or introduced) and bool(run.label or "\n" in run.gaps[0])
     elif not run.label:
         listed = follows_question and not run.joined and (ends_line or stopped)
     elif run.joined:
         listed = bool(stem) and (follows_question or (opened and not rest.strip()))
     else:
-        ends_sentence = has_question(tail) or (stopped and "," in run.gaps[0])
+        ends_sentence = has_question(tail) or ((stopped or has_question(stem)) and "," in run.gaps[0])
         listed = follows_question or opened or (ends_line and not ends_sentence)
     return (len(text[:start].rstrip()), len(text) - len(rest.lstrip())) if listed else None
 
