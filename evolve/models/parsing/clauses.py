@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evolve.models.parsing.context import PHRASE_END, Context, context_of
-from evolve.models.parsing.mentions import MASK, Marked, find_mentions
-from evolve.models.parsing.words import has, words
+from evolve.models.parsing.mentions import MASK, Marked, Mention, find_mentions
+from evolve.models.parsing.words import folded, has, words
 
 _REACH = 160
 _OTHER_SCRIPT = re.compile("[\u0400-\u1dff\u3040-\ud7af]")
@@ -55,6 +55,8 @@ def read_clauses(reply: str, options: Sequence[str]) -> tuple[Marked, list[Conte
         announced_otherwise = has("<answer>", before) and not has("<english>", before)
         if not english or announced_otherwise or _OTHER_SCRIPT.search(before + after[:20]):
             context = _judged(context, words(_REASON_BEFORE).sub("", before), after)
+            if _denied_in_place(mention, after, options):
+                context = replace(context, unread=True)
         denied = has("<doubt>[^,;:]*\\Z", before) or not _is_wording(masked[mention.end : end])
         contexts.append(replace(context, unread=True) if denied else context)
     return Marked(text, mentions), contexts
@@ -97,9 +99,17 @@ def _judged(context: Context, before: str, after: str) -> Context:
         affirmed=affirmed or (context.affirmed and known_after),
         linked=context.linked
         or _ends_in(f"(?:{_KNOWN}|<contrast>)", lead)
-        or (affirmed and lead[-1:] in ","),
+        or ((affirmed or (plain and has("<ending>", tail))) and lead[-1:] in ","),
         announced=context.announced or chosen,
     )
+
+
+def _denied_in_place(mention: Mention, after: str, options: Sequence[str]) -> bool:
+    """Whether a denial stands in place of the option's text. Among two options, "no" may be that text."""
+    option = options[mention.option] if len(options) > max(2, mention.option) else ""
+    if not option or mention.by_text or has("<negation rejection>", folded(option)):
+        return False
+    return bool(words(r"[.:!]? ?<negation rejection>(?: ?<answer chosen ending>)?[.! ]*\Z").match(after))
 
 
 def _known(text: str, own: int) -> bool:

@@ -105,7 +105,7 @@ doubt: >-
 # Stems that choose the option beside them.
 verdict: >-
   elegiría selecciono elijo escolheria выбираю seçiyorum doğrudur bonne 選び 選ぶ 選ん 選択 正答 正しそう 合ってい 適切 適切な 最も適切な 妥当な 適当 妥当 最適 該当 当てはま
-  あてはま 可能性が高 可能性の高い 可能性が最も高 맞 옳 답 선택 택 고르 고릅 고른 고를 골랐 적절 적합 타당 알맞 가능성이_높 가능성이_가장_높 選擇 我選
+  あてはま 可能性が高 可能性が高い 可能性の高い 可能性が最も高 可能性が最も高い 符合题意 符合題意 맞 옳 답 선택 택 고르 고릅 고른 고를 골랐 적절 적합 타당 알맞 가능성이_높 가능성이_가장_높 選擇 我選
   故選 應選 答 合适 合適 符合 恰当 恰當 合理 准确 準確 最佳 对的 對的
 
 # Words and endings that neither choose nor deny. No negation may be made of them.

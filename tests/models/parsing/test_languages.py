@@ -43,6 +43,11 @@ def test_an_unknown_options_text_is_no_denial(text):
         ("The answer is (A) C. albicans. It buds.", ("C. albicans", "B. cereus", "A. niger"), 0),
         ("The answer is B. cereus.", ("B. cereus", "C. albicans", "A. niger"), 0),
         ("The answer is 2.5", ("2", "2.5", "25"), 1),
+        ("A: değildir", OPTIONS, None),
+        ("B. Falsch.", OPTIONS, None),
+        ("B. No", ("present", "absent"), 1),
+        ("最も可能性が高いのはBです。", OPTIONS, 1),
+        ("線が見えるので、Bです。", OPTIONS, 1),
         ("C. A and B", ("fever", "cough", "A and B"), 2),
     ],
 )
