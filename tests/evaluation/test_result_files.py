@@ -240,6 +240,14 @@ def test_positions_from_0_and_from_1_are_paired_only_if_gold_or_the_user_says_so
         compare({"path": lmms("BAB"), "id_offset": 1}, theirs)
 
 
+def test_a_groups_name_may_differ_in_unicode_form(tmp_path):
+    a, b = (
+        saved(tmp_path, [{"id": n, "group": f"{name}{n // 2}", "correct": 1} for n in range(4)], file)
+        for name, file in (("\xe9", "a.csv"), ("e\u0301", "b.csv"))
+    )
+    assert compare(a, b).groups == 2
+
+
 def log(questions, **columns):
     """Returns the rows of a log that numbers its documents by position. Every gold answer is A."""
     return [
@@ -266,7 +274,7 @@ def test_logs_that_number_their_documents_differently_are_refused(tmp_path, colu
         assert compare(a, b, columns={"id": "doc_hash"}).items == 3
 
 
-@pytest.mark.parametrize("key", ["question", "problem"])
+@pytest.mark.parametrize("key", ["question", "problem", "text"])
 def test_other_questions_are_refused_but_other_prompts_and_unstable_hashes_are_not(tmp_path, key):
     def side(name, questions):
         columns = {"doc": lambda text: {key: text}, "doc_hash": name.__add__, "input": name.__add__}

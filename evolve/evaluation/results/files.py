@@ -13,7 +13,7 @@ from evolve.data.formats.table import read_rows
 from evolve.data.items import LETTERS
 from evolve.data.mapping.answer_forms import unwrapped
 from evolve.data.mapping.choices import read_options
-from evolve.data.mapping.columns import named
+from evolve.data.mapping.columns import VAGUE_QUESTION_NAMES, named
 from evolve.data.mapping.gold import as_letter, written_gold
 from evolve.data.source import DataSource
 from evolve.errors import InputError
@@ -182,7 +182,8 @@ def _answer(row: Row, id_: str, columns: ResultColumns) -> Answer:
 
 
 def _contents(row: Row) -> dict[str, str]:
-    in_doc = named("question", [key[4:] for key in row.cells if key.startswith("doc.")])
+    names = [key[4:] for key in row.cells if key.startswith("doc.")]
+    in_doc = named("question", names) or [name for name in VAGUE_QUESTION_NAMES if name in names]
     keys = {"question": f"doc.{in_doc[0]}" if in_doc else "question"} | {key: key for key in _CONTENTS}
     return {kind: " ".join(str(row.cells[key]).split()) for kind, key in keys.items() if row.cells.get(key)}
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -169,7 +170,7 @@ def _agreed(a: Predictions, b: Predictions, role: str) -> dict[str, str]:
 
     def conflict(one: str, other: str) -> bool:
         if role == "group":
-            return one.removesuffix(".0") != other.removesuffix(".0")
+            return len({normalize("NFC", name).removesuffix(".0") for name in (one, other)}) > 1
         # One side's letter may stand for the other side's text.
         return bool(as_letter(one)) == bool(as_letter(other)) and normalised(one) != normalised(other)
 
