@@ -23,6 +23,8 @@ _SPACES = " \u2581\u0120"
 _SPELLINGS = {space + letter: i for i, letter in enumerate(LETTERS) for space in ("", *_SPACES)}
 # What a token decodes to that holds only some bytes of a character.
 _BROKEN = "\ufffd"
+# The same, as SentencePiece names it.
+_BYTE = re.compile("<0x[89A-F][0-9A-F]>")
 # What shows a letter to be no answer: the rest of a word or sentence, or a second letter as in "A/B".
 _CONTINUED = re.compile(r" *[^\W_]|['\u2019/-]")
 
@@ -163,7 +165,7 @@ def continuation_logprobs(positions: Sequence[Any] | None, continuation: str) ->
     entries = (next(iter(position.values())) for position in reversed(positions) if position)
     values = []
     for entry in entries:
-        text = entry["decoded_token"]
+        text = _BYTE.sub(_BROKEN, entry["decoded_token"])
         if _BROKEN in covered + text and not continuation.isascii():
             # A word that is split into bytes ends at a space, or at a token that is whole.
             at_start = covered[:1].isspace() or not (text in ("", " ") or text.endswith(_BROKEN))

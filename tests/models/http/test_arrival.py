@@ -133,3 +133,9 @@ def test_a_character_that_is_split_over_tokens_is_scored_whole(option, prefix, s
     positions = [None, *({"1": {"logprob": value, "decoded_token": text}} for text, value in tokens)]
     assert math.fsum(continuation_logprobs(positions, option)) == -len(own)
     assert not continuation_logprobs(positions, option + "x")
+
+
+def test_a_token_that_is_named_after_its_byte_is_part_of_a_character():
+    tokens = ["Answer", ":", " ", "<0xE9>", "<0xAA>", "<0xA8>", "折"]
+    positions = [None, *({"1": {"logprob": -1.0, "decoded_token": text}} for text in tokens)]
+    assert continuation_logprobs(positions, "骨折") == [-1.0] * 5
