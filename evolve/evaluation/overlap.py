@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from evolve.data.groups import plain_id
+from evolve.data.items import Item
+from evolve.data.reader import read_set
 from evolve.data.source import DataSource
 from evolve.errors import InputError
 from evolve.evaluation.diagnostics import warn
@@ -15,7 +17,7 @@ from evolve.evaluation.task import EvalTask
 from evolve.files.text import read_text
 from evolve.messages import abbreviate
 from evolve.records.folder import Folder, ItemRecord, open_study
-from evolve.records.overlap import Overlap, SearchedImages, comparable, placeholders, searched_overlap
+from evolve.records.overlap import Overlap, SearchedImages, met_in_study, placeholders, without_images
 from evolve.rules.base import Block
 from evolve.rules.registry import RULES
 
@@ -50,26 +52,43 @@ class Origin:
         return [study for study in studies if self.images is None or self.images in _hashes_of(study)]
 
     def met(
-        self, studies: Sequence[Folder], items: Sequence[ItemRecord], ignored: Collection[str]
+        self,
+        studies: Sequence[Folder],
+        items: Sequence[ItemRecord],
+        ignored: Collection[str],
+        shown: Iterable[Item],
     ) -> dict[str, Overlap]:
-        """Return, by id, what each item shares with the search. The `ignored` images link nothing."""
-        own = [replace(i, images=tuple(d for d in i.images if d not in ignored)) for i in items]
-        found = self.images.overlap(own) if self.images else {}
+        """Return, by id, what each item shares with the search. The `ignored` images link nothing.
+
+        The pictures of those in `shown` are also compared with the studies' own, to find near copies.
+        """
+        found = self.images.overlap(without_images(items, ignored)) if self.images else {}
         if not studies:
             # The file names no group, but these items show which groups the met ones are in.
             groups = {item.group for item in items if item.id in found}
             found = {item.id: found.get(item.id, "group") for item in items if item.group in groups}
+        digests = {item.id: item.images for item in items}
+        copies = _near_copies(studies, [(item, digests[item.id]) for item in shown if item.id in digests])
         for study in studies:
-            searched = [comparable(item) for item in study.items().values()]
-            # A study knows the groups that it joined by one of their names.
-            joined = {plain_id(group): name for group, name in study.record().joined.items()}
-            named = (
-                i if i.group == i.id else replace(i, group=joined.get(plain_id(i.group), i.group))
-                for i in own
-            )
-            found = searched_overlap(searched, map(comparable, named)) | found
-            found |= {id_: kind for id_, kind in searched_overlap(searched, items).items() if kind == "item"}
+            own = met_in_study(study.items().values(), study.record().joined, items, copies, ignored)
+            found = own | found | {id_: kind for id_, kind in own.items() if kind == "item"}
         return {item.id: found[item.id] for item in items if item.id in found}
+
+
+def _near_copies(studies: Sequence[Folder], items: Sequence[tuple[Item, Sequence[str]]]) -> dict[str, str]:
+    """Return `first_copies` of the studies' images and of those that are new to them."""
+    known = {digest for study in studies for item in study.items().values() for digest in item.images}
+    if not known or not (every := [(item, own) for item, own in items if not known.issuperset(own)]):
+        return {}
+    from evolve.data.images.duplicates import first_copies
+
+    for study in studies:
+        records = study.items()
+        # If the study's data is gone, its images are known only by their files' digests.
+        with suppress(InputError):
+            data = read_set(study.record().data_source.resolved(study.path), "choices").items
+            every += [(item, records[item.id].images) for item in data if item.id in records]
+    return first_copies(every)
 
 
 @dataclass(frozen=True)
@@ -92,7 +111,8 @@ def without_searched(
     origin, scored, studies = Origin.of(strategy), records_of(task), studies_behind(strategy, task)
     carried, messages = origin.images, []
     seen = [item for study in studies for item in study.items().values()]
-    found = origin.met(studies, scored, placeholders(seen or scored))
+    # An item without a gold answer is in no score, so its pictures need not be read.
+    found = origin.met(studies, scored, placeholders(seen or scored), (i for i in task.items if i.answer))
     if found and keep:
         messages.append(f"{_counts(found, len(scored))} Results on them may be too good.")
     elif found:

@@ -4,7 +4,7 @@ import json
 import re
 from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Literal, Self
@@ -42,9 +42,32 @@ def searched_overlap(study_items: Iterable[ItemRecord], scored: Iterable[ItemRec
     return found
 
 
-def comparable(item: ItemRecord) -> ItemRecord:
-    """Return the item with its group's name in the spelling that other data would share."""
-    return item if item.group == item.id else replace(item, group=plain_id(item.group))
+def met_in_study(
+    study_items: Iterable[ItemRecord],
+    joined: Mapping[str, str],
+    scored: Iterable[ItemRecord],
+    copies: Mapping[str, str],
+    ignored: Collection[str] = (),
+) -> dict[str, Overlap]:
+    """Return `searched_overlap` for other data, whose groups may be spelt otherwise and its pictures resized.
+
+    A study knows the groups that it `joined` by one of their names. `copies` maps the digest of a near copy
+    to that of its picture. Placeholders and the `ignored` images link nothing.
+    """
+    names = {plain_id(group): plain_id(name) for group, name in joined.items()}
+
+    def comparable(item: ItemRecord) -> ItemRecord:
+        group = item.group if item.group == item.id else names.get(plain := plain_id(item.group), plain)
+        return replace(item, group=group, images=tuple(copies.get(digest, digest) for digest in item.images))
+
+    searched, items = list(map(comparable, study_items)), list(map(comparable, scored))
+    idle = placeholders(searched) | {copies.get(digest, digest) for digest in ignored}
+    same = {id_: kind for id_, kind in searched_overlap(searched, items).items() if kind == "item"}
+    return searched_overlap(searched, without_images(items, idle)) | same
+
+
+def without_images(items: Iterable[ItemRecord], digests: Collection[str]) -> list[ItemRecord]:
+    return [replace(item, images=tuple(d for d in item.images if d not in digests)) for item in items]
 
 
 def placeholders(items: Collection[ItemRecord]) -> set[str]:

@@ -71,6 +71,8 @@ class GridRecord:
     test_only: tuple[GridCell, ...]
     # Those that hold work, and that the study file no longer lists.
     dropped: tuple[GridCell, ...] = ()
+    # With several data sets: the digest of each near copy of a picture, and the one that stands for it.
+    copies: dict[str, str] | None = field(default=None, compare=False)
 
     def sources(self, target: GridCell) -> list[GridCell]:
         """Return the cells whose strategies are scored in `target`. A fold gets those of the same fold."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evolve.data.groups import regrouped
+from evolve.data.items import Item
 from evolve.data.split.joins import SHARING_ALLOWED, leaking
 from evolve.data.split.manifest import Split
 from evolve.errors import InputError
@@ -48,7 +49,11 @@ def separated(record: StudyRecord, study: StudyFile, questions: QuestionSet, spl
 
 
 def with_start_history(
-    record: StudyRecord, study: StudyFile, known: Collection[str], items: Iterable[ItemRecord]
+    record: StudyRecord,
+    study: StudyFile,
+    known: Collection[str],
+    items: Iterable[ItemRecord],
+    shown: Collection[Item],
 ) -> StudyRecord:
     """Return the record with the images that the searches behind its starts have met.
 
@@ -59,12 +64,12 @@ def with_start_history(
         if name not in known and isinstance(entry.use, str) and entry.use.lower() not in RULES:
             path = study.base / Path(entry.use).expanduser()
             if (origin := Origin.of(path)).is_from_study:
-                _require_unseen(path, origin, every)
+                _require_unseen(path, origin, every, shown)
                 met |= origin.images or met
     return replace(record, searched_before=met.line) if met.fingerprints else record
 
 
-def _require_unseen(path: Path, origin: Origin, items: Sequence[ItemRecord]) -> None:
+def _require_unseen(path: Path, origin: Origin, items: Sequence[ItemRecord], shown: Iterable[Item]) -> None:
     studies, tested = origin.among(enclosing_studies(path)), [i for i in items if i.part == "test"]
     if not (studies or origin.images):
         raise InputError(
@@ -72,7 +77,7 @@ def _require_unseen(path: Path, origin: Origin, items: Sequence[ItemRecord]) -> 
             "file in the study's own folder. If you know that it met none of this study's test items, delete "
             "the comments at its top instead."
         )
-    found = origin.met(studies, tested, placeholders(items))
+    found = origin.met(studies, tested, placeholders(items), shown)
     if found:
         split = f" (`split: {studies[0].split_file}`)" if len(studies) == 1 else ""
         raise InputError(

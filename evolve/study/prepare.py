@@ -93,7 +93,9 @@ def prepare(
     split, items = without(split, record.leaking), questions.joined(record.joined)
     records = item_records(questions, split, record.joined)
     known = stored or (old and old.record())
-    record = with_start_history(record, study, known.strategies if known else (), records.values())
+    record = with_start_history(
+        record, study, known.strategies if known else (), records.values(), items.values()
+    )
     name, point = study.settings.objective, study.operating_point
     if stored:
         _check_items(folder, records, items)

@@ -113,8 +113,25 @@ def prepare_plan(plan: Plan, out: str | Path, reuse: str | Path | None = None) -
         for now, before in ((plan.studies, stored.cells), (plan.test_only, stored.test_only))
     )
     settings = plan.first.settings
-    record = GridRecord(plan.first.name, settings.folds, settings.transfer, cells, test_only, dropped)
+    copies = _copies(stored, items, records)
+    record = GridRecord(plan.first.name, settings.folds, settings.transfer, cells, test_only, dropped, copies)
     return PreparedPlan(plan, path, record, studies, items, records, old, left_out)
+
+
+def _copies(
+    stored: GridRecord,
+    items: Mapping[GridCell, Mapping[str, Item]],
+    records: Mapping[GridCell, Mapping[str, ItemRecord]],
+) -> dict[str, str] | None:
+    """Find the near copies among several data sets, which the report leaves out of transfers."""
+    sets = {cell.data for cell in items}
+    compared = {cell.data for cell in (*stored.cells, *stored.test_only) if stored.copies is not None}
+    if len(sets) < 2 or sets <= compared:
+        return stored.copies
+    from evolve.data.images.duplicates import first_copies
+
+    every = ((items[cell][id_], own.images) for cell in items for id_, own in records[cell].items())
+    return (stored.copies or {}) | first_copies(every)
 
 
 def freeze_plan(prepared: PreparedPlan) -> None:

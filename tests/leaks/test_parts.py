@@ -5,12 +5,14 @@ import shutil
 from pathlib import Path
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from evolve import DataSource, InputError, check_data, evaluate, look_up_item, make_split, run_study
 from evolve.data.images.duplicates import picture_clusters
 from evolve.data.reader import read_items
 from evolve.records.folder import open_study
+from evolve.records.plan import open_plan
+from evolve.report.grid.results import GridResults
 from evolve.study.run import search_study
 
 NAMES = [
@@ -241,6 +243,61 @@ def test_flipped_and_turned_copies_of_a_picture_are_one_group(write_set, picture
     clusters = list(picture_clusters(read_items(data)).values())
     assert len(set(clusters)) == 7
     assert [divided(data, lambda n: n % 7, seed=seed, random=True) for seed in range(3)] == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "crop", [lambda wide: ImageOps.fit(wide, (90, 90)), lambda wide: ImageOps.expand(wide, (30, 8))]
+)
+def test_a_pictures_central_square_and_a_copy_with_margins_are_in_its_group(
+    write_set, picture, tmp_path, crop
+):
+    for n in range(6):
+        (wide := Image.open(tmp_path / picture(n)).resize((192, 128))).save(tmp_path / f"{'abcdef'[n]}.png")
+        crop(wide).save(tmp_path / f"{'ghijkl'[n]}.jpg", quality=90)
+    data = write_set(12, lambda n: {"images": [f"{'abcdefghijkl'[n]}.{'png' if n < 6 else 'jpg'}"]})
+    assert len(set(picture_clusters(read_items(data)).values())) == 6
+    assert [divided(data, lambda n: n % 6, seed=seed, random=True) for seed in range(3)] == [0, 0, 0]
+
+
+def test_one_object_in_other_places_makes_other_pictures(write_set, picture, tmp_path):
+    for n in range(4):
+        scene = Image.new("RGB", (200, 200))
+        scene.paste(Image.open(tmp_path / picture(0)).resize((120, 120)), (10 + 20 * n, 10))
+        scene.save(tmp_path / f"{'abcd'[n]}.png")
+    data = write_set(4, lambda n: {"images": [f"{'abcd'[n]}.png"]})
+    assert len(set(picture_clusters(read_items(data)).values())) == 4
+
+
+@pytest.fixture
+def resized(write_set, picture, tmp_path):
+    """A set, and another whose first 30 items show its pictures resized, with other questions and groups."""
+    own = write_set(30, lambda n: {"images": [picture(n)]})
+    rows = []
+    for n in range(40):
+        Image.open(tmp_path / picture(n)).resize((100, 100)).save(tmp_path / f"other{n}.jpg", quality=90)
+        asked = {"question": f"Other {n}?", "options": ["x", "y"], "answer": "AB"[n % 2]}
+        rows.append({"id": f"o{n}", "images": [f"other{n}.jpg"], "group": f"other-{n}", **asked})
+    (other := tmp_path / "other.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return own, other, manifest(tmp_path / "split.json", range(14), range(14, 22), range(22, 30))
+
+
+def test_resized_copies_of_searched_pictures_are_in_no_score_of_a_winner(resized, small_study, tmp_path):
+    own, other, split = resized
+    run_study(small_study(own, split=split), tmp_path / "out")
+    winner = tmp_path / "out/report/winner.yaml"
+    rows = evaluate(winner, other, tmp_path / "eval", "simulated").predictions.read_text().splitlines()
+    assert {json.loads(row)["id"] for row in rows} == {f"o{n}" for n in range(22, 40)}
+    with pytest.raises(InputError, match="was searched or selected on"):
+        search_study(small_study(other, strategies=[str(winner)]), tmp_path / "next")
+
+
+def test_resized_copies_of_searched_pictures_are_in_no_transfer(resized, small_study, tmp_path):
+    own, other, split = resized
+    data = [{"path": str(own), "name": "own"}, {"path": str(other), "name": "other", "test_only": True}]
+    for _ in "new", "resumed":
+        search_study(small_study(own, split=split) | {"data": data}, tmp_path / "out")
+        [transfer] = GridResults(open_plan(tmp_path / "out")).transfers
+        assert (transfer.items, transfer.left_out) == (18, {"image": 22})
 
 
 def test_a_study_leaves_out_what_a_given_split_would_leak(write_set, picture, small_study, tmp_path):

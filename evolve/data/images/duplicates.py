@@ -1,12 +1,12 @@
-"""Finding pictures that differ at most in size, compression, brightness or orientation."""
+"""Finding pictures that differ at most in size, compression, brightness, orientation or a standard crop."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageChops
 
 from evolve.data.images.decode import decode
 from evolve.data.images.prepare import survey
@@ -21,8 +21,11 @@ _NEIGHBOURS = 64
 # It is smooth, so that compression hardly changes how well a picture agrees with it.
 _PATTERN = np.random.RandomState(0).standard_normal((4, 4)).repeat(_SIDE // 4, 0).repeat(_SIDE // 4, 1)
 
-# The file's digest, and a small copy of its picture.
-HashedThumbnail = tuple[bytes, NDArray[np.uint8]]
+# A margin differs from the corner's colour by at most this, and a crop counts if it keeps such a share.
+_MARGIN_NOISE, _LEAST_KEPT, _MOST_KEPT = 24, 0.25, 0.99
+
+# The file's digest, and small copies of its picture: the whole of it, and then its standard crops.
+HashedThumbnail = tuple[bytes, list[NDArray[np.uint8]]]
 
 
 def picture_clusters(items: Iterable[Item]) -> dict[ImageRef, int]:
@@ -30,11 +33,34 @@ def picture_clusters(items: Iterable[Item]) -> dict[ImageRef, int]:
     return clusters_of(survey(items, thumbnail)[0])
 
 
+def first_copies(items: Iterable[tuple[Item, Sequence[str]]]) -> dict[str, str]:
+    """Map the digest of each near copy to the one that stands for its picture. Items come with theirs."""
+    every = list(items)
+    digests = {ref: digest for item, own in every for ref, digest in zip(item.images, own, strict=False)}
+    clusters, first = picture_clusters(item for item, _ in every), dict[int, str]()
+    found = sorted((digest, clusters[ref]) for ref, digest in digests.items() if ref in clusters)
+    return {
+        digest: first[cluster] for digest, cluster in found if first.setdefault(cluster, digest) != digest
+    }
+
+
 def thumbnail(ref: ImageRef) -> HashedThumbnail:
-    """Return the digest of an image's file and a small copy of the image, for comparison."""
+    """Return the digest of an image's file and small copies of the image, for comparison."""
     data = ref.read()
     image = decode(data, ref.name, max_side=8 * _SIDE, background="white", rough=True)
-    return sha256(data).digest(), np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.LANCZOS))
+    parts = [image, *map(image.crop, _standard_crops(image))]
+    small = [np.asarray(part.resize((_SIDE, _SIDE), Image.Resampling.LANCZOS)) for part in parts]
+    return sha256(data).digest(), small
+
+
+def _standard_crops(image: Image.Image) -> list[tuple[int, int, int, int]]:
+    """Return the boxes to which tools cut a picture: its central square, and all but plain margins."""
+    (width, height), side = image.size, min(image.size)
+    left, top = (width - side) // 2, (height - side) // 2
+    corner = Image.new(image.mode, image.size, image.getpixel((0, 0)))
+    content = ImageChops.difference(image, corner).point(lambda value: value > _MARGIN_NOISE).getbbox()
+    boxes = [(left, top, left + side, top + side), content or (0, 0, 0, 0)]
+    return [b for b in boxes if _LEAST_KEPT <= (b[2] - b[0]) * (b[3] - b[1]) / (width * height) <= _MOST_KEPT]
 
 
 def clusters_of(thumbnails: Mapping[ImageRef, HashedThumbnail]) -> dict[ImageRef, int]:
@@ -45,11 +71,13 @@ def clusters_of(thumbnails: Mapping[ImageRef, HashedThumbnail]) -> dict[ImageRef
     return {ref: cluster[digest] for ref, (digest, _) in thumbnails.items()}
 
 
-def _clusters(pictures: list[NDArray[np.uint8]]) -> list[int]:
+def _clusters(thumbnails: list[list[NDArray[np.uint8]]]) -> list[int]:
     """Return a cluster number for each picture. Near copies get the same number."""
-    if not pictures:
+    if not (count := len(thumbnails)):
         return []
-    parent = list(range(len(pictures)))
+    # The whole pictures come first. Each crop starts in the cluster of its picture.
+    pictures = [own[0] for own in thumbnails] + [crop for own in thumbnails for crop in own[1:]]
+    parent = [*range(count), *(index for index, own in enumerate(thumbnails) for _ in own[1:])]
 
     def root(index: int) -> int:
         while parent[index] != index:
@@ -60,9 +88,10 @@ def _clusters(pictures: list[NDArray[np.uint8]]) -> list[int]:
     # Noise can give two copies different standard orientations, so they are also compared as they are.
     for shown in pictures, list(map(_in_standard_orientation, pictures)):
         for a, b in _pairs_with_like_detail(shown):
-            if root(a) != root(b) and _alike(shown[a], shown[b]):
+            # Two crops that agree are no copies: the pictures may differ in what was cut, as in a position.
+            if min(a, b) < count and root(a) != root(b) and _alike(shown[a], shown[b]):
                 parent[root(a)] = root(b)
-    return [root(index) for index in range(len(pictures))]
+    return [root(index) for index in range(count)]
 
 
 def _in_standard_orientation(picture: NDArray[np.uint8]) -> NDArray[np.uint8]:

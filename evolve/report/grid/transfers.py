@@ -9,7 +9,7 @@ from itertools import chain
 from evolve.records.events import Positions, Scoring
 from evolve.records.folder import ItemRecord
 from evolve.records.objective import carried_over
-from evolve.records.overlap import Overlap, searched_overlap
+from evolve.records.overlap import Overlap, met_in_study
 from evolve.records.plan import GridCell, StoredPlan
 from evolve.records.scores import outcome_scores
 from evolve.report.results import Results, RunResult
@@ -109,7 +109,8 @@ class _Target:
         found: dict[str, Overlap] = {}
         for fold, study in enumerate(source.studies):
             tested = self.grid.test_items(self.parts[self.part_for(fold)])
-            found = searched_overlap(study.items.values(), tested) | found
+            copies = self.grid.record.copies or {}
+            found = met_in_study(study.items.values(), study.record.joined, tested, copies) | found
         return found
 
     def obstacle(self, result: RunResult) -> str | None:
