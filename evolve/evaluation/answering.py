@@ -1,7 +1,7 @@
 """Answering questions one by one with models that stay open. `Predictor` and the endpoint are built on it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, MutableMapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from evolve.data.images.prepare import ImageStore
 from evolve.data.reader import read_set
 from evolve.data.source import DataSource, as_source
-from evolve.errors import InputError
+from evolve.errors import EvolveError, InputError
 from evolve.evaluation.cases import present
 from evolve.evaluation.evaluator import Evaluator, Trial
 from evolve.evaluation.examples import load_examples, stored_examples, with_example_ids
@@ -23,6 +23,7 @@ from evolve.evaluation.task import EvalTask, Given, check_models, load_setup, un
 from evolve.models.calllog import CallLog
 from evolve.models.open import Models, Oracle, open_models
 from evolve.models.settings import ModelSettings
+from evolve.models.watch import ModelWatch
 from evolve.rules.base import Block, Example
 from evolve.rules.registry import RulePaths
 
@@ -54,6 +55,8 @@ class Answerer:
     loader: QuestionLoader
     examples: Sequence[Example]
     evaluator: Evaluator
+    watches: Sequence[ModelWatch]
+    replies: MutableMapping[str, bytes]
 
     async def __call__(
         self, question: str, options: GivenOptions, images: GivenImages, metadata: Mapping[str, Any] | None
@@ -64,10 +67,20 @@ class Answerer:
         # Shielded, because another question may be waiting for the same call when this one is cancelled.
         trial = Trial(self.block, [case], lambda call: asyncio.shield(client.ask(call)), scorer=score_in_full)
         outcome, usage = await self.evaluator.answer(trial, case, pictures, self.examples), client.usage
+        await self.require_same_models()
         found = probabilities(outcome, item.letters)
         return PredictorAnswer(
             outcome.prediction, found, usage.calls, usage.prompt_tokens, usage.completion_tokens
         )
+
+    async def require_same_models(self) -> None:
+        """Raise an error, and forget the kept replies, if a server's model has changed."""
+        try:
+            for watch in self.watches:
+                await watch.require_unchanged()
+        except EvolveError:
+            self.replies.clear()
+            raise
 
 
 def load_answering(
@@ -106,11 +119,15 @@ async def answering(task: EvalTask, loader: QuestionLoader) -> AsyncIterator[Ans
     items = {item.id: item for item in task.items if (item.id, item.question) in shown}
     examples = await load_examples(task.block, items, loader.pictures)
     wanted, oracle = {"answerer": task.model, **task.models}, Oracle(task.items, ImageStore(task.prep))
-    async with open_models(wanted, oracle=oracle, replies=LRUCache(_KEPT_REPLIES)) as models:
+    replies = LRUCache[str, bytes](_KEPT_REPLIES)
+    async with open_models(wanted, oracle=oracle, replies=replies) as models:
         await check_models(task, models)
+        watches = [model.watch for model in dict.fromkeys(models.values()) if model.watch]
         for model in models.values():
-            if model.watch:
-                await model.watch.require_alike_replicas()
-            # Its later checks would cost calls, and an answer that has been given cannot be taken back.
+            # Nothing is logged that could be discarded later, so the answers are checked and not the replies.
             model.watch = None
-        yield Answerer(task.block, models, loader, examples, Evaluator(loader.pictures))
+        answerer = Answerer(
+            task.block, models, loader, examples, Evaluator(loader.pictures), watches, replies
+        )
+        await answerer.require_same_models()
+        yield answerer

@@ -126,6 +126,12 @@ def without_searched(
         if task.measuring:
             task = replace(task, items=[item for item in task.items if item.id not in found])
     if not studies and origin.is_from_study:
+        if not carried and task.measuring and not keep:
+            raise InputError(
+                f"{Path(str(strategy)).name} is from a study, and this copy cannot show which items that "
+                "study searched on. Give the file in the study's own folder. If you know that it met none "
+                "of these items, give --keep-searched."
+            )
         checked = (
             "names no group, so a group that its search has met is found only by a met item among these"
             if carried

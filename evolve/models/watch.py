@@ -25,6 +25,8 @@ from evolve.records.fingerprints import Fingerprint
 _CALLS, _CANDIDATES = 8, 64
 # Replies between two checks, for each replica. This is the most work that a change of model can cost.
 _INTERVAL = 2000
+# The same for a service, in which calls come at any pace.
+_TRUSTED_SECONDS = 60
 # This many new replies are told from logged ones. After that, no further logged reply is noted.
 _REMEMBERED = 100_000
 _SERVE_THE_SAME = "Serve the same weights in the same way"
@@ -60,6 +62,7 @@ class ModelWatch:
         # Those that have been used again, by log and place.
         self._inherited_used: dict[int, dict[int, tuple[Call, bytes]]] = {}
         self._logged_checked = self._outages = self._checks = 0
+        self._trusted_until = -inf
         self._turn = asyncio.Lock()
 
     @property
@@ -89,12 +92,24 @@ class ModelWatch:
             return f"its provider was {fingerprint.provider!r} and is {self._provider!r}"
         return (await self._difference(fingerprint_replies(fingerprint), self._first_replica))[0]
 
-    async def require_alike_replicas(self) -> None:
-        """Raise an error now, and not after the first replies, if the replicas are different models."""
-        if self._server and self._server.replica_count > 1:
-            await self.fingerprint(None)
-            if error := await self._compare(self._fingerprint, self._changed):
+    async def require_unchanged(self) -> None:
+        """Raise an error unless each replica has the fingerprint that the first call of this took.
+
+        It is for answers that are handed out at once, and asks only after an outage or a minute.
+        """
+        if not self._server:
+            return
+        async with self._turn:
+            outages, known = self._server.outages, bool(self._fingerprint)
+            if outages == self._outages and monotonic() < self._trusted_until:
+                return
+            if not known:
+                await self.fingerprint(None)
+            if (known or self._server.replica_count > 1) and (
+                error := await self._compare(self._fingerprint, self._changed_in_service)
+            ):
                 raise error
+            self._outages, self._trusted_until = outages, monotonic() + _TRUSTED_SECONDS
 
     def reused(self, call: Call, key: str, line: bytes) -> None:
         """Note that a logged reply stands for one from this model."""
@@ -213,6 +228,9 @@ class ModelWatch:
             f"{self.name} became another model while it was in use: {difference}. Its replies since the last "
             f"check are discarded. {_SERVE_THE_SAME}, then run the same command to resume."
         )
+
+    def _changed_in_service(self, difference: str) -> RunError:
+        return RunError(f"{self.name} has become another model: {difference}. {_SERVE_THE_SAME}.")
 
     @property
     def _provider(self) -> str:

@@ -8,11 +8,13 @@ from typing import Any
 
 from evolve.errors import InputError
 from evolve.evaluation.outcomes import predicted_row
+from evolve.evaluation.overlap import keeps_searched
 from evolve.messages import abbreviate, counted, simulated_prefix
 from evolve.records.evaluation import holds_predictions, read_predicted, require_results
 from evolve.records.events import Candidate, Scoring
 from evolve.records.folder import ItemRecord, Study
 from evolve.records.journal import Run
+from evolve.records.overlap import met_in_study
 from evolve.records.plan import StoredPlan, Transfer, open_plan
 from evolve.render.rows import RowSchema, check_format, columns_in, write_table
 from evolve.report.results import Results, RunResult
@@ -63,9 +65,9 @@ def export_outcomes(
     `folder` comes from `run_study`, `evaluate` or `predict`. The rows are those of each run's start (budget
     0) and selections. A pipeline that was fitted again with the holdout has its holdout rows from before.
     `finalists` adds the holdout rows of the finalists that were not selected, and `transfers` those of a
-    grid's strategies in its other cells. `costs` adds what each scoring and search cost. `rules` names the
-    Python files of the study's own rules, without which their probabilities are null. A file at `out` that
-    is not an earlier export is replaced only with `force`.
+    grid's strategies in its other cells, less the items that their search has met. `costs` adds what each
+    scoring and search cost. `rules` names the Python files of the study's own rules, without which their
+    probabilities are null. A file at `out` that is not an earlier export is replaced only with `force`.
     """
     path, file = Path(folder), Path(out)
     check_format(file)
@@ -192,6 +194,11 @@ def _transfer_rows(grid: StoredPlan, problems: dict[str, None]) -> Iterator[Expo
             study, logged = grid.studies[source], transfer_log(grid, source, target, problems)
             names = {name: getattr(target, name) for name in _CELL} | {"simulated": grid.simulated}
             names |= {f"from_{name}": getattr(source, name) for name in _CELL}
+            met = met_in_study(
+                study.items.values(), study.record.joined, items.values(), grid.record.copies or {}
+            )
+            if keeps_searched(False, "test", study.record.data_source):
+                met = {}
             # At a smaller budget, only the selections that lasted to the largest were scored: no fair sample.
             entries = (
                 (result, cells)
@@ -204,7 +211,7 @@ def _transfer_rows(grid: StoredPlan, problems: dict[str, None]) -> Iterator[Expo
             for result, cells in entries:
                 for key in sorted(key for key in scorings if key[0] == result.selection.hash):
                     rows = _scoring_rows(result.selected, scorings[key], items, logged)
-                    yield from (cells | names | row for row in rows)
+                    yield from (cells | names | row for row in rows if row["id"] not in met)
 
 
 def _scoring_rows(

@@ -197,6 +197,8 @@ def test_a_copy_whose_hashes_are_cut_says_that_it_cannot_be_checked(home, tmp_pa
     (tmp_path / "w.yaml").write_text((home / "study/report/winner.yaml").read_text().rstrip()[:-cut])
     found, warnings = searched(tmp_path / "w.yaml", home, tmp_path / "out")
     assert (found, "cannot be checked for overlap" in warnings) == ({}, True)
+    with pytest.raises(InputError, match="cannot show which items"):
+        evaluate(tmp_path / "w.yaml", home / "data/new.jsonl", tmp_path / "out", "simulated")
 
 
 def test_a_winner_of_the_first_release_is_checked_against_its_folder(tmp_path):

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from evolve import InputError, Predictor, RunError, predict, read_items, run_study
+from evolve.models.http.client import HttpModel
 from evolve.models.simulated.items import write_items
 from evolve.models.simulated.model import Simulator
 from evolve.models.simulated.server import SimServer
@@ -73,6 +74,23 @@ def test_after_its_first_question_a_two_call_strategy_takes_two_requests_of_any_
 def test_replicas_that_are_different_models_are_refused(server):
     with SimServer(server.answer, weights=1).in_thread() as other, pytest.raises(InputError, match="alike"):
         Predictor("fixed", server.settings | {"url": [server.url, other.url]}).__enter__()
+
+
+@pytest.mark.parametrize("sign", ["outage", "time"])
+def test_a_server_that_comes_to_hold_other_weights_gives_no_answer(items, server, monkeypatch, sign):
+    if sign == "time":
+        monkeypatch.setattr("evolve.models.watch._TRUSTED_SECONDS", 0)
+    with Predictor("fixed", server.settings) as ask:
+        expected, first = answered(ask, items[:1]), server.answer
+        server.weights, server.answer = 1, lambda call: Reply("A", (0.0, -9.0, -9.0, -9.0))
+        if sign == "outage":
+            monkeypatch.setattr(HttpModel, "outages", 1)
+        for _ in range(2):
+            with pytest.raises(RunError, match="has become another model"):
+                ask(*question(items[1]))
+        server.weights, server.answer = 0, first
+        with Predictor("fixed", server.settings) as fresh:
+            assert answered(ask, items[:2]) == expected | answered(fresh, items[1:2])
 
 
 def test_a_winner_with_weights_and_examples_agrees_on_its_studys_test_part(tmp_path, monkeypatch):

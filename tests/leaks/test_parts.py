@@ -13,6 +13,7 @@ from evolve.data.reader import read_items
 from evolve.records.folder import open_study
 from evolve.records.plan import open_plan
 from evolve.report.grid.results import GridResults
+from evolve.study.export import export_outcomes
 from evolve.study.run import search_study
 
 NAMES = [
@@ -298,6 +299,14 @@ def test_resized_copies_of_searched_pictures_are_in_no_transfer(resized, small_s
         search_study(small_study(own, split=split) | {"data": data}, tmp_path / "out")
         [transfer] = GridResults(open_plan(tmp_path / "out")).transfers
         assert (transfer.items, transfer.left_out) == (18, {"image": 22})
+    rows = (
+        export_outcomes(tmp_path / "out", tmp_path / "rows.jsonl", transfers=True)
+        .path.read_text()
+        .splitlines()
+    )
+    assert {row["id"] for row in map(json.loads, rows) if row["from_data"]} == {
+        f"o{n}" for n in range(22, 40)
+    }
 
 
 def test_a_study_leaves_out_what_a_given_split_would_leak(write_set, picture, small_study, tmp_path):

@@ -47,7 +47,7 @@ class Game:
             raise InputError(
                 f"The task {task.name} has no criteria {criteria!r}. Use one of {', '.join(task.criteria)}."
             )
-        self.task, self.criteria = task, name
+        self.task, self.criteria, self.criteria_stated = task, name, criteria is not None
         self.questions = task.questions
         self.size = len(self.questions)
         self.grades = list(task.criteria[name])

@@ -132,6 +132,13 @@ def test_a_tree_follows_the_answers_and_then_its_fixed_order(chest):
     assert (asked(0b000_000), asked(0b011_000)) == ([3, 2, 1], [3, 4, 2, 1])
 
 
+def test_a_policy_is_used_under_other_criteria_only_on_request(simple, extra, tmp_path):
+    save_policy(path := tmp_path / "policy.json", extra, "random", AtRandom())
+    with pytest.raises(InputError, match="Say which to use with --criteria"):
+        load_policy(path, Game(simple.task))
+    assert load_policy(path, Game(simple.task, simple.criteria)) == ("random", AtRandom())
+
+
 def test_a_policy_for_another_task_or_with_a_loop_is_refused(simple, chest, tmp_path):
     save_policy(path := tmp_path / "policy.json", simple, "random", AtRandom())
     with pytest.raises(InputError, match="trained on the task 'macular-edema'"):

@@ -1,6 +1,5 @@
 """Saves and loads policies. The file is JSON that holds only numbers and names."""
 
-import logging
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +13,6 @@ from evolve.files.text import require_file
 from evolve.records.folder import read_record, write_record
 from evolve.records.jsonl import NewerFormat
 
-log = logging.getLogger(__name__)
 _KIND = "probe-policy"
 
 
@@ -53,9 +51,9 @@ def load_policy(path: Path, game: Game) -> tuple[str, Policy]:
         )
     if not stored.policy.fits(game.size):
         raise InputError(f"{path} is damaged. Restore it from a copy, or train again.")
-    if stored.criteria != game.criteria:
-        log.warning(
-            "%s was trained under the criteria %s, and is used under %s. --criteria chooses them.",
-            *(path, stored.criteria, game.criteria),
+    if stored.criteria != game.criteria and not game.criteria_stated:
+        raise InputError(
+            f"{path} was trained under the criteria {stored.criteria}, and the default is {game.criteria}. "
+            "Say which to use with --criteria."
         )
     return stored.name, stored.policy
