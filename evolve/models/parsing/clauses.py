@@ -16,8 +16,6 @@ from evolve.models.parsing.words import folded, has, words
 _REACH = 160
 _OTHER_SCRIPT = re.compile("[\u0400-\u1dff\u3040-\ud7af]")
 _SENTENCE_END = re.compile(r"[.!?](?: |$)|\n")
-# One word and a colon are the label of a field, whatever the word is, in a script that has spaces.
-_LABEL = re.compile(r"\W*[^\s\u0e00-\u0eff\u3040-\u9fff]+ ?:")
 # How a Japanese or Korean verb ends.
 _INFLECTED = re.compile("[\u3041-\u3093\ub2e4\uc694\uc8e0]$")
 # The patterns below are templates for `words`.
@@ -89,12 +87,11 @@ def _judged(context: Context, before: str, after: str) -> Context:
         # Until the verb has come, a reason is only an aside.
         rest = words("<reason source>" + (".*" if verb_before or tail else "[^,]*")).sub("", rest)
         known_after = _known(rest, own=0) and not _ends_in("<particle>", tail)
-    known_before = _known(before, own=-1) or _LABEL.fullmatch(before.rstrip(' *-#(["'))
     plain = known_after and not glossed
     affirmed = plain and has("<answer chosen verdict>", tail)
     return replace(
         context,
-        unread=not (known_before and known_after),
+        unread=not (_known(before, own=-1) and known_after),
         ends_clause=context.ends_clause or plain,
         affirmed=affirmed or (context.affirmed and known_after),
         linked=context.linked

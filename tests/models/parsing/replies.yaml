@@ -124,7 +124,6 @@ B:
   - "La respuesta es B. No hay derrame."
   - "Cevap B olmalı."
   # A bare choice, in a language of which the reader knows no word.
-  - "პასუხი: B"
   - "Պատասխան՝\n\nB. fracture"
   - "<|channel>thought\nThe answer is A, or is it?<channel|>Answer: B"
   - "The answer is A, I suppose.<channel|>B"
@@ -241,6 +240,8 @@ unclear:
   - "Cevap B. kırık olmayabilir."
   - "It is hard to say that the answer is B."
   # More than a bare choice, in a language of which the reader knows no word.
+  - "პასუხი: B"
+  - "Neteisinga: B"
   - "Erantzun zuzena **B. haustura** da."
   - "Atsakymas nėra **B. lūžis**."
   - "Yr ateb cywir yw **B. toriad**.\n\n* **A. allrediad:** dim hylif.\n* **C. nodwl:** dim byd crwn."
