@@ -2,28 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from math import exp
 from typing import Any
 
 import numpy as np
 
-from evolve.data.classes import class_codes
 from evolve.data.items import Item
+from evolve.records.answers import OptionAnswer, class_answers, outcome_answer
 from evolve.records.events import Outcome
 from evolve.records.folder import ItemRecord
-from evolve.stats.answers import ClassAnswers
-from evolve.stats.objective import ACCURACY, UNANSWERED, Objective
+from evolve.stats.objective import ACCURACY, Objective
 from evolve.stats.scores import ScoreTable
-
-
-@dataclass(frozen=True, slots=True)
-class OptionAnswer:
-    """An answer to an item, by the places of its options. Probabilities need not add up to 1."""
-
-    options: tuple[str, ...]
-    gold: int
-    predicted: int | None = None
-    probabilities: Sequence[float] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -82,27 +70,6 @@ class PredictedRow:
         return {key: value for key, value in values if value is not None or key in nullable}
 
 
-def class_answers(
-    objective: Objective, given: Sequence[OptionAnswer], folds: Sequence[int] | None = None
-) -> ClassAnswers:
-    """Return answers by option as answers by class."""
-    count = len(objective.classes)
-    gold, predicted = np.zeros(len(given), dtype=np.int64), np.full(len(given), UNANSWERED)
-    width = count + max((len(answer.options) for answer in given), default=0)
-    weights, offered = np.zeros((len(given), width)), np.zeros((len(given), width), dtype=bool)
-    for place, answer in enumerate(given):
-        codes = class_codes(answer.options, objective.classes)
-        gold[place], offered[place, codes] = codes[answer.gold], True
-        if answer.predicted is not None:
-            predicted[place] = codes[answer.predicted]
-            for code, probability in zip(codes, answer.probabilities or (), strict=False):
-                weights[place, code] += probability
-    totals = weights.sum(axis=1, keepdims=True)
-    probabilities = weights[:, :count] / np.where(totals > 0, totals, np.nan)
-    by_fold = None if folds is None else np.array(folds)
-    return ClassAnswers(objective, gold, predicted, probabilities, offered[:, :count], by_fold)
-
-
 def outcome_scores(
     outcomes: Sequence[Outcome],
     items: Mapping[str, Item | ItemRecord],
@@ -131,12 +98,6 @@ def gold_scores(items: Iterable[Item | ItemRecord], objective: Objective) -> Sco
     """Return the table of a system that answers none of the items, which holds their gold answers."""
     by_id = {item.id: item for item in items}
     return outcome_scores([Outcome(id_, None, False) for id_ in by_id], by_id, objective)
-
-
-def outcome_answer(outcome: Outcome, item: Item | ItemRecord) -> OptionAnswer:
-    gold, logprobs = item.letters.index(item.answer), outcome.logprobs
-    predicted = item.letters.index(outcome.prediction) if outcome.prediction else None
-    return OptionAnswer(item.options, gold, predicted, logprobs and [exp(each) for each in logprobs])
 
 
 def predicted_scores(rows: Iterable[PredictedRow], objective: Objective = ACCURACY) -> ScoreTable:

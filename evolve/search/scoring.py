@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from evolve.data.items import Item
+from evolve.records.answers import class_answers, outcome_answer
 from evolve.records.events import Outcome
-from evolve.records.scores import class_answers, outcome_answer
 from evolve.stats.answers import ClassAnswers
 from evolve.stats.objective import ACCURACY, Objective
 from evolve.stats.totals import Floats

@@ -12,7 +12,7 @@ from itertools import pairwise, product
 
 from evolve.data.items import LETTERS
 from evolve.data.mapping.listed import HEADING, STOPS, has_question
-from evolve.models.parsing.words import words
+from evolve.data.words import words
 
 # The marks in which two copies of an option may differ.
 MARKS = r"""\s.,;:!?'"\u2018\u2019\u201c\u201d\u3002"""

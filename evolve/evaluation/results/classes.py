@@ -11,8 +11,8 @@ from evolve.errors import InputError
 from evolve.evaluation.results.pairing import Pairing, Seeds
 from evolve.evaluation.results.scoring import picked_options
 from evolve.evaluation.results.source import Answer, Predictions
+from evolve.records.answers import OptionAnswer, class_answers
 from evolve.records.objective import carried_over, check_objective, choose_objective
-from evolve.records.scores import OptionAnswer, class_answers
 from evolve.stats.answers import ClassAnswers
 from evolve.stats.objective import ACCURACY, Objective
 

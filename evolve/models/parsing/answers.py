@@ -1,7 +1,7 @@
 """Reading the chosen option from a reply's text. A reply that does not clearly choose one has no answer.
 
 The reader goes by what holds in every language: where a letter stands, how it is set off, and whether it is
-one of several. The small words in `words.yaml` strengthen or cancel what that shows, and outside English any
+one of several. The small words of `data.words` strengthen or cancel what that shows, and outside English any
 other word in the letter's sentence leaves it unclear. Every search looks at a bounded stretch around a
 mention, so the time is linear in the reply.
 """
@@ -12,12 +12,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+from evolve.data.words import words
 from evolve.models.parsing.clauses import read_clauses
 from evolve.models.parsing.context import Context
 from evolve.models.parsing.lists import in_lists, in_rows
 from evolve.models.parsing.mentions import MASK, Marked
 from evolve.models.parsing.thinking import without_thinking
-from evolve.models.parsing.words import words
 
 _RETRACTED = re.compile(
     r"\b(?:no|but|actually),? wait\b|\bwait,? no\b|\bcorrection:|\bactually,(?= it(?:'s| is) \(?[a-z]\b)",

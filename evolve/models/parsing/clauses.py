@@ -9,9 +9,9 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
+from evolve.data.words import folded, has, words
 from evolve.models.parsing.context import PHRASE_END, Context, context_of
 from evolve.models.parsing.mentions import MASK, Marked, Mention, find_mentions
-from evolve.models.parsing.words import folded, has, words
 
 _REACH = 160
 _OTHER_SCRIPT = re.compile("[\u0400-\u1dff\u3040-\ud7af]")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from evolve.data.words import has, words
 from evolve.models.parsing.mentions import MASK, Marked, Mention, find_mentions
-from evolve.models.parsing.words import has, words
 
 # The most characters that are read on each side of a mention.
 _REACH = 160

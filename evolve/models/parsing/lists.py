@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 
+from evolve.data.words import words
 from evolve.models.parsing.context import Context
-from evolve.models.parsing.words import words
 
 _LONGEST_GAP = 120
 _ONLY_JOINS = (

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
 
-from evolve.models.parsing.words import IN_WORD, folded, words
+from evolve.data.words import IN_WORD, folded, words
 
 # Stands for a mention in `Marked.text`, so that an option's own words are not read as the reply's.
 MASK = "\ufffc"
