@@ -48,8 +48,9 @@ class PipelineMutator:
             return [(move, other) for other in variants(move, reading, self._limits)[:most]]
 
         kinds = [(move, other) for move, other in changes("score", first) if other.score != first.score]
-        yield from [*kinds[:-1], *changes("model", first), *kinds[-1:]]
-        yield from [*changes("frames", plain, 2), *changes("views", first, 1), *changes("think", first, 1)]
+        # The last kind costs most, so it waits for the cheaper changes.
+        yield from [*kinds[:-1], *changes("model", first), *changes("frames", plain, 2), *kinds[-1:]]
+        yield from [*changes("views", first, 1), *changes("think", first, 1)]
         yield from (
             ("cross", r) for other in self._known.combined for r in crossed(best, other, first, self._limits)
         )
