@@ -151,17 +151,18 @@ def test_a_cross_does_not_take_the_thinking_from_a_kind_that_needs_it():
     assert crossed(reasoned, plain, origin, limits()) == []
 
 
-def test_the_mutator_tries_each_kind_first_and_no_frames_that_make_no_difference(studies):
+def test_the_mutator_tries_the_dearest_kind_last_and_no_frames_that_make_no_difference(studies):
     tried = readings_tried(studies.run(budgets=[12], search={"max_cost": 2}))
-    assert [reading["score"] for reading in tried[:5]] == [
-        "option_text",
-        "presence",
-        "content",
-        "reasoned",
-        "verify",
+    assert [(reading["score"], reading.get("frames")) for reading in tried[:7]] == [
+        ("option_text", None),
+        ("presence", None),
+        ("content", None),
+        ("reasoned", None),
+        ("option_text", "described"),
+        ("option_text", "none"),
+        ("verify", None),
     ]
-    frames = {reading.get("frames") for reading in tried}
-    assert "described" in frames and "named" not in frames
+    assert "named" not in {reading.get("frames") for reading in tried}
 
 
 def test_what_never_won_is_proposed_only_where_the_space_names_it():
