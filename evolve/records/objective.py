@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Protocol
 
 from scipy.special import chdtrc
 
 from evolve.data.classes import class_of, shared_classes
 from evolve.errors import InputError
+from evolve.records.answers import LabelledItem
 from evolve.records.folder import Study
 from evolve.stats.objective import ACCURACY, OBJECTIVES, Objective, ObjectiveName
 
@@ -16,18 +16,7 @@ from evolve.stats.objective import ACCURACY, OBJECTIVES, Objective, ObjectiveNam
 _SKEW = 2
 
 
-class Answered(Protocol):
-    """An item or its record."""
-
-    @property
-    def options(self) -> tuple[str, ...]: ...
-    @property
-    def letters(self) -> str: ...
-    @property
-    def answer(self) -> str: ...
-
-
-def gold_class(item: Answered) -> str:
+def gold_class(item: LabelledItem) -> str:
     return class_of(item.options[item.letters.index(item.answer)])
 
 
@@ -38,13 +27,13 @@ def check_objective(name: str | None) -> ObjectiveName | None:
     return next((each for each in OBJECTIVES if each == name), None)
 
 
-def lacks_classes(objective: Objective, items: Iterable[Answered]) -> bool:
+def lacks_classes(objective: Objective, items: Iterable[LabelledItem]) -> bool:
     """Whether an objective is a mean over classes, and the items have fewer than two of them."""
     return objective.name != "accuracy" and len({*map(gold_class, items)} & {*objective.classes}) < 2
 
 
 def choose_objective(
-    items: Sequence[Answered], name: str | None = None, subject: str = "the pool"
+    items: Sequence[LabelledItem], name: str | None = None, subject: str = "the pool"
 ) -> Objective:
     """Return the objective of this name with the items' classes, or without a name the one that suits them.
 
@@ -84,7 +73,7 @@ def study_objective(study: Study) -> Objective:
     return replace(choose_objective(pool, "accuracy"), reason="the study began before there was a choice")
 
 
-def carried_over(objective: Objective, items: Sequence[Answered], subject: str) -> Objective:
+def carried_over(objective: Objective, items: Sequence[LabelledItem], subject: str) -> Objective:
     """Return the objective by which other items judge a strategy that was selected under `objective`.
 
     It has the same name if their classes allow that. An accuracy that was only a default is chosen afresh.

@@ -22,7 +22,7 @@ from evolve.stats.contrast import ALPHA, Contrast
 from evolve.stats.objective import OperatingPoint
 
 QUESTIONS = "What should I use?", "How much better?", "What does it cost?", "Would more budget help?"
-LACK_THRESHOLD = "earlier points lack the threshold"
+LACK_THRESHOLD = "earlier generations were scored without the operating point"
 _PAPER_RULES = {"fixed", "reasoning", "order_vote", "order_rerank", "order_vote_plus"}
 _MOST_NAMED = 3
 # A curve counts as level unless its last stretch gains more than this, and more than one item's worth.
@@ -245,7 +245,7 @@ def budget_trend(standing: Standing) -> tuple[bool, str]:
         if unlike:
             return False, LACK_THRESHOLD
         newest = max(fold.selection.generation for result in last.results for fold in result.by_fold)
-        found = f"the search's last useful change came in generation {newest} of {last.generations:.0f}"
+        found = f"the search last changed its choice in generation {newest} of {last.generations:.0f}"
         return newest > last.generations / 2, found
     before = ([side for side in earlier if side.generations <= 0.6 * last.generations] or earlier)[-1]
     then, now = before.scores().value, last.scores().value

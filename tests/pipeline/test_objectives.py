@@ -102,7 +102,10 @@ def test_the_report_judges_a_winner_by_its_operating_point_and_says_what_lacks_t
     assert "`winner.yaml`, set for 20% specificity." in use and "the start" not in use
     assert "The winner has {:.0%} sensitivity and {:.0%} specificity.".format(*recalls(study)) in better
     assert "which its threshold may lower" in better and "It loses to the start" in better
-    assert any("No clear sign: earlier points lack the threshold." in line for line in report.summary)
+    assert any(
+        "No clear sign: earlier generations were scored without the operating point." in line
+        for line in report.summary
+    )
     assert any("may lower their score" in answer for answer in report.answers)
     folder = report.path.parent
     assert {NO_THRESHOLD in path.read_text() for path in folder.glob("frontier/*.yaml")} == {True}
@@ -123,7 +126,10 @@ def test_a_grid_is_judged_by_its_operating_point_too(rare):
     screen, reached = " ".join(write_report(plan).summary), recalls(next(iter(plan.studies.values())))
     assert "set for 20% specificity." in screen and "Their threshold may lower their score." in screen
     assert "The winners have {:.0%} sensitivity and {:.0%} specificity.".format(*reached) in screen
-    assert "earlier points lack the threshold" in screen and "levelled off" not in screen
+    assert (
+        "earlier generations were scored without the operating point" in screen
+        and "levelled off" not in screen
+    )
 
 
 def test_a_threshold_is_not_transferred_to_options_that_are_worded_otherwise(rare):
