@@ -7,8 +7,8 @@ from functools import lru_cache
 _MOST_CLASSES = 30
 # A class is offered by this many items at least, and by this share of them.
 _FEWEST_OFFERS, _SMALLEST_SHARE = 5, 0.02
-# The share of the items that must offer nothing but classes.
-_COVERED = 0.9
+# The share of the items that must offer nothing but classes, or else the very same options.
+_COVERED, _SAME_OPTIONS = 0.9, 2 / 3
 
 
 @lru_cache(maxsize=65536)
@@ -19,12 +19,14 @@ def class_of(option: str) -> str:
 
 def shared_classes(options: Iterable[Sequence[str]]) -> tuple[str, ...]:
     """Return the sorted classes of the items that have these options, or () if they share no small set."""
-    offered = [set(map(class_of, texts)) for texts in options]
+    offered = [frozenset(map(class_of, texts)) for texts in options]
     counts = Counter(name for names in offered for name in names)
     least = max(_FEWEST_OFFERS, _SMALLEST_SHARE * len(offered))
     classes = {name for name, count in counts.items() if count >= least}
-    covered = sum(names <= classes for names in offered) >= _COVERED * len(offered)
-    return tuple(sorted(classes)) if covered and 2 <= len(classes) <= _MOST_CLASSES else ()
+    if len(classes) > _MOST_CLASSES or sum(names <= classes for names in offered) < _COVERED * len(offered):
+        [(commonest, count)] = Counter(offered).most_common(1)
+        classes &= commonest if count >= _SAME_OPTIONS * len(offered) else set()
+    return tuple(sorted(classes)) if 2 <= len(classes) <= _MOST_CLASSES else ()
 
 
 @lru_cache(maxsize=65536)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from evolve.data.classes import class_of
 from evolve.errors import InputError
 from evolve.evaluation.results.classes import compared_classes
 from evolve.evaluation.results.folders import is_study, open_studies, read_predictions, study_results
@@ -139,8 +140,9 @@ def _constant(like: ScoreTable, pairing: Pairing) -> ScoreTable | None:
     """Return the scores of the constant answer that does best on these items, if their gold is known."""
     if not all(like.gold):
         return None
-    counts = {a.id: len(a.options) for side in pairing.sides for a in side.answers if a.options}
-    options = [counts[id_] for id_ in like.ids] if len(counts) == like.items else []
+    known = {a.id: a.options for side in pairing.sides for a in side.answers if a.options}
+    texts = [known[id_] for id_ in like.ids] if len(known) == like.items else []
+    options = [{normalised(letter): class_of(text) for letter, text in own.items()} for own in texts]
     like = replace(like, gold=[*map(normalised, like.gold)], options=options)
     balanced = all(side.setup.facts.get("the positions") == "balanced" for side in pairing.sides)
     return best_constant(like, balanced=balanced).scores(like)

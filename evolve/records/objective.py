@@ -61,6 +61,8 @@ def choose_objective(
     even = sum(counts.values()) / len(counts)
     chi_square = sum((count - even) ** 2 / even for count in counts.values())
     if most >= _SKEW * least and chdtrc(len(counts) - 1, chi_square) < 0.05:
+        if others := len(items) - sum(counts.values()):
+            shares += f", while {others:,} of its {len(items):,} items have no class and do not count"
         return Objective("balanced_accuracy", classes, f"the classes are skewed: {shares}", True)
     return Objective("accuracy", classes, f"the classes are not clearly skewed: {shares}", True)
 

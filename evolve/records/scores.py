@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from evolve.data.classes import class_of
 from evolve.data.items import Item
 from evolve.records.answers import OptionAnswer, class_answers, outcome_answer
 from evolve.records.events import Outcome
@@ -90,7 +91,7 @@ def outcome_scores(
         np.array([[outcome.prediction or "" for outcome in outcomes]], dtype=str),
         np.array([[outcome.confidence for outcome in outcomes]], dtype=float),
         [[class_answers(objective, given, folds)]] if given else (),
-        [len(item.options) for item in own],
+        [dict(zip(item.letters, map(class_of, item.options), strict=False)) for item in own],
     )
 
 
@@ -104,7 +105,8 @@ def predicted_scores(rows: Iterable[PredictedRow], objective: Objective = ACCURA
     """Return the table of the rows that have a gold answer. An answer that was withheld counts as given."""
     scored = [row for row in rows if row.gold]
     given = [row.by_option for row in scored] if objective.classes else []
-    counts = [len(row.options or row.probabilities or ()) for row in scored]
+    texts = (row.options or dict.fromkeys(row.probabilities or (), "") for row in scored)
+    options = [{letter: class_of(text) for letter, text in own.items()} for own in texts]
     return ScoreTable(
         [row.id for row in scored],
         [row.group for row in scored],
@@ -113,5 +115,5 @@ def predicted_scores(rows: Iterable[PredictedRow], objective: Objective = ACCURA
         np.array([[row.answer or "" for row in scored]], dtype=str),
         np.array([[row.confidence for row in scored]], dtype=float),
         [[class_answers(objective, given)]] if given else (),
-        counts if all(counts) else (),
+        options if all(options) else (),
     )

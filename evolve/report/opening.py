@@ -170,7 +170,7 @@ def versus(name: str, contrast: Contrast, *, interval: bool = False) -> str:
 def _better(standing: Standing) -> list[str]:
     side, study, gain = standing.side, standing.study, standing.about("evolution")
     subject = "The search" if side.budget else "The start"
-    if len(side.results[0].by_fold) > 1:
+    if folded := len(side.results[0].by_fold) > 1:
         subject = "Over the folds, the search"
     items = counted(len(study.items("test")), "test item")
     sentences = [f"{subject} scored {side.scores().value:.1%} {study.objective.label} on {items}."]
@@ -195,12 +195,9 @@ def _better(standing: Standing) -> list[str]:
     if gain and gain.verdict == "gain" and (check := blind_check(gain)) and check.verdict == "none":
         sentences.append("No text shortcut was found.")
     if point := study.record.operating_point:
-        sentences.insert(
-            0,
-            "The winner has {:.0%} sensitivity and {:.0%} specificity.".format(
-                *winner_at_point(study, standing.winner, point)
-            ),
-        )
+        sensitivity, specificity = winner_at_point(study, standing.winner, point)
+        owner = "The folds' selections have" if folded else "The winner has"
+        sentences.insert(0, f"{owner} {sensitivity:.0%} sensitivity and {specificity:.0%} specificity.")
     return sentences
 
 

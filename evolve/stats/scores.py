@@ -1,7 +1,7 @@
 """The table of scores, from which every reported score is computed."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from statistics import fmean
@@ -33,8 +33,8 @@ class ScoreTable:
     confidence: Floats | None = None
     # Where the items have classes: each seed's answers. A seed whose credit is a mean has several sets.
     answers: Sequence[Sequence[ClassAnswers]] = ()
-    # How many options each item has, if that is known.
-    options: Sequence[int] = ()
+    # If they are known: each item's options by their letters, as classes. An unknown text is empty.
+    options: Sequence[Mapping[str, str]] = ()
 
     @property
     def seeds(self) -> int:

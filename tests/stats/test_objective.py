@@ -10,7 +10,9 @@ from evolve.errors import InputError
 from evolve.evaluation.cases import present, stratified
 from evolve.models.simulated.items import make_items
 from evolve.records.objective import choose_objective
+from evolve.records.scores import gold_scores
 from evolve.stats.answers import ClassAnswers
+from evolve.stats.constant import best_constant
 from evolve.stats.contrast import contrast
 from evolve.stats.objective import OBJECTIVES, UNANSWERED, Objective
 from evolve.stats.pooled import _variances
@@ -97,3 +99,25 @@ def test_the_interval_of_balanced_accuracy_rests_on_the_exact_jackknife():
     left_out = [objective.value(gold[groups != g], predicted[groups != g]) for g in np.unique(groups)]
     _, [variance] = _variances([term])
     assert variance.groups - term.unseen == pytest.approx(np.var(left_out) * (len(left_out) - 1))
+
+
+def test_the_options_of_most_items_are_classes_beside_questions_of_other_kinds():
+    closed = make_items(210, classes=FINDING, skew=(1, 8))
+    objective = choose_objective([*closed, *make_items(90)])
+    assert (objective.name, objective.classes) == ("balanced_accuracy", ("absent", "present"))
+    assert objective.reason.endswith("while 90 of its 300 items have no class and do not count")
+    assert choose_objective([*closed, *make_items(210)]).classes == ()
+
+
+def test_without_classes_the_constant_answer_is_an_option_whose_text_is_usually_right():
+    items = []
+    for n, item in enumerate(make_items(800)):
+        options = [f"Finding {n % 20} {state}" for state in FINDING][:: 1 if n // 20 % 2 else -1]
+        gold = options.index(f"Finding {n % 20} {FINDING[n >= 80]}")
+        items.append(replace(item, options=tuple(options), answer="AB"[gold]))
+    objective = choose_objective(items)
+    assert not objective.classes
+    table = gold_scores(items, objective)
+    assert best_constant(table, balanced=True).scores(table).value == pytest.approx(0.9)
+    unique = gold_scores(make_items(800), objective)
+    assert best_constant(unique, balanced=True).label == "any one letter"
