@@ -67,6 +67,17 @@ def test_presence_says_yes_only_by_the_frames_that_the_question_names():
     assert probabilities(pipeline("presence"), by_frame, asked) == shares(1, 2)
 
 
+def test_presence_needs_a_yes_from_every_frame_where_the_question_asks_for_that():
+    asked = asking("Yes", "No", "Cannot tell", text="Do all the images have a cat?")
+    assert probabilities(pipeline("presence"), by_frame, asked) == shares(1 / 4, 1, 1 / 2)
+
+
+def test_presence_gives_none_of_the_above_even_odds_and_does_not_look_for_it():
+    block, asked = pipeline("presence"), asking("cat", "None of the above", text="In image 2?")
+    assert probabilities(block, by_frame, asked) == shares(1 / 2, 1)
+    assert len(decide(block, by_frame, asked)[1]) == 1
+
+
 def test_presence_scores_any_other_option_by_its_best_frame():
     odds = {("cat", ONE): 6, ("dog", TWO): 3}
 

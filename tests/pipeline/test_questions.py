@@ -7,8 +7,8 @@ from evolve.rules.pipeline.traits import common_traits, count_forms, traits_of
 from tests.pipeline.helpers import ONE, question
 
 
-def form(options, frames=3):
-    return options_of(question(options=tuple(options.split("|")), pictures=(ONE,) * frames))
+def form(options, frames=3, text="What is it?"):
+    return options_of(question(text=text, options=tuple(options.split("|")), pictures=(ONE,) * frames))
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,8 @@ def form(options, frames=3):
         ("TRUE.|false!", (True, False)),
         ("The same|Different", (True, False)),
         ("Yes, on the left|No|Yes : on the right", (True, False, True)),
+        ("Yes they do|No they do not|Cannot tell", (1, 0, 0.5)),
+        ("They are different|They are the same kind", (0, 1)),
     ],
 )
 @pytest.mark.parametrize("frames", [0, 3])
@@ -32,6 +34,7 @@ def test_options_that_say_yes_and_no(options, yes, frames):
         ("3|0|12", (3, 0, 12)),
         ("In exactly two of the images|Only 1 frame|All of them.|Neither", (2, 1, 3, 0)),
         ("Both|None of the above", (2, 0)),
+        ("No images|One photograph|All three|Two or more", (0, 1, 3, 2)),
     ],
 )
 def test_options_that_count_frames(options, numbers):
@@ -44,6 +47,8 @@ def test_options_that_count_frames(options, numbers):
         ("Image 3|Image 1|<image 2>", 3, [{3}, {1}, {2}]),
         ("The first|the 2nd one|In the last photograph", 4, [{1}, {2}, {4}]),
         ("Images 1 and 3|Slices 2-3|None of them|All", 3, [{1, 3}, {2, 3}, set(), {1, 2, 3}]),
+        ("Photograph 1|Image B|The last|Cannot tell", 3, [{1}, {2}, {3}, set()]),
+        ("Only the first|The middle one|None of the choices", 3, [{1}, {2}, set()]),
         ("First|Second|Both|Neither", 2, [{1}, {2}, {1, 2}, set()]),
     ],
 )
@@ -51,11 +56,22 @@ def test_options_that_name_frames(options, total, frames):
     assert form(options, total) == Options("frames", frames=tuple(map(frozenset, frames)))
 
 
+def test_the_question_tells_whether_bare_numbers_are_frames():
+    named = Options("frames", frames=tuple(map(frozenset, ({1}, {2}, {1, 2}, ()))))
+    assert form("1|2|Both|Neither", 2, "Which picture shows a plum?") == named
+    assert form("A|B|Both|Neither", 2, "In which of the two photos is it?") == named
+    assert form("1|2|3", 3, "How many show it, and which image is best?").form == "numbers"
+    assert form("1|2|3", 3, "Count the plums.").form == "numbers"
+
+
 @pytest.mark.parametrize(
     "options",
     [
         "red|green",
-        "Yes|No|Cannot tell",
+        "Yes|No|A cyst",
+        "True lumen|False lumen",
+        "Left|Right|Both|Neither",
+        "A|B|C",
         "Yes, left|Yes, right",
         "No fracture|Yesterday",
         "10|20|30",

@@ -9,7 +9,7 @@ from evolve.data.images.picture import Transform, transformed
 from evolve.errors import InputError
 from evolve.models.types import Call, Message, Reply
 from evolve.rules.base import Example
-from evolve.rules.pipeline.frames import named_frames
+from evolve.rules.pipeline.mentions import named_frames, plain_mentions
 from evolve.rules.pipeline.scores import read
 from evolve.rules.registry import load_strategy
 from tests.pipeline.helpers import (
@@ -143,6 +143,29 @@ def test_without_a_caption_frames_are_numbered_only_if_their_places_mislead():
     ],
 )
 def test_frames_are_named_by_number_ordinal_or_range(text, numbers):
+    asked = question(text=text, pictures=(ONE,) * 5)
+    assert named_frames(asked) == named_frames(asked, plain_mentions) == numbers
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("Does the first image show the same thing as the second?", [1, 2]),
+        ("Is image 3 like the last one, or the first rib?", [3, 5]),
+        ("Do photographs 1 & 4 agree?", [1, 4]),
+        ("Compare the first two images.", [1, 2]),
+        ("What do the last 2 views show?", [4, 5]),
+        ("What is in picture number 2, or in photo no. 4?", [2, 4]),
+        ("Is Image B like image three?", [2, 3]),
+        ("Compare Images A and C.", [1, 3]),
+        ("What is in the middle photograph?", [3]),
+        ("What is in the second-to-last image?", [4]),
+        ("In each image two lesions appear. Which is the first?", [1, 2, 3, 4, 5]),
+        ("Is image quality low in the middle?", [1, 2, 3, 4, 5]),
+        ("Is the image a scan of two ribs?", [1, 2, 3, 4, 5]),
+    ],
+)
+def test_readings_of_single_frames_know_further_ways_to_name_them(text, numbers):
     assert named_frames(question(text=text, pictures=(ONE,) * 5)) == numbers
 
 

@@ -9,9 +9,9 @@ from evolve.errors import InputError
 from evolve.evaluation.requirements import REQUIRED_FEATURE, unsupported
 from evolve.rules.base import Question
 from evolve.rules.pipeline import Pipeline
-from evolve.rules.pipeline.frames import named_frames
 from evolve.rules.pipeline.keys import MIN_THINK_TOKENS, Thinking
 from evolve.rules.pipeline.kinds import KINDS
+from evolve.rules.pipeline.mentions import named_frames, plain_mentions
 from evolve.rules.pipeline.reading import Reading
 from evolve.search.space import Space
 
@@ -68,7 +68,7 @@ class Limits:
 
     @cached_property
     def _names_frames(self) -> bool:
-        return any(len(named_frames(question)) < len(question.pictures) for question in self.questions)
+        return any(len(named_frames(q, plain_mentions)) < len(q.pictures) for q in self.questions)
 
     def matters(self, reading: Reading) -> bool:
         """Whether a reading could differ from a plainer one on this pool."""

@@ -1,11 +1,11 @@
 """Which pictures a reading shows, and with which captions."""
 
-import re
 from collections.abc import Sequence
 
 from evolve.data.images.picture import Picture, Transform, transformed
 from evolve.rules.base import Question
 from evolve.rules.pipeline.keys import ReadingKeys
+from evolve.rules.pipeline.mentions import named_frames, plain_mentions
 
 Parts = tuple[str | Picture, ...]
 
@@ -14,15 +14,6 @@ _CROPS = {
     "centre": ((1, 1, 3, 3),),
     "quadrants": ((0, 0, 2, 2), (2, 0, 4, 2), (0, 2, 2, 4), (2, 2, 4, 4)),
 }
-_ORDINALS = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth"]
-_NOUN = r"(?:image|frame|picture|photo|figure|slice|scan|panel)s?"
-_ORDINAL = rf"(?:{'|'.join(_ORDINALS)}|last|final|\d{{1,3}}(?:st|nd|rd|th))"
-_JOIN = r"(?:, and |, or |, ?| and | or | to | through |-)(?:the )?"
-_MENTION = re.compile(
-    rf"\b{_NOUN}[ _]?#?(\d{{1,3}}(?:{_JOIN}\d{{1,3}}){{0,16}})\b"
-    rf"|\b({_ORDINAL}(?:{_JOIN}{_ORDINAL}){{0,16}}) {_NOUN}\b"
-)
-_TOKEN = re.compile(rf"\d+|{'|'.join(_ORDINALS)}|last|final| to | through |-")
 
 
 def frame_sets(reading: ReadingKeys, question: Question) -> list[Parts]:
@@ -36,36 +27,10 @@ def frame_sets(reading: ReadingKeys, question: Question) -> list[Parts]:
 def all_frames(reading: ReadingKeys, question: Question) -> Parts:
     """Return the captions and pictures of a question in one call."""
     numbers = list(range(1, len(question.pictures) + 1))
+    if reading.frames == "named":
+        numbers = named_frames(question, plain_mentions)
     chosen = {"none": [], "described": [], "reversed": numbers[::-1]}.get(reading.frames, numbers)
-    return _parts(reading, question, named_frames(question) if reading.frames == "named" else chosen)
-
-
-def named_frames(question: Question) -> list[int]:
-    """Return the numbers of the frames that the question and its options name, or all if it names none."""
-    total = len(question.pictures)
-    every = range(1, total + 1)
-    named = mentions(question.text, total)
-    if not named or not named <= set(every):
-        return list(every)
-    named.update(*(mentions(option, total) for option in question.options))
-    return [number for number in every if number in named]
-
-
-def mentions(text: str, total: int) -> set[int]:
-    """Return the numbers of the frames that a text names."""
-    numbers: set[int] = set()
-    for mention in _MENTION.finditer(text.lower()):
-        previous, in_range = 0, False
-        for token in _TOKEN.findall(mention[1] or mention[2]):
-            if token in (" to ", " through ", "-"):
-                in_range = True
-                continue
-            number = (
-                int(token) if token.isdigit() else _ORDINALS.index(token) + 1 if token in _ORDINALS else total
-            )
-            numbers.update(range(*sorted((previous, number))) if in_range else (), [number])
-            previous, in_range = number, False
-    return numbers
+    return _parts(reading, question, chosen)
 
 
 def _parts(reading: ReadingKeys, question: Question, numbers: Sequence[int]) -> Parts:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from evolve.rules.base import Question
-from evolve.rules.pipeline.frames import mentions
+from evolve.rules.pipeline.mentions import mentions
 from evolve.rules.pipeline.options import options_of
 
 # A trait is worth a weight only if this many groups have it, and as many lack it.

@@ -6,8 +6,8 @@ import numpy as np
 
 from evolve.concurrency import gather_settled
 from evolve.rules.base import Question
-from evolve.rules.pipeline.frames import named_frames
 from evolve.rules.pipeline.kinds.base import FRAME_KEYS, WHAT_IS_SHOWN, Kind, QuestionReader, Scored
+from evolve.rules.pipeline.mentions import named_frames
 from evolve.rules.pipeline.options import options_of
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from evolve.concurrency import gather_settled
-from evolve.rules.pipeline.frames import named_frames
 from evolve.rules.pipeline.kinds.base import FRAME_KEYS, WHAT_IS_SHOWN, Kind, QuestionReader, Scored, pooled
+from evolve.rules.pipeline.mentions import named_frames
 from evolve.rules.pipeline.options import options_of
 
 # The share of an option's score without an image that is taken off. With none, short and common texts win,

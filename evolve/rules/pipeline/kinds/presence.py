@@ -1,17 +1,19 @@
 """`score: presence`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from evolve.concurrency import gather_settled
-from evolve.rules.pipeline.frames import named_frames
 from evolve.rules.pipeline.kinds.base import FRAME_KEYS, YES_NO, Kind, QuestionReader, Raw, Scored, log_odds
-from evolve.rules.pipeline.options import options_of
+from evolve.rules.pipeline.mentions import named_frames
+from evolve.rules.pipeline.options import declines, options_of
 
 # How far below the least likely count an impossible one scores.
 _IMPOSSIBLE = 5.0
+_EVERY_FRAME = re.compile(r"(?i)\b(?:both|all|every|each)\b")
 
 
 async def _score(reader: QuestionReader) -> Scored:
@@ -27,10 +29,14 @@ async def _score(reader: QuestionReader) -> Scored:
         ]
         return found if len(found) == len(frames) else None
 
-    if options.form == "texts":
-        rows = await gather_settled(
-            odds(f"Question: Is there {option}?", named_frames(question)) for option in question.options
+    async def option_odds(option: str) -> Raw:
+        # Even odds put "None of the above" ahead of every option that no frame shows.
+        return (
+            [0.0] if declines(option) else await odds(f"Question: Is there {option}?", named_frames(question))
         )
+
+    if options.form == "texts":
+        rows = await gather_settled(map(option_odds, question.options))
         return [max(row) for row in rows if row] if all(rows) else None, []
     frames = named_frames(question) if options.form == "yes and no" else reader.frames
     if not (by_frame := await odds(f"Question: {question.text}", frames)):
@@ -40,7 +46,8 @@ async def _score(reader: QuestionReader) -> Scored:
     if options.form == "numbers":
         counts = _counts(by_frame)
         return [counts[n] if n < len(counts) else min(counts) - _IMPOSSIBLE for n in options.numbers], []
-    return [max(by_frame) * yes for yes in options.yes], []
+    deciding = min(by_frame) if _EVERY_FRAME.search(question.text) else max(by_frame)
+    return [deciding * yes for yes in options.yes], []
 
 
 def _counts(odds: Sequence[float]) -> list[float]:
