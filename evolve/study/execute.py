@@ -165,7 +165,7 @@ def _check_start(run: RunContext, study: StudyContext) -> None:
         outcomes = first.candidates[0].outcomes
         warn_of_answers(name, outcomes)
         scores = outcome_scores(outcomes, study.cases.pool_items, run.config.objective)
-        warn(*sight_warnings(name, outcomes, first.blind, scores.options, scores.class_weights))
+        warn(*sight_warnings(name, outcomes, first.blind, [*map(len, scores.options)], scores.class_weights))
 
 
 def _invalid_reasons(run: Run) -> str:
