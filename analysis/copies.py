@@ -1,4 +1,4 @@
-"""Which cropped copies of a picture are joined to it, and whether different pictures are.
+"""Which cropped or inverted copies of a picture are joined to it, and whether different pictures are.
 
 python analysis/copies.py IMAGES
 
@@ -20,6 +20,8 @@ CROPS = {
     "central square": lambda image: ImageOps.fit(image, (224, 224)),
     "white margins": lambda image: ImageOps.expand(image, (image.width // 8, image.height // 12), "white"),
     "black margins": lambda image: ImageOps.expand(image, (image.width // 8, image.height // 12), "black"),
+    "inverted": ImageOps.invert,
+    "inverted and mirrored": lambda image: ImageOps.mirror(ImageOps.invert(image)),
     "5% off two sides": lambda image: image.crop((image.width // 20, image.height // 20, *image.size)),
 }
 

@@ -180,6 +180,15 @@ def test_public_sets_need_no_statement(real_data, name):
     assert not kinds & {"unstated_group", "shared_pictures"}
 
 
+def test_a_negative_of_a_grey_picture_is_in_its_group(write_set, picture, tmp_path):
+    for n in range(6):
+        negative = ImageOps.invert(Image.open(tmp_path / picture(n)))
+        (ImageOps.mirror(negative) if n % 2 else negative).save(tmp_path / f"{'abcdef'[n]}.jpg")
+    data = write_set(12, lambda n: {"images": [picture(n) if n < 6 else f"{'abcdef'[n - 6]}.jpg"]})
+    assert len(set(picture_clusters(read_items(data)).values())) == 6
+    assert [divided(data, lambda n: n % 6, seed=seed, random=True) for seed in range(3)] == [0, 0, 0]
+
+
 def test_shared_pictures_stay_in_one_part_and_a_placeholder_joins_nothing(write_set, picture):
     def images(n):
         own = picture(n % 20, f"copy-{n}.jpg", side=80) if n >= 40 else picture(n % 20)

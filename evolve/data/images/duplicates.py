@@ -1,4 +1,4 @@
-"""Finding pictures that differ at most in size, compression, brightness, orientation or a standard crop."""
+"""Finding pictures that differ at most in size, compression, shading, orientation or a standard crop."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
@@ -78,6 +78,10 @@ def _clusters(thumbnails: list[list[NDArray[np.uint8]]]) -> list[int]:
     # The whole pictures come first. Each crop starts in the cluster of its picture.
     pictures = [own[0] for own in thumbnails] + [crop for own in thumbnails for crop in own[1:]]
     parent = [*range(count), *(index for index, own in enumerate(thumbnails) for _ in own[1:])]
+    # So does the negative of a grey one, since a radiograph is stored with either white or black bones.
+    grey = [index for index, picture in enumerate(pictures) if _is_grey(picture)]
+    pictures += [np.invert(pictures[index]) for index in grey]
+    parent += [parent[index] for index in grey]
 
     def root(index: int) -> int:
         while parent[index] != index:
@@ -92,6 +96,10 @@ def _clusters(thumbnails: list[list[NDArray[np.uint8]]]) -> list[int]:
             if min(a, b) < count and root(a) != root(b) and _alike(shown[a], shown[b]):
                 parent[root(a)] = root(b)
     return [root(index) for index in range(count)]
+
+
+def _is_grey(picture: NDArray[np.uint8]) -> bool:
+    return bool(np.percentile(np.ptp(picture, axis=2), 90) < _MAX_TINT_DIFFERENCE)
 
 
 def _in_standard_orientation(picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
