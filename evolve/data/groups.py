@@ -2,10 +2,11 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from unicodedata import normalize
 
+from evolve.data.column_names import names_identifier, names_kind, names_measure, names_patient, topic_of
 from evolve.data.items import Item
 from evolve.data.mapping.columns import Columns, named
 from evolve.data.mapping.question_set import LoadedSet
@@ -16,36 +17,16 @@ from evolve.messages import abbreviate
 
 log = logging.getLogger(__name__)
 
-_PATIENT = re.compile(
-    r"(?:patient(?:en|in|s)?|pat|pt|participant|proband|person|paciente|paziente|患者|病人|환자)"
-    r"(?:ids?|identifier|uid|no|nr|num|number|nummer|code|key|ref|name|番号|编号|번호)?"
-    r"|subj(?:ect)?(?:id|no|nr|num|number|code)|mrn|(?:medicalrecord|nhs|hospital)(?:no|num|number)"
-)
-# The last word of a column that sorts questions into kinds.
-KINDS = frozenset(
-    "type kind category subcategory class task subtask topic subtopic subject field subfield discipline "  # noqa: SIM905
-    "domain skill ability difficulty level format template language lang keyword tag modality organ system "
-    "anatomy region part location view plane sequence phase specialty diagnosis finding disease pathology "
-    "condition source dataset split sex gender site scanner".split()
-)
-# Further words for what is no patient. Unlike the kinds, these columns are not shown unasked.
-_OTHER_KINDS = frozenset(
-    "annotator rater chapter section area species country manufacturer vendor stain icd model "  # noqa: SIM905
-    "color colour".split()
-)
-_MEASURES = frozenset(
-    "age year month day date time weight height width size length count score grade stage dose bmi "  # noqa: SIM905
-    "slice frame page thickness years days mm cm kg rate kvp tokens words".split()
-)
 _JSON_PAIR = re.compile(r'"([^"]{1,40})": ?"?([^",{}\[\]]+)')
 _BIRTH = re.compile("birth|dob|geburt|naissance|nacimiento|nascita|生年|出生")
 _MISSING = {"", "null", "none", "nan", "na", "n/a", "unknown", "-", "?"}
-_MEASURED = re.compile(r"-?\d*[.,]\d+|\d{1,4}([-/.])\d{1,2}\1\d{1,4}(?:t?\d\d:.*)?|\d+x\d+|[\[{].*")
-# A full name, or initials.
-_PERSON = re.compile(r"[^\W\d_a-z][\w.'-]*(?:[ ,^]+[^\W\d_a-z][\w.'-]*)+|(?:[A-Z]\.?){2,4}")
-# A column has "many" values from here on. Words repeat "a few" times up to the first mean, and codes, which
-# have less else to be, up to the second.
-_MANY, _FEW_FOR_WORDS, _FEW_FOR_CODES = 8, 20, 200
+_YEAR, _MONTH, _DAY = r"(?:19|20)?\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
+_DATE = "|".join(map("[-/.]".join, [(_YEAR, _MONTH, _DAY), (_DAY, _MONTH, _YEAR), (_MONTH, _DAY, _YEAR)]))
+_MEASURED = re.compile(rf"-?\d*[.,]\d+|(?:{_DATE})(?:t?\d?\d:.*)?|\d+x\d+|[\[{{].*")
+FULL_NAME = re.compile(r"[^\W\d_a-z][\w.'-]*(?:[ ,^]+[^\W\d_a-z][\w.'-]*)+")
+_PERSON = re.compile(rf"{FULL_NAME.pattern}|(?:[A-Z]\.?){{2,4}}")
+# A column has "many" values from here on, and they repeat "a few" times up to this mean.
+_MANY, _FEW = 8, 20
 
 
 def plain_id(name: str) -> str:
@@ -56,16 +37,6 @@ def plain_id(name: str) -> str:
     text = re.sub(r"^([^\W\d_]+)[-_#]?0*(?=\d+$)", r"\1", text)
     text = text.replace("-", "") if re.fullmatch(r"\d{2,4}(-\d{3,4}){2,}", text) else text
     return text.lstrip("0") or "0" if text.isdecimal() else text
-
-
-def last_word(column: str) -> str:
-    words = re.findall(r"[^\W\d_]+", column.casefold())
-    return words[-1] if words else ""
-
-
-def names_patient(column: str) -> bool:
-    """Return whether a column's name, such as `MRN` or `Pat.-Nr.`, says that it tells patients apart."""
-    return bool(_PATIENT.fullmatch(re.sub(r"[\W_]", "", column.casefold())))
 
 
 def joined_by(items: Sequence[Item], links: Iterable[Iterable[str]]) -> dict[str, str]:
@@ -114,7 +85,9 @@ class Grouping:
 
 def grouping_of(loaded: LoadedSet, source: DataSource) -> Grouping:
     """Return the grouping of a set. If the user has named the group, only its spellings are joined."""
-    items, columns = [*map(_with_inner_patients, loaded.items)], loaded.columns
+    columns = loaded.columns
+    wanted = names_patient if columns.group else _names_case
+    items = [replace(item, metadata=_with_inner(item.metadata, wanted)) for item in loaded.items]
     pairs = zip(items, loaded.items, strict=True)
     inner = sorted({key for item, as_read in pairs for key in item.metadata.keys() - as_read.metadata.keys()})
     spellings: dict[str, set[str]] = {}
@@ -126,10 +99,10 @@ def grouping_of(loaded: LoadedSet, source: DataSource) -> Grouping:
     # The item format takes no group from these names when it is read, so that stored splits still fit.
     usual = [] if columns.group else named("group", others)[:1]
     patients = {
-        key: values
+        key: _by_value(items, key)
         for key in others
         if (names_patient(key) or key in (*usual, *inner))
-        and _tells_apart(key, values := _by_value(items, key))
+        and _tells_apart(item.metadata.get(key, "") for item in items)
     }
     links = ({item.group for item in same} for values in patients.values() for same in values.values())
     stated = "group" in source.columns or patients or any(map(names_patient, columns.group))
@@ -147,23 +120,42 @@ def grouping_of(loaded: LoadedSet, source: DataSource) -> Grouping:
         names = {group: min(item.metadata[key] for item in same) for group, same in values.items()}
         joined = then(joined, names)
     items = regrouped(items, joined)
-    # A file that holds only ids under `group`, as a converted one may, states nothing.
-    grouped = any(item.group != item.id for item in items)
-    if grouped and any(key == "group" or names_patient(key) for key in (*columns.group, *patients)):
+    naming = [key for key in (*patients, *columns.group) if _names_inner_patient(key)]
+    known = {item.group for key in naming for same in _by_value(items, key).values() for item in same}
+    # Where a patient's cell is empty, another column may still show who it is.
+    if any(item.group != item.id for item in items) and all(item.group in known for item in items):
         return Grouping(joined, tuple(patients), {})
-    return Grouping(joined, tuple(patients), dict(_doubts(items, others, columns, source.path)))
+    others = [key for key in others if key not in patients]
+    return Grouping(joined, tuple(patients), dict(_doubts(items, others, columns, naming, source.path)))
 
 
-def _with_inner_patients(item: Item) -> Item:
-    """Return the item with a column for each patient's key in a JSON object, as in `info: {mrn: 7}`."""
-    inner = {
+def patients_of(rows: Sequence[Mapping[str, str]]) -> list[set[str]]:
+    """Return what each row of metadata has in the columns that name the patient, in plain spelling."""
+    rows = [_with_inner(row, names_patient) for row in rows]
+    keys = [key for key in {key for row in rows for key in row} if _names_inner_patient(key)]
+    keys = [key for key in keys if _tells_apart(row.get(key, "") for row in rows)]
+    return [{plain_id(row.get(key, "")) for key in keys} - _MISSING for row in rows]
+
+
+def _names_inner_patient(column: str) -> bool:
+    """Whether a column names the patient, or is such a key of an object, as `info.patient` is."""
+    return names_patient(column) or names_patient(column.rpartition(".")[2])
+
+
+def _names_case(key: str) -> bool:
+    # Inside an object, `group` is as likely to be a trial's arm.
+    return names_patient(key) or (key != "group" and bool(named("group", [key.casefold()])))
+
+
+def _with_inner(metadata: Mapping[str, str], wanted: Callable[[str], bool]) -> dict[str, str]:
+    """Return the metadata with a column for each wanted key in a JSON object, as in `info: {mrn: 7}`."""
+    return dict(metadata) | {
         f"{column}.{key}": value
-        for column, text in item.metadata.items()
+        for column, text in metadata.items()
         if text.startswith("{")
         for key, value in _JSON_PAIR.findall(text)
-        if names_patient(key)
+        if wanted(key)
     }
-    return replace(item, metadata={**item.metadata, **inner}) if inner else item
 
 
 def _by_value(items: Iterable[Item], key: str) -> dict[str, list[Item]]:
@@ -174,19 +166,22 @@ def _by_value(items: Iterable[Item], key: str) -> dict[str, list[Item]]:
     return found
 
 
-def _tells_apart(key: str, values: Mapping[str, Sequence[Item]]) -> bool:
+def _tells_apart(cells: Iterable[str]) -> bool:
     """Whether a column has enough values for patients. `patient` may also hold "adult" and "child"."""
-    words = all(re.fullmatch("[a-z ]+", same[0].metadata[key]) for same in values.values())
+    values = {plain: cell for cell in cells if (plain := plain_id(cell)) not in _MISSING}
+    words = all(re.fullmatch("[a-z ]+", cell) for cell in values.values())
     return len(values) >= (_MANY if words else 3)
 
 
 def _doubts(
-    items: Sequence[Item], keys: Iterable[str], columns: Columns, where: str
+    items: Sequence[Item], keys: Iterable[str], columns: Columns, patients: Sequence[str], where: str
 ) -> Iterator[tuple[str, list[set[str]]]]:
     grouped = any(item.group != item.id for item in items)
-    present = ",".join(columns.group or columns.images) if grouped else "none"
+    present = ",".join(patients[:1] or columns.group or columns.images) if grouped else "none"
+    # A file that holds only ids under `group`, as a converted one may, states nothing.
+    stated = grouped and (bool(patients) or "group" in columns.group)
     for key in keys:
-        if _may_be_group(items, key, values := _by_value(items, key)):
+        if _may_be_group(items, key, values := _by_value(items, key), stated=stated):
             shown = abbreviate((repr(same[0].metadata[key][:30]) for same in values.values()), 3)
             question = (
                 f"{where}: is the column {key!r} the group? Its {len(values):,} values ({shown}) repeat as "
@@ -197,33 +192,38 @@ def _doubts(
             yield question, [{item.id for item in same} for same in values.values()]
 
 
-def _may_be_group(items: Sequence[Item], key: str, values: Mapping[str, Sequence[Item]]) -> bool:
-    """Whether a column has many values that each join a few groups, and is no kind or measurement."""
-    word, birth = last_word(key), _BIRTH.search(key)
-    if len(values) < _MANY or ((word in _MEASURES or re.match(r"age[\W_]", key)) and not birth):
-        return False
+def _may_be_group(
+    items: Sequence[Item], key: str, values: Mapping[str, Sequence[Item]], *, stated: bool
+) -> bool:
+    """Whether a column has many values that each join some groups, and is no kind or measurement.
+
+    Beside a `stated` group, which may be only the visit, it takes codes, names or birthdays.
+    """
 
     def mostly(pattern: str | re.Pattern[str], texts: Iterable[str] = values) -> bool:
         return sum(bool(re.fullmatch(pattern, text)) for text in texts) >= 0.8 * len(values)
 
-    if mostly(_MEASURED) and not birth:
+    birth, identifier = bool(_BIRTH.search(key)), names_identifier(key) and mostly(r"\D*\d.*")
+    measured = names_measure(key) or (not identifier and mostly(_MEASURED))
+    if len(values) < _MANY or (measured and not birth):
         return False
-    codes = mostly(r"(?=.{3})[^/]*\d[^/]*\d[^/]*|\D{1,12}\d") and not mostly(r"\d{1,3}")
-    singular = re.sub("ies$", "y", word).removesuffix("s")
-    is_kind = word.endswith("type") or not {word, singular}.isdisjoint(KINDS | _OTHER_KINDS)
-    # No kind is named by a long serial number.
-    if is_kind and not mostly(r"\D{0,12}\d{4,}"):
+    numbers, people = mostly(r"\d+"), mostly(_PERSON, (same[0].metadata[key] for same in values.values()))
+    codes = identifier or (mostly(r"(?=.{3})[^/]*\d[^/]*\d[^/]*|\D{1,12}\d") and not mostly(r"\d{1,3}"))
+    if topic_of(key).removesuffix("s") == "subject" and (codes or numbers or people):
         # A subject is a field of study in many benchmarks, and a person in many trials.
-        written = (same[0].metadata[key] for same in values.values())
-        if not (singular == "subject" and (codes or mostly(r"\d+") or mostly(_PERSON, written))):
-            return False
+        codes = codes or numbers
+    elif names_kind(key) and not mostly(r"\D{0,12}\d{4,}"):
+        # No kind is named by a long serial number.
+        return False
     spans = [len({item.group for item in same}) for same in values.values()]
     groups = len({item.group for same in values.values() for item in same})
     repeated = [span for span in spans if span > 1]
-    return (
-        # A patient is the same throughout a group, and a property of a question is not.
-        sum(spans) <= 1.1 * groups
-        and sum(spans) / len(spans) <= (_FEW_FOR_CODES if codes else _FEW_FOR_WORDS)
-        and len(repeated) >= 3
-        and sum(repeated) >= (0.02 if codes else 0.3) * len({item.group for item in items})
-    )
+    # A patient is the same throughout a group, and a property of a question is not.
+    if sum(spans) > 1.1 * groups or len(repeated) < 3:
+        return False
+    share = sum(repeated) / len({item.group for item in items})
+    if codes:
+        # A code has little else to be, whether a few patients return or each has a thousand tiles.
+        return share >= 0.02
+    few = max(_FEW, len(values)) if numbers or people else _FEW
+    return share >= 0.3 and sum(spans) / len(spans) <= few and (people or birth or not stated)

@@ -4,12 +4,12 @@ import json
 import re
 from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Literal, Self
 
-from evolve.data.groups import plain_id
+from evolve.data.groups import patients_of, plain_id
 from evolve.records.folder import ItemRecord
 
 Overlap = Literal["item", "image", "group"]
@@ -51,8 +51,9 @@ def met_in_study(
 ) -> dict[str, Overlap]:
     """Return `searched_overlap` for other data, whose groups may be spelt otherwise and its pictures resized.
 
-    A study knows the groups that it `joined` by one of their names. `copies` maps the digest of a near copy
-    to that of its picture. Placeholders and the `ignored` images link nothing.
+    A patient who returns counts as a shared group. A study knows the groups that it `joined` by one of their
+    names. `copies` maps the digest of a near copy to that of its picture. Placeholders and the `ignored`
+    images link nothing.
     """
     names = {plain_id(group): plain_id(name) for group, name in joined.items()}
 
@@ -63,7 +64,41 @@ def met_in_study(
     searched, items = list(map(comparable, study_items)), list(map(comparable, scored))
     idle = placeholders(searched) | {copies.get(digest, digest) for digest in ignored}
     same = {id_: kind for id_, kind in searched_overlap(searched, items).items() if kind == "item"}
-    return searched_overlap(searched, without_images(items, idle)) | same
+    patients: dict[str, Overlap] = dict.fromkeys(_with_searched_patients(searched, items, names), "group")
+    return patients | searched_overlap(searched, without_images(items, idle)) | same
+
+
+def _with_searched_patients(
+    study: Sequence[ItemRecord], scored: Sequence[ItemRecord], joined: Mapping[str, str]
+) -> list[str]:
+    """Return the ids of the scored items whose patient was searched on, whatever their groups are called."""
+    held = Counter(
+        key
+        for item in study
+        for key, value in item.metadata.items()
+        if joined.get(plain := plain_id(value), plain) == item.group != item.id
+    )
+    # The study's group may be a column such as `CHI`, which says nothing in data where no patient returns.
+    columns = [key for key, count in held.items() if count > len(study) / 2]
+    marks = zip(study, _marks(study, columns), strict=True)
+    searched = {mark for item, own in marks if item.part != "test" for mark in own}
+    # The study has settled that its own test items are apart, perhaps by a group that the user stated.
+    tested = {(item.id, content_of(item)) for item in study if item.part == "test"}
+    others = [item for item in scored if (item.id, content_of(item)) not in tested]
+    met = {item.group for item, own in zip(scored, _marks(scored, columns), strict=True) if own & searched}
+    return [item.id for item in others if item.group in met]
+
+
+def _marks(items: Sequence[ItemRecord], columns: Sequence[str]) -> list[set[tuple[str, str]]]:
+    """Return each item's patients, and its value in each of the columns."""
+    patients = patients_of([item.metadata for item in items])
+    cells = [{key: plain_id(v) for key in columns if (v := item.metadata.get(key))} for item in items]
+    # Visits and patients may both be numbered from 1, so a group stands in only where no patient is named.
+    if not any(patients):
+        patients = [{item.group, *own.values()} - {item.id} for item, own in zip(items, cells, strict=True)]
+    return [
+        {*(("", name) for name in names), *own.items()} for names, own in zip(patients, cells, strict=True)
+    ]
 
 
 def without_images(items: Iterable[ItemRecord], digests: Collection[str]) -> list[ItemRecord]:

@@ -1,9 +1,11 @@
 """Tables of scores by a column of the data."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from evolve.data.groups import KINDS, last_word
+from evolve.data.column_names import KINDS, words_of
+from evolve.data.groups import FULL_NAME
 from evolve.errors import InputError
 from evolve.records.evaluation import StoredEvaluation
 from evolve.records.folder import ItemRecord
@@ -17,6 +19,10 @@ from evolve.stats.scores import ScoreTable
 EVAL_COLUMNS = ("answer", "group")
 # Without `by`, this many metadata columns are shown, each with at most this many values.
 _MAX_COLUMNS, _MAX_VALUES = 4, 12
+# Words that say only what a kind is of, as in `question_type`.
+_OF_THE_ITEM = frozenset({"question", "q", "answer", "image", "img", "body", "content", "sub"})
+# A person's title, a name as DICOM writes it, an e-mail address, or a number as long as a record's.
+_PERSONAL = re.compile(r"\b(?:Dr|Prof|Mr|Mrs|Ms|dr|prof)\b[. ]+\w|\w[\^@]\w|\d{5}")
 _BUILT_IN: dict[str, Callable[[ItemRecord], str]] = {
     "image count": lambda item: str(len(item.images)),
     "answer": lambda item: item.answer,
@@ -103,9 +109,13 @@ def _is_category(study: Results, column: str) -> bool:
     groups: dict[str, set[str]] = defaultdict(set)
     for item in study.study.items.values():
         groups[item.metadata.get(column, "")].add(item.group)
+    words, values = words_of(column), set(_values(study, column))
+    # "Art History" cannot be told from a name, so it passes only if every word of the column vouches for it.
+    vouched = (KINDS | _OF_THE_ITEM).issuperset(words)
     return (
-        last_word(column) in KINDS - {"subject"}
-        and 1 < len(set(_values(study, column))) <= _MAX_VALUES
+        not KINDS.isdisjoint(words[-1:])
+        and 1 < len(values) <= _MAX_VALUES
+        and not any(_PERSONAL.search(value) or (not vouched and FULL_NAME.match(value)) for value in values)
         # Otherwise it is the group, under another name.
         and any(len(own) > 1 for own in groups.values())
     )

@@ -9,9 +9,10 @@ from typing import Any
 
 from evolve.apps.describe.checklist import category, plain
 from evolve.apps.describe.sentences import Sentence, Span, tagged
+from evolve.data.column_names import names_patient
 from evolve.data.formats.json import documents
 from evolve.data.formats.rows import BadCell, column_key
-from evolve.data.groups import names_patient, plain_id
+from evolve.data.groups import plain_id
 from evolve.errors import InputError
 from evolve.limits import MAX_TEXT_CHARS
 from evolve.messages import abbreviate

@@ -9,8 +9,9 @@ from evolve.apps.probe.cases.folder import folder_cases
 from evolve.apps.probe.cases.rows import table_rows
 from evolve.apps.probe.game import Game
 from evolve.apps.probe.task import WHOLE
+from evolve.data.column_names import names_patient
 from evolve.data.formats.rows import BadCell, Row, as_text, column_key, is_blank
-from evolve.data.groups import names_patient, plain_id
+from evolve.data.groups import plain_id
 from evolve.data.images.refs import EmbeddedImage, find_image
 from evolve.data.items import ImageRef
 from evolve.data.mapping.columns import named, reveals_answer
