@@ -1,12 +1,14 @@
 """The table of cases: every test item, with what the start, the winner and each of its readings said."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from math import exp
 
-from evolve.data.groups import plain_id
+from evolve.data.column_names import names_patient
+from evolve.data.groups import patients_of, plain_id
 from evolve.records.events import Outcome
 from evolve.records.folder import ItemRecord
 from evolve.records.objective import gold_class
@@ -42,6 +44,8 @@ class CaseRow:
     """A test item with its outcomes."""
 
     item: ItemRecord
+    # What the page calls it.
+    label: str
     start: Outcome
     winner: Outcome
     lines: list[CaseLine]
@@ -51,12 +55,6 @@ class CaseRow:
     @property
     def change(self) -> str:
         return change_of(self.start, self.winner)
-
-    @property
-    def label(self) -> str:
-        """The item's id, unless it holds the name of its group, which may be a patient's."""
-        item, group = self.item, plain_id(self.item.group)
-        return "" if item.group != item.id and len(group) > 2 and group in plain_id(item.id) else item.id
 
 
 @dataclass(frozen=True)
@@ -93,7 +91,7 @@ def study_cases(study: Results, winner: RunResult, images: PageImages, by: Seque
         for lines in [_line_maker(fold)]
         for outcome in fold.scoring("test").outcomes
     }
-    rows = []
+    rows, labels = [], _labels([*study.study.items.values()])
     for place, item in enumerate(items):
         (own, lines), before = found[item.id], start[item.id]
         answers = {"The winner": own, "The start": before} | {
@@ -101,7 +99,7 @@ def study_cases(study: Results, winner: RunResult, images: PageImages, by: Seque
         }
         shown = [*lines(item, own), *(_answer_line(name, item, each) for name, each in answers.items())]
         values = {"change": change_of(before, own)} | {name: each[place] for name, each in columns.items()}
-        rows.append(CaseRow(item, before, own, shown, values))
+        rows.append(CaseRow(item, labels[item.id], before, own, shown, values))
     rows.sort(key=lambda row: _CHANGES.index(row.change))
     filters = {"change": dict(Counter(row.change for row in rows))}
     filters |= {name: dict(sorted(Counter(values).items())) for name, values in columns.items()}
@@ -111,6 +109,21 @@ def study_cases(study: Results, winner: RunResult, images: PageImages, by: Seque
     thumbnails = images.thumbnails(study.study, [row.item for row in pictured])
     lacks_votes = len(readings_of(winner.selected)) > 1 and not any(row.winner.readings for row in rows)
     return Cases(rows, filters, thumbnails, lacks_votes)
+
+
+def _labels(items: Sequence[ItemRecord]) -> dict[str, str]:
+    """Return the ids if they only count the items, as `q17` does, and else each item's line in items.jsonl.
+
+    Any other id may hold a record number or a name, which no rule could tell from other text.
+    """
+    stems = {re.sub(r"\d{1,4}$", "", item.id) for item in items}
+    stem = min(stems)
+    counted = len(stems) == 1 and not stem[-1:].isdecimal() and not names_patient(stem)
+    patients = patients_of([item.metadata for item in items])
+    if counted and not any(plain_id(item.id) in own for item, own in zip(items, patients, strict=True)):
+        return {item.id: item.id for item in items}
+    # The first line is the header.
+    return {item.id: f"line {number}" for number, item in enumerate(items, start=2)}
 
 
 def _by_id(result: RunResult) -> Mapping[str, Outcome]:

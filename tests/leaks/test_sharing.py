@@ -60,6 +60,44 @@ def test_no_name_reaches_the_report_unless_it_is_asked_for(home):
     assert names()
 
 
+def report_text(folder):
+    return "".join(path.read_text(errors="replace") for path in (folder / "report").rglob("*.*"))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda n: {"id": f"MRN800{n // 4:02}-q{n}", "group": f"V{n // 2}", "mrn": f"MRN800{n // 4:02}"},
+        lambda n: {"id": f"MRN800{n // 4:02}-q{n}"},
+        lambda n: {"id": f"800{n:02}123"},
+        lambda n: {"id": f"{NAMES[n % 8]} {n}"},
+        lambda n: {"id": f"X{n}", "patient_id": f"x{n}"},
+    ],
+)
+def test_a_case_has_its_line_in_place_of_an_id_that_may_name_a_patient(write_set, small_study, tmp_path, row):
+    run_study(small_study(write_set(60, row)), tmp_path / "out")
+    text, lines = report_text(tmp_path / "out"), (tmp_path / "out/items.jsonl").read_text().splitlines()
+    shown = [json.loads(lines[int(n) - 1]) for n in re.findall(r"<span>line (\d+)</span>", text)]
+    assert {item["part"] for item in shown} == {"test"}
+    assert not [item["id"] for item in shown if re.search(rf"\b{item['id']}\b", text)]
+
+
+def test_ids_that_count_and_kinds_are_shown_but_no_column_of_people(write_set, small_study, tmp_path):
+    people = {
+        "reader_source": ["Dr Alice Smith", "Dr Bo Fox"],
+        "source": ["asmith", "bfox"],
+        "review_tag": ["Alice Smith", "none"],
+        "site": ["Dr. Smith's clinic", "ward"],
+        "tag": ["MRN80001", "MRN80002"],
+    }
+    kinds = {"category": ["Art History", "Basic Science"], "lesion_type": ["cystic", "solid"]}
+    data = write_set(60, lambda n: {key: values[n % 2] for key, values in (people | kinds).items()})
+    run_study(small_study(data), tmp_path / "out")
+    text = report_text(tmp_path / "out")
+    assert not re.search("(?i)smith|MRN8", text)
+    assert "Art History" in text and "cystic" in text and re.search(r"<span>q\d+</span>", text)
+
+
 def test_the_page_links_to_its_images_and_embeds_them_on_request(home):
     page = home / "out/report/index.html"
     assert case_images(page)

@@ -148,7 +148,8 @@ def test_the_page_fits_a_phone_and_filters_its_cases_in_chromium(written, tmp_pa
         for each in (results.winner.unsearched, results.winner)
     )
     gold = {item.id: item.answer for item in results.items("test")}
-    assert seen["filters"] == {
+    ids = {f"line {number}": id_ for number, id_ in enumerate(results.study.items, start=2)}
+    assert {name: sorted(map(ids.get, labels)) for name, labels in seen["filters"].items()} == {
         "fixed": sorted(after - before),
         "broken": sorted(before - after),
         "wrong_of_class": [id_ for id_ in gold if id_ not in before | after and gold[id_] == "B"],
