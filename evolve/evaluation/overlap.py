@@ -160,7 +160,17 @@ def studies_behind(strategy: str | Path | Block, task: EvalTask) -> list[Folder]
 def records_of(task: EvalTask) -> list[ItemRecord]:
     """Return a task's items in the form in which a study stores its own."""
     return [
-        ItemRecord(i.id, i.group, "test", i.question, i.options, i.letters, i.answer, task.digests[i.id], {})
+        ItemRecord(
+            i.id,
+            i.group,
+            "test",
+            i.question,
+            i.options,
+            i.letters,
+            i.answer,
+            task.digests[i.id],
+            dict(i.metadata),
+        )
         for i in task.items
     ]
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from evolve import DataSource, InputError, check_data, make_split, run_study
+from evolve import DataSource, InputError, check_data, evaluate, make_split, run_study
 from evolve.data.column_names import names_patient
+from evolve.records.folder import open_study
 from evolve.records.plan import open_plan
 from evolve.report.grid.results import GridResults
 from evolve.study.run import search_study
@@ -142,6 +143,14 @@ def test_a_new_patient_with_the_number_of_a_searched_visit_is_scored(write_set, 
     first = visits(write_set, "first", 100, lambda v: {"patient_id": v})
     later = visits(write_set, "later", 200, lambda v: {"patient_id": 100 + v})
     assert left_out_of_transfer(small_study, tmp_path, {"path": str(first)}, {"path": str(later)})[0] == {}
+
+
+def test_searched_patients_who_return_are_in_no_evaluation(write_set, small_study, tmp_path):
+    run_study(small_study(visits(write_set, "first", 1000, lambda v: {"mrn": v // 2})), tmp_path / "first")
+    later = visits(write_set, "later", 5000, lambda v: {"mrn": v // 2})
+    scored = evaluate(tmp_path / "first/report/winner.yaml", later, tmp_path / "eval", "simulated")
+    tested = sum(item.part == "test" for item in open_study(tmp_path / "first").items.values())
+    assert len(scored.predictions.read_text().splitlines()) == tested
 
 
 def test_a_start_is_never_tested_on_its_searched_patients(write_set, small_study, tmp_path):
