@@ -45,7 +45,7 @@ async def check_winner(block: Block, models: Models, *, measuring: bool) -> None
 def _other_settings(studied: StudyModel, model: CachedModel) -> str | None:
     """Return the settings that contradict the study's. Where one is left out, the replies decide."""
     given = model.settings.identity()
-    # The replies that are compared are about no images, so they say nothing of an image processor.
+    # The fingerprint has one small picture at most, which says little of an image processor.
     if not model.settings.url:
         given.setdefault("processor", {})
     keys = [key for key in ("model", "revision", "processor") if key in studied.identity and key in given]

@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from hashlib import sha256
+from io import BytesIO
 from math import exp
 
 from evolve.concurrency import gather
+from evolve.data.images.picture import Picture
 from evolve.errors import ContextOverflow, Refusal
 from evolve.models.types import Ask, Call, Message, Reply
 from evolve.records.fingerprints import Fingerprint
@@ -37,11 +41,20 @@ _QUESTIONS = (
     ("Which word sounds the softest?", "plim", "drovan", "keth", "sulo"),
     ("Which card did I draw?", "a club", "a spade", "a diamond", "a heart"),
 )
-_PROMPT = FINGERPRINT_OPENING + "{}\nA. {}\nB. {}\nC. {}\nD. {}\nReply with one letter."
-_FINGERPRINT_CALLS = tuple(
-    Call((Message("user", (_PROMPT.format(*question),)),), prefix="Answer:", letters=4)
-    for question in _QUESTIONS
+# These pass through all of a model's weights. They share one picture, which a server encodes only once.
+_PICTURE_QUESTIONS = (
+    ("Which colour stands out in this picture?", "green", "orange", "purple", "blue"),
+    ("What does this picture resemble?", "a stained tissue", "a map", "a fabric", "a heat scan"),
+    ("Which part of this picture is the busiest?", "the left", "the top", "the right", "the bottom"),
+    ("How many shapes does this picture hold?", "five", "eight", "twelve", "twenty"),
+    ("Which title suits this picture?", "Tide", "Orchard", "Signal", "Carnival"),
+    ("How would this picture feel to the touch?", "ribbed", "smooth", "grainy", "wet"),
+    ("Which shape is commonest in this picture?", "rings", "stripes", "blobs", "waves"),
+    ("What made this picture?", "a microscope", "a painter", "a satellite", "an ultrasound probe"),
 )
+_PROMPT = FINGERPRINT_OPENING + "{}\nA. {}\nB. {}\nC. {}\nD. {}\nReply with one letter."
+# The picture is wide, so that a processor that cuts images into tiles makes few.
+_WIDTH, _HEIGHT = 256, 64
 
 
 @dataclass(frozen=True)
@@ -92,14 +105,36 @@ def most_telling(known: KnownReplies, count: int) -> dict[Call, Reply]:
     return {call: known[call] for call in sorted(known, key=rank)[:count]}
 
 
-async def take_fingerprint(ask: Ask, provider: str) -> Fingerprint:
-    replies = await gather(_unless_refused(ask, call) for call in _FINGERPRINT_CALLS)
-    return Fingerprint(tuple(_shortened(reply) if reply else None for reply in replies), provider)
+async def take_fingerprint(ask: Ask, provider: str, *, pictured: bool) -> Fingerprint:
+    replies = await gather(_unless_refused(ask, call) for call in _fingerprint_calls(pictured))
+    return Fingerprint(tuple(_shortened(reply) if reply else None for reply in replies), provider, pictured)
 
 
 def fingerprint_replies(fingerprint: Fingerprint) -> KnownReplies:
-    pairs = zip(_FINGERPRINT_CALLS, fingerprint.replies, strict=False)
+    pairs = zip(_fingerprint_calls(fingerprint.pictured), fingerprint.replies, strict=False)
     return {call: Reply(*reply) for call, reply in pairs if reply}
+
+
+@cache
+def _fingerprint_calls(pictured: bool) -> tuple[Call, ...]:
+    shown, questions = ((_picture(),), _PICTURE_QUESTIONS) if pictured else ((), _QUESTIONS)
+    return tuple(
+        Call((Message("user", (*shown, _PROMPT.format(*question))),), prefix="Answer:", letters=4)
+        for question in questions
+    )
+
+
+def _picture() -> Picture:
+    """Return an abstract pattern. Whole numbers and PNG give it the same pixels on every machine."""
+    from PIL import Image
+
+    def pixel(x: int, y: int) -> tuple[int, int, int]:
+        return ((x - 70) ** 2 + 3 * (y - 20) ** 2) // 24, x * y // 9 + 2 * x, (x - 190) ** 2 // 16 + 7 * y
+
+    waves = (abs(value % 510 - 255) for y in range(_HEIGHT) for x in range(_WIDTH) for value in pixel(x, y))
+    file = BytesIO()
+    Image.frombytes("RGB", (_WIDTH, _HEIGHT), bytes(waves)).save(file, "PNG")
+    return Picture(sha256(file.getvalue()).hexdigest(), file.getvalue(), "image/png")
 
 
 def _shortened(reply: Reply) -> tuple[str, tuple[float, ...] | None]:

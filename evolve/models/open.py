@@ -58,15 +58,19 @@ class Models(dict[str, CachedModel]):
     def _watches(self) -> dict[str, ModelWatch]:
         return {model.identity: model.watch for model in self.values() if model.watch}
 
-    async def fingerprints(self, stored: Mapping[str, Fingerprint]) -> dict[str, Fingerprint]:
-        """Return the models' fingerprints by identity. Raises InputError if a stored one is another's."""
+    async def fingerprints(
+        self, stored: Mapping[str, Fingerprint], items: Iterable[Item]
+    ) -> dict[str, Fingerprint]:
+        """Return the fingerprints by identity, for work on `items`. Raises InputError if one has changed."""
+        pictures = any(item.images for item in items)
         # The simulator in this process has no weights that could differ.
         weighted = (
             model for model in self.values() if model.describe().get("backend", "simulator") != "simulator"
         )
         watches = {model.identity: model.watch for model in weighted if model.watch}
         return {
-            identity: await watch.fingerprint(stored.get(identity)) for identity, watch in watches.items()
+            identity: await watch.fingerprint(stored.get(identity), pictures=pictures)
+            for identity, watch in watches.items()
         }
 
     async def confirm(self) -> None:
@@ -196,7 +200,8 @@ async def open_logged_models(
             if calls.loss:
                 calls.rewrite()
             async with models.confirming([calls]):
-                found = await models.fingerprints(read_fingerprints(folder) if calls.lines else {})
+                stored = read_fingerprints(folder) if calls.lines else {}
+                found = await models.fingerprints(stored, oracle.items if oracle else ())
                 # An older folder has none, and its replies may still prove to be another model's.
                 if not calls.lines:
                     add_fingerprints(folder, found)

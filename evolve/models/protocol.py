@@ -26,6 +26,9 @@ class Model(Protocol):
     async def features(self) -> frozenset[Feature]:
         """Return the optional kinds of call that this backend can answer. Valid after `start`."""
 
+    async def takes_pictures(self) -> bool:
+        """Return whether a call may hold pictures. Valid after `start`."""
+
     async def close(self) -> None:
         """Release connections and threads. Safe after a failed `start`."""
 

@@ -78,11 +78,16 @@ class ModelWatch:
         places = {key: (log, n) for log, keys in enumerate(logs) for n, key in enumerate(keys)}
         self._inherited, self._inherited_used = places if self._server else {}, {}
 
-    async def fingerprint(self, stored: Fingerprint | None) -> Fingerprint:
-        """Return the stored fingerprint, or raise an InputError if it is another model's. None takes one."""
+    async def fingerprint(self, stored: Fingerprint | None, *, pictures: bool) -> Fingerprint:
+        """Return the stored fingerprint, or raise an InputError if it is another model's.
+
+        None takes one, which is about a picture if the work has `pictures` and the model takes them.
+        """
         if stored and (difference := await self.difference_from(stored)):
             raise self._not_as_logged(difference)
-        found = stored or await take_fingerprint(self._first_replica, self._provider)
+        found = stored or await take_fingerprint(
+            self._first_replica, self._provider, pictured=pictures and await self._backend.takes_pictures()
+        )
         self._fingerprint = fingerprint_replies(found)
         return found
 
@@ -90,6 +95,8 @@ class ModelWatch:
         """Return how the model differs from the one with this fingerprint, or None if it does not."""
         if fingerprint.provider and fingerprint.provider != self._provider:
             return f"its provider was {fingerprint.provider!r} and is {self._provider!r}"
+        if fingerprint.pictured and not await self._backend.takes_pictures():
+            return "it took images, and now takes none"
         return (await self._difference(fingerprint_replies(fingerprint), self._first_replica))[0]
 
     async def require_unchanged(self) -> None:
@@ -104,7 +111,7 @@ class ModelWatch:
             if outages == self._outages and monotonic() < self._trusted_until:
                 return
             if not known:
-                await self.fingerprint(None)
+                await self.fingerprint(None, pictures=True)
             if (known or self._server.replica_count > 1) and (
                 error := await self._compare(self._fingerprint, self._changed_in_service)
             ):

@@ -27,6 +27,8 @@ class Fingerprint:
     replies: tuple[tuple[str, tuple[float, ...] | None] | None, ...]
     # Who ran the model, where an API routes calls to several.
     provider: str = ""
+    # Whether the questions were those about a picture.
+    pictured: bool = False
 
 
 @dataclass(frozen=True)

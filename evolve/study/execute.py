@@ -57,7 +57,8 @@ async def check_same_models(
             break
     # Until a study has a reply, its server may still be corrected.
     begun = [prepared.folder for prepared in studies if has_replies or prepared.folder.begun]
-    found = await models.fingerprints(dict(ChainMap(*(read_fingerprints(folder.path) for folder in begun))))
+    stored = dict(ChainMap(*(read_fingerprints(folder.path) for folder in begun)))
+    found = await models.fingerprints(stored, (item for each in studies for item in each.items.values()))
     for prepared in studies:
         add_fingerprints(prepared.folder.path, found)
 

@@ -1,7 +1,10 @@
 import asyncio
+from hashlib import sha256
+from io import BytesIO
 from random import Random
 
 import pytest
+from PIL import Image
 
 from evolve.models.identity import TOLERANCE, fingerprint_replies, repeat, take_fingerprint
 from evolve.models.types import Reply
@@ -16,7 +19,7 @@ def sampler(weights, rng):
 
 def alarms(before, after, trials):
     async def trial(rng):
-        known = fingerprint_replies(await take_fingerprint(sampler(before, rng), ""))
+        known = fingerprint_replies(await take_fingerprint(sampler(before, rng), "", pictured=False))
         return (await repeat(known, sampler(after, rng), TOLERANCE)).drift > TOLERANCE
 
     async def main():
@@ -33,3 +36,9 @@ def test_a_model_that_can_only_sample_its_letters_is_almost_never_taken_for_anot
 
 def test_another_text_only_model_is_recognised_through_a_little_noise():
     assert alarms([0.98, 0.02, 0, 0], [0, 0.02, 0.98, 0], 100) >= 98
+
+
+def test_the_picture_that_stored_fingerprints_are_about_keeps_its_pixels():
+    taken = asyncio.run(take_fingerprint(sampler([1, 0, 0, 0], Random(0)), "", pictured=True))
+    [picture] = {picture for call in fingerprint_replies(taken) for picture in call.pictures}
+    assert sha256(Image.open(BytesIO(picture.data)).tobytes()).hexdigest()[:16] == "3f406f69b8d899a0"

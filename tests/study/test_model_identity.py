@@ -293,3 +293,30 @@ def test_a_copied_winner_keeps_its_images_and_knows_its_model(serve, study_file,
         with pytest.raises(InputError, match=f"selected with simulated.*{cause}.*substitute"):
             run(command, model)
     assert run(predict, other | {"substitute": True})["with_gold"] == run(evaluate, renamed)["items"]
+
+
+def test_a_winner_refuses_a_model_that_only_sees_images_otherwise(serve, study_file, tmp_path):
+    run_study(study_file(answerer=serve(landscape=GOOD).settings, budgets=[0]), tmp_path / "out")
+    winner = tmp_path / "out/report/winner.yaml"
+    assert predict(winner, study_file.data, tmp_path / "same", serve(landscape=GOOD).settings).accuracy > 0.9
+    for keys, cause in ({"vision_weights": 1}, "replies differed"), ({"max_images": 0}, "now takes none"):
+        with pytest.raises(InputError, match=cause):
+            predict(winner, study_file.data, tmp_path / "other", serve(landscape=BAD, **keys).settings)
+
+
+@pytest.mark.parametrize("status", [400, 404, 500])
+def test_a_text_model_that_is_shown_none_of_the_images_is_known_by_texts(serve, study_file, tmp_path, status):
+    def run(**keys):
+        server = serve(refuse=lambda call: status if call.pictures else None, **keys)
+        return evaluate(tmp_path / "blind.yaml", study_file.data, tmp_path / "eval", server.settings)
+
+    (tmp_path / "blind.yaml").write_text("rule: pipeline\nreadings: [{images: none}]")
+    assert run().accuracy == run().accuracy
+    with pytest.raises(InputError, match="not the model that this folder began with"):
+        run(weights=1)
+
+
+def test_work_without_images_does_not_depend_on_how_a_model_sees_them(serve, tmp_path):
+    data = write_items(tmp_path / "texts", 12, images=0)
+    for keys in {}, {"vision_weights": 1}, {"max_images": 0}:
+        assert evaluate("fixed", data, tmp_path / "eval", serve(always("A"), **keys).settings).items == 12

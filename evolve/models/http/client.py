@@ -10,12 +10,13 @@ import aiohttp
 
 from evolve.errors import ContextOverflow, InputError
 from evolve.models.http.arrival import ArrivalCheck
-from evolve.models.http.capabilities import Capabilities
+from evolve.models.http.capabilities import QUESTION, Capabilities
 from evolve.models.http.continuations import ContinuationScorer
 from evolve.models.http.dispatch import Dispatcher
 from evolve.models.http.features import OptionalSupport, probe_optional
 from evolve.models.http.health import HealthMonitor
 from evolve.models.http.reasoning import ROOM_TO_REASON, probe_reasoning
+from evolve.models.http.refusals import noise_picture
 from evolve.models.http.request import ReasoningMode, ThoughtFormat
 from evolve.models.http.routing import CHECKED, Replica
 from evolve.models.http.tokens import TokenCache, first_tokens, single_tokens
@@ -23,7 +24,7 @@ from evolve.models.parsing.answers import read_answer
 from evolve.models.parsing.choice import is_follow_up
 from evolve.models.settings import ModelSettings
 from evolve.models.templates import IMAGES_MOVED, has_captions, image_order
-from evolve.models.types import Ask, Call, Feature, Reply
+from evolve.models.types import Ask, Call, Feature, Message, Reply
 
 # vLLM closes idle connections after 5 s, and a request sent as it does so is lost.
 _KEEP_ALIVE = 3.0
@@ -75,6 +76,11 @@ class HttpModel:
             # Later, the probe would wait behind the queue, and the calls that need it would lose their turn.
             await self._scorer.finds_route()
         return features | {"thought"}
+
+    async def takes_pictures(self) -> bool:
+        # Some servers of text models answer a picture with 404 or 500, which would stop any call but a probe.
+        call = Call((Message("user", (QUESTION, noise_picture())),), max_tokens=1)
+        return await self._monitor.live_probe().try_call(call, self._server.dialect) is not None
 
     async def close(self) -> None:
         await self._resources.aclose()

@@ -76,6 +76,9 @@ class LocalModel:
         """Return every optional kind of call, since the logits are at hand."""
         return frozenset({"words", "continuations", "thought"})
 
+    async def takes_pictures(self) -> bool:
+        return self._engine is not None and self._engine.chat.weights.processor is not None
+
     async def close(self) -> None:
         """Fail the waiting calls and release the model. It can be started again."""
         self._stop.set()

@@ -77,6 +77,9 @@ class Simulator:
     async def features(self) -> frozenset[Feature]:
         return frozenset(get_args(Feature))
 
+    async def takes_pictures(self) -> bool:
+        return True
+
     async def close(self) -> None:
         pass
 

@@ -104,6 +104,8 @@ class SimServer:
     swapped: str | None = None
     # Decides the replies to the questions by which a client knows a model, as weights would.
     weights: int = 0
+    # The same, for those that hold a picture only.
+    vision_weights: int = 0
 
     def __post_init__(self) -> None:
         if unknown := set(self.faults) - set(FAULTS):
@@ -213,10 +215,9 @@ class SimServer:
             return _error(status, "The request was blocked.")
         if probe:
             reply = _probe_reply(call)
-        elif FINGERPRINT_OPENING.encode() in body[:1000]:
-            reply = _probe_reply(
-                call, random.Random(f"{self.weights} {call.messages[0].parts[0]!s:.80}").randrange(4)
-            )
+        elif question := _fingerprint_question(call):
+            weights = (self.weights, self.vision_weights) if call.pictures else self.weights
+            reply = _probe_reply(call, random.Random(f"{weights} {question:.80}").randrange(4))
         elif _is_check(request):
             counting = call.max_tokens == 1 and not (call.letters or call.words or call.continuations)
             reply = _probe_reply(call) if counting else self.answer(call)
@@ -264,6 +265,11 @@ class SimServer:
 
 def _is_probe(body: bytes) -> bool:
     return orjson.dumps(QUESTION) in body[:1000]
+
+
+def _fingerprint_question(call: Call) -> str:
+    texts = (part for part in call.messages[0].parts if isinstance(part, str))
+    return next((text for text in texts if text.startswith(FINGERPRINT_OPENING)), "")
 
 
 def _is_check(request: web.Request) -> bool:
