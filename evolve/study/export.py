@@ -8,13 +8,12 @@ from typing import Any
 
 from evolve.errors import InputError
 from evolve.evaluation.outcomes import predicted_row
-from evolve.evaluation.overlap import keeps_searched
+from evolve.evaluation.overlap import keeps_searched, met_behind
 from evolve.messages import abbreviate, counted, simulated_prefix
 from evolve.records.evaluation import holds_predictions, read_predicted, require_results
 from evolve.records.events import Candidate, Scoring
 from evolve.records.folder import ItemRecord, Study
 from evolve.records.journal import Run
-from evolve.records.overlap import met_in_study
 from evolve.records.plan import StoredPlan, Transfer, open_plan
 from evolve.render.rows import RowSchema, check_format, columns_in, write_table
 from evolve.report.results import Results, RunResult
@@ -194,9 +193,7 @@ def _transfer_rows(grid: StoredPlan, problems: dict[str, None]) -> Iterator[Expo
             study, logged = grid.studies[source], transfer_log(grid, source, target, problems)
             names = {name: getattr(target, name) for name in _CELL} | {"simulated": grid.simulated}
             names |= {f"from_{name}": getattr(source, name) for name in _CELL}
-            met = met_in_study(
-                study.items.values(), study.record.joined, items.values(), grid.record.copies or {}
-            )
+            met = met_behind(study.record, study.items.values(), items.values(), grid.record.copies or {})
             if keeps_searched(False, "test", study.record.data_source):
                 met = {}
             # At a smaller budget, only the selections that lasted to the largest were scored: no fair sample.

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
+from evolve.evaluation.overlap import met_behind
 from evolve.records.events import Positions, Scoring
 from evolve.records.folder import ItemRecord
 from evolve.records.objective import carried_over
-from evolve.records.overlap import Overlap, met_in_study
+from evolve.records.overlap import Overlap
 from evolve.records.plan import GridCell, StoredPlan
 from evolve.records.scores import outcome_scores
 from evolve.report.results import Results, RunResult
@@ -110,7 +111,7 @@ class _Target:
         for fold, study in enumerate(source.studies):
             tested = self.grid.test_items(self.parts[self.part_for(fold)])
             copies = self.grid.record.copies or {}
-            found = met_in_study(study.items.values(), study.record.joined, tested, copies) | found
+            found = met_behind(study.record, study.items.values(), tested, copies) | found
         return found
 
     def obstacle(self, result: RunResult) -> str | None:
