@@ -1,11 +1,12 @@
 """Telling models apart by their replies, since a server does not say which weights it has."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
 from io import BytesIO
+from itertools import combinations, product
 from math import exp
 
 from evolve.concurrency import gather
@@ -20,8 +21,11 @@ KnownReplies = Mapping[Call, Reply]
 # How far the probabilities of one model may lie apart, on average.
 TOLERANCE = 0.15
 # A call whose reply has changed is sent this many times, which shows how much the server varies by itself.
-# A model that can only sample often gives one text four times over, so a text needs more.
-_REPEATS, _TEXT_REPEATS = 4, 12
+# A model that can only sample often gives one text four times over, so a text needs more. So do
+# probabilities that vary much, which may be noise or several models.
+_REPEATS, _MOST_REPEATS = 4, 12
+# Replies from so many models, each varying by so much in the log-odds with its batch, are told from noise.
+_MOST_LEVELS, _SAME_LOG_ODDS = 3, 1.0
 # Fewer calls than this are weaker evidence than their mean suggests.
 _FEWEST = 4
 _CHARACTERS = 100
@@ -61,29 +65,87 @@ _WIDTH, _HEIGHT = 256, 64
 class Repetition:
     """What came of repeating known calls."""
 
-    # The mean change in the replies, from 0 to 1, beyond what the model varies by itself.
-    drift: float
     replies: KnownReplies
+    # How the replies show that they are not all from the known ones' model, if they do.
+    difference: str | None = None
+    # Whether they show several models that take turns, as behind a load balancer.
+    alternates: bool = False
 
 
 async def repeat(known: KnownReplies, ask: Ask, tolerance: float) -> Repetition:
-    """Send known calls again. It is another model if the drift is above the tolerance."""
-    replies: dict[Call, Reply] = {}
+    """Send known calls again, and compare the replies beyond what the server varies by itself."""
+    repeats: dict[Call, list[Reply]] = {call: [] for call in known}
+
+    async def once_more(call: Call) -> bool:
+        if (reply := await _unless_refused(ask, call)) is not None:
+            repeats[call].append(reply)
+        return reply is not None
 
     async def change(call: Call) -> float:
-        again: list[Reply] = []
-        while (reply := await _unless_refused(ask, call)) is not None:
-            replies.setdefault(call, reply)
-            again.append(reply)
+        again = repeats[call]
+        while await once_more(call):
             nearest = min(_distance(known[call], each) for each in again)
-            beyond_noise = max(0.0, nearest - max(_distance(again[0], each) for each in again))
-            if beyond_noise <= tolerance or len(again) == (
-                _REPEATS if known[call].logprobs else _TEXT_REPEATS
-            ):
-                return beyond_noise
+            noise = max(_distance(again[0], each) for each in again)
+            enough = _REPEATS if len(_levels(again)) == 1 else _MOST_REPEATS
+            if nearest - noise <= tolerance or len(again) == enough:
+                return max(0.0, nearest - noise)
         return 0.0
 
-    return Repetition(sum(await gather(map(change, known))) / max(len(known), _FEWEST), replies)
+    async def gap(call: Call) -> float:
+        while levels := _levels([known[call], *repeats[call]]):
+            if len(repeats[call]) == _MOST_REPEATS or not await once_more(call):
+                return _gap(levels)
+        return 0.0
+
+    count = max(len(known), _FEWEST)
+    drift = sum(await gather(map(change, known))) / count
+    replies = {call: again[0] for call, again in repeats.items() if again}
+    # A steady server has no such call, and a noisy one is seldom asked more than these.
+    wavering = [c for c in known if any(_distance(known[c], each) > tolerance for each in repeats[c])]
+    suspect = drift <= tolerance and any(each > tolerance for each in await gather(map(gap, wavering)))
+    apart = sum(await gather(map(gap, known))) / count if suspect else 0.0
+    if max(drift, apart) <= tolerance:
+        return Repetition(replies)
+    how = f"alternated between values {apart:.2f} apart" if apart > drift else f"differed by {drift:.2f}"
+    opening = f"when {len(known)} calls were repeated, the replies"
+    return Repetition(
+        replies, f"{opening} {how} on average, and the tolerance is {tolerance:g}", apart > drift
+    )
+
+
+def _levels(replies: Sequence[Reply]) -> list[list[Reply]]:
+    """Return the replies to one call in sets that are nearly equal, or none if they scatter as noise does.
+
+    Texts give none, because those of two models look like the samples of one.
+    """
+    levels: list[list[Reply]] = []
+    for reply in replies:
+        if not reply.logprobs:
+            return []
+        if own := next((level for level in levels if _nearly_equal(level[0], reply)), None):
+            own.append(reply)
+        else:
+            levels.append([reply])
+    return levels if len(levels) <= _MOST_LEVELS else []
+
+
+def _nearly_equal(a: Reply, b: Reply) -> bool:
+    """Whether no two options' odds differ much. As probabilities, all confident replies would look alike."""
+    shifts = [x - y for x, y in zip(a.logprobs or (), b.logprobs or (), strict=False)]
+    return max(shifts) - min(shifts) <= _SAME_LOG_ODDS
+
+
+def _gap(levels: Sequence[Sequence[Reply]]) -> float:
+    """Return how far a recurring value lies from all the other replies, beyond what a value varies."""
+    recurring = [level for level in levels if len(level) > 1]
+    if len(recurring) < 2:
+        return 0.0
+    within = max(_distance(a, b) for level in levels for a, b in combinations(level, 2))
+    apart = (
+        min(_distance(a, b) for other in levels if other is not level for a, b in product(level, other))
+        for level in recurring
+    )
+    return max(0.0, max(apart) - within)
 
 
 def steadiest(known: KnownReplies) -> KnownReplies:

@@ -11,6 +11,7 @@ from evolve.errors import EvolveError, InputError, RunError
 from evolve.models.calllog import read_reply
 from evolve.models.identity import (
     KnownReplies,
+    Repetition,
     fingerprint_replies,
     most_telling,
     repeat,
@@ -97,7 +98,7 @@ class ModelWatch:
             return f"its provider was {fingerprint.provider!r} and is {self._provider!r}"
         if fingerprint.pictured and not await self._backend.takes_pictures():
             return "it took images, and now takes none"
-        return (await self._difference(fingerprint_replies(fingerprint), self._first_replica))[0]
+        return (await self._repeat(fingerprint_replies(fingerprint), self._first_replica)).difference
 
     async def require_unchanged(self) -> None:
         """Raise an error unless each replica has the fingerprint that the first call of this took.
@@ -189,7 +190,7 @@ class ModelWatch:
             places = sorted(used)
             for some in places[-_CALLS:], places[:-_CALLS][:_CALLS]:
                 known = {call: read_reply(line)[0] for call, line in map(used.__getitem__, some)}
-                if difference := (await self._difference(known, self._first_replica))[0]:
+                if difference := (await self._repeat(known, self._first_replica)).difference:
                     self.inherited_another = True
                     self.failure = RunError(
                         f"{self.name} was another model when the last command was interrupted: {difference}. "
@@ -206,23 +207,27 @@ class ModelWatch:
     async def _compare(self, known: KnownReplies, error: Callable[[str], EvolveError]) -> EvolveError | None:
         """Compare one replica with known replies, and the others with that replica."""
         (first, ask), *others = self._replicas().items()
-        changed, replies = await self._difference(known, ask)
+        own = await self._repeat(known, ask)
+        if own.alternates:
+            return self._several_models(first, own)
         for other, ask in others:
-            if difference := (await self._difference(replies, ask))[0]:
+            if (theirs := await self._repeat(own.replies, ask)).alternates:
+                return self._several_models(other, theirs)
+            if theirs.difference:
                 return InputError(
-                    f"{self.name} is not the same model at {first} and at {other}: {difference}. The "
+                    f"{self.name} is not the same model at {first} and at {other}: {theirs.difference}. The "
                     "addresses under `url` must be replicas, so start them all alike."
                 )
-        return error(changed) if changed else None
+        return error(own.difference) if own.difference else None
 
-    async def _difference(self, known: KnownReplies, ask: Ask) -> tuple[str | None, KnownReplies]:
-        known = steadiest(known)
-        again = await repeat(known, ask, self._tolerance)
-        difference = (
-            f"when {len(known)} calls were repeated, the replies differed by {again.drift:.2f} on average, "
-            f"and the tolerance is {self._tolerance:g}"
+    async def _repeat(self, known: KnownReplies, ask: Ask) -> Repetition:
+        return await repeat(steadiest(known), ask, self._tolerance)
+
+    def _several_models(self, address: str, found: Repetition) -> InputError:
+        return InputError(
+            f"{self.name} is several models at {address}: {found.difference}. The replies since the last "
+            "check are discarded. Start all the servers behind that address alike, or give one's own `url`."
         )
-        return difference if again.drift > self._tolerance else None, again.replies
 
     def _not_as_logged(self, difference: str) -> InputError:
         return InputError(

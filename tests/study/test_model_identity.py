@@ -310,7 +310,7 @@ def test_a_text_model_that_is_shown_none_of_the_images_is_known_by_texts(serve, 
         server = serve(refuse=lambda call: status if call.pictures else None, **keys)
         return evaluate(tmp_path / "blind.yaml", study_file.data, tmp_path / "eval", server.settings)
 
-    (tmp_path / "blind.yaml").write_text("rule: pipeline\nreadings: [{images: none}]")
+    (tmp_path / "blind.yaml").write_text("rule: pipeline\nreadings: [{frames: none}]")
     assert run().accuracy == run().accuracy
     with pytest.raises(InputError, match="not the model that this folder began with"):
         run(weights=1)
@@ -320,3 +320,17 @@ def test_work_without_images_does_not_depend_on_how_a_model_sees_them(serve, tmp
     data = write_items(tmp_path / "texts", 12, images=0)
     for keys in {}, {"vision_weights": 1}, {"max_images": 0}:
         assert evaluate("fixed", data, tmp_path / "eval", serve(always("A"), **keys).settings).items == 12
+
+
+@pytest.mark.parametrize("command", ["study", "eval"])
+def test_two_models_behind_one_address_leave_no_result(search, serve, study_file, tmp_path, command):
+    def run(out, server):
+        if command == "study":
+            return accuracies(search(out, answerer=server.settings, budgets=[3]))
+        return evaluate("fixed", study_file.data, tmp_path / out, server.settings).accuracy
+
+    weak, strong, rng = serve(landscape={"ability": 0}), serve(landscape=GOOD), Random(0)
+    balancer = serve(lambda call: rng.choice([weak, strong]).answer(call))
+    with pytest.raises(InputError, match=f"several models at {balancer.url}"):
+        run("out", balancer)
+    assert run("out", strong) == run("clean", strong)
