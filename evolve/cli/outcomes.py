@@ -29,7 +29,7 @@ def export(
     ] = False,
     costs: Annotated[bool, Option("--costs", help="Add what each scoring and search cost.")] = False,
     rules: _Rules = None,
-    force: Annotated[bool, Option("--force", help="Replace a file at --out that is not an export.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace a different file at --out.")] = False,
 ) -> Output:
     """Write every holdout and test outcome as one table, with a row for each item. No model is needed."""
     from evolve.study.export import export_outcomes

@@ -4,7 +4,6 @@ import codecs
 import csv
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -20,7 +19,7 @@ log = logging.getLogger(__name__)
 # Each column's type: str, int, float or bool, or the keys of a mapping to floats. Any cell may be None.
 RowSchema = Mapping[str, type | tuple[str, ...]]
 _Rows = Iterator[Mapping[str, Any]]
-_BATCH, _LONGEST_LINE = 50_000, 2**20
+_BATCH = 50_000
 
 
 def check_format(path: Path) -> None:
@@ -28,18 +27,6 @@ def check_format(path: Path) -> None:
     if path.is_dir() or path.suffix.lower() not in _WRITERS:
         problem = "is a folder" if path.is_dir() else "has no known format"
         raise InputError(f"{path} {problem}. Give --out a file that ends in .jsonl, .csv or .parquet.")
-
-
-def columns_in(path: Path) -> list[str]:
-    """Return the columns of a file that `write_table` may have written. Any other may give none."""
-    with suppress(ValueError, TypeError, csv.Error), path.open("rb") as file:
-        if path.suffix.lower() == ".parquet":
-            import pyarrow.parquet as pq
-
-            return list(pq.read_schema(file).names)
-        first = file.readline(_LONGEST_LINE).decode()
-        return next(csv.reader([first]), []) if path.suffix.lower() == ".csv" else list(orjson.loads(first))
-    return []
 
 
 def write_table(path: Path, schema: RowSchema, rows: Iterable[Mapping[str, Any]]) -> int:

@@ -1,9 +1,11 @@
 """`export_outcomes`: a folder's outcomes as one flat table."""
 
+import filecmp
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from evolve.errors import InputError
@@ -15,7 +17,7 @@ from evolve.records.events import Candidate, Scoring
 from evolve.records.folder import ItemRecord, Study
 from evolve.records.journal import Run
 from evolve.records.plan import StoredPlan, Transfer, open_plan
-from evolve.render.rows import RowSchema, check_format, columns_in, write_table
+from evolve.render.rows import RowSchema, check_format, write_table
 from evolve.report.results import Results, RunResult
 from evolve.rules.registry import RulePaths
 from evolve.study.logged import LoggedScorings, study_log, transfer_log
@@ -66,7 +68,7 @@ def export_outcomes(
     `finalists` adds the holdout rows of the finalists that were not selected, and `transfers` those of a
     grid's strategies in its other cells, less the items that their search has met. `costs` adds what each
     scoring and search cost. `rules` names the Python files of the study's own rules, without which their
-    probabilities are null. A file at `out` that is not an earlier export is replaced only with `force`.
+    probabilities are null. A file at `out` that has other content is replaced only with `force`.
     """
     path, file = Path(folder), Path(out)
     check_format(file)
@@ -79,7 +81,7 @@ def export_outcomes(
         raise InputError(f"{path} holds one study, and only a grid has transfers. Leave out --transfers.")
     if not any(run.scorings for study in studies.values() for run in study.runs):
         raise InputError(f"{path}: no run has scored the holdout yet. Resume the study with `evolve run`.")
-    _protect(file, path, [s.record.data_source.resolved(s.folder.path).path for s in studies.values()], force)
+    _protect(file, path, [s.record.data_source.resolved(s.folder.path).path for s in studies.values()])
     if rules:
         use_stored_rules(studies.values(), rules)
     problems: dict[str, None] = {}
@@ -98,7 +100,7 @@ def export_outcomes(
     if costs:
         schema |= {f"scoring_{name}": kind for name, kind in _COSTS.items()}
         schema |= {f"search_{name}": kind for name, kind in _SEARCH.items()}
-    count = write_table(file, schema, rows())
+    count = _write(file, schema, rows(), force)
     warnings = [f"Some probabilities are null, because {problem}" for problem in problems]
     missing = [cell.label(run) for cell, study in studies.items() for run in Results(study).missing]
     warnings += [f"Not finished, and so not in the file: {abbreviate(missing, 5, '; ')}."] if missing else []
@@ -127,25 +129,26 @@ def _schema(letters: str) -> RowSchema:
     return {**_KEYS, **_OUTCOME, "probabilities": tuple(sorted(set(letters))) or ("A",), **_STRATEGY}
 
 
-def _is_export(file: Path) -> bool:
-    """Whether a file has the columns of an export, and none that the user has added."""
-    first, columns = list(_schema("")), columns_in(file)
-    known = {*_CELL, *_OPTIONAL, *(f"from_{name}" for name in _CELL)}
-    added = (name for name in columns[len(first) :] if not name.startswith(("scoring_", "search_")))
-    return columns[: len(first)] == first and known.issuperset(added)
-
-
-def _protect(file: Path, folder: Path, data: list[str], force: bool) -> None:
-    """Raise an InputError if the file is a record or the data or, without `force`, is not an export."""
+def _protect(file: Path, folder: Path, data: list[str]) -> None:
+    """Raise an InputError if the file is a record or the data."""
     own = file.resolve().is_relative_to(folder.resolve()) and any(map(file.match, _RECORDS))
     if own or any(file.resolve() == Path(path).resolve() for path in data):
         what = f"has the name of a record of {folder}" if own else f"is the data of {folder}"
         raise InputError(f"{file} {what}, and is not written. Give --out another name.")
-    if file.exists() and not force and not _is_export(file):
-        raise InputError(
-            f"{file} is not from an earlier `evolve export`, so it will not be replaced. Give --out another "
-            "name, or replace it with --force."
-        )
+
+
+def _write(file: Path, schema: RowSchema, rows: Iterable[ExportRow], force: bool) -> int:
+    """Write the rows, and return their count. Without `force`, a file that exists must hold just these."""
+    if force or not file.exists():
+        return write_table(file, schema, rows)
+    with TemporaryDirectory() as folder:
+        count = write_table(new := Path(folder, file.name), schema, rows)
+        if filecmp.cmp(new, file, shallow=False):
+            return count
+    raise InputError(
+        f"{file} has other content than this export, so it will not be replaced. Give --out another name, "
+        "or replace it with --force."
+    )
 
 
 def _study_rows(study: Study, finalists: bool, problems: dict[str, None]) -> Iterator[ExportRow]:
@@ -223,9 +226,9 @@ def _scoring_rows(
 
 def _export_predictions(folder: Path, file: Path, force: bool) -> Exported:
     record, rows = read_predicted(folder)
-    _protect(file, folder, [record.data.resolved(folder.resolve()).path] if record.data else [], force)
+    _protect(file, folder, [record.data.resolved(folder.resolve()).path] if record.data else [])
     cells = {"strategy": record.block.get("rule"), "positions": record.positions, "hash": record.strategy}
     schema = {**_schema("".join(letter for row in rows for letter in row.probabilities or ()))}
     schema |= {key: kind for key, kind in _OPTIONAL.items() if any(getattr(r, key) is not None for r in rows)}
-    count = write_table(file, schema, (r.stored() | cells | {"simulated": record.simulated} for r in rows))
+    count = _write(file, schema, (r.stored() | cells | {"simulated": record.simulated} for r in rows), force)
     return Exported(file, count, record.simulated, ())

@@ -90,13 +90,25 @@ def test_an_edited_output_is_kept_and_a_cut_one_is_rebuilt(finished, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["key.csv", "key.parquet", "other/items.jsonl", "grid/results.jsonl"])
-def test_an_export_replaces_only_an_export_unless_forced(home, name):
+def test_an_export_replaces_no_other_content_unless_forced(home, name):
     (home / name).write_text(MINE)
     with pytest.raises(InputError, match="--force"):
         export_outcomes(home / "study", home / name)
     assert (home / name).read_text() == MINE
     rows = export_outcomes(home / "study", home / name, force=True, costs=True).rows
-    assert export_outcomes(home / "grid", home / name, transfers=True).rows > rows
+    assert export_outcomes(home / "study", home / name, costs=True).rows == rows
+    written = (home / name).read_bytes()
+    with pytest.raises(InputError, match="--force"):
+        export_outcomes(home / "grid", home / name)
+    assert (home / name).read_bytes() == written
+
+
+def test_an_export_keeps_an_earlier_one_that_was_edited(home):
+    file = export_outcomes(home / "study", home / "edited.csv").path
+    file.write_bytes(edited := file.read_bytes().replace(b",A,", b",B,", 1))
+    with pytest.raises(InputError, match="--force"):
+        export_outcomes(home / "study", file)
+    assert file.read_bytes() == edited
 
 
 def test_an_export_keeps_another_studys_log(home):

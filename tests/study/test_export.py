@@ -53,7 +53,7 @@ def study(tmp_path_factory):
 
 
 def exported(folder, tmp_path, **options):
-    return lines_of(export_outcomes(folder, tmp_path / "rows.jsonl", **options).path)
+    return lines_of(export_outcomes(folder, tmp_path / "rows.jsonl", force=True, **options).path)
 
 
 def grouped(rows, *keys):
