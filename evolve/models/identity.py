@@ -102,15 +102,14 @@ async def repeat(known: KnownReplies, ask: Ask, tolerance: float) -> Repetition:
     replies = {call: again[0] for call, again in repeats.items() if again}
     # A steady server has no such call, and a noisy one is seldom asked more than these.
     wavering = [c for c in known if any(_distance(known[c], each) > tolerance for each in repeats[c])]
-    suspect = drift <= tolerance and any(each > tolerance for each in await gather(map(gap, wavering)))
+    suspect = any(each > tolerance for each in await gather(map(gap, wavering)))
     apart = sum(await gather(map(gap, known))) / count if suspect else 0.0
     if max(drift, apart) <= tolerance:
         return Repetition(replies)
-    how = f"alternated between values {apart:.2f} apart" if apart > drift else f"differed by {drift:.2f}"
-    opening = f"when {len(known)} calls were repeated, the replies"
-    return Repetition(
-        replies, f"{opening} {how} on average, and the tolerance is {tolerance:g}", apart > drift
-    )
+    alternates = apart > tolerance
+    how = f"alternated between values {apart:.2f} apart" if alternates else f"differed by {drift:.2f}"
+    found = f"when {len(known)} calls were repeated, the replies {how} on average"
+    return Repetition(replies, f"{found}, and the tolerance is {tolerance:g}", alternates)
 
 
 def _levels(replies: Sequence[Reply]) -> list[list[Reply]]:

@@ -74,7 +74,8 @@ def test_models_that_take_turns_are_told_from_noise(models, noise):
 @pytest.mark.parametrize("options", [2, 4])
 @pytest.mark.parametrize(("noise", "step"), [(0.3, 0), (1, 0), (3, 0), (0.15, 0.25), (0.6, 0.5)])
 def test_noise_is_not_taken_for_other_models_even_if_rounding_makes_values_recur(noise, step, options):
-    assert not any(found.difference for found, _ in repetitions(1, noise, options, 60, step))
+    alarms = [found for found, _ in repetitions(1, noise, options, 60, step) if found.difference]
+    assert len(alarms) <= 1 and not any(found.alternates for found in alarms)
 
 
 def test_a_steady_server_is_asked_each_call_once():

@@ -144,6 +144,10 @@ def test_batched_probabilities_are_those_of_a_plain_forward_pass(architecture, t
         assert max(reply.cached_tokens for reply in replies[:2]) >= len("user: ")
 
 
+def test_a_text_model_says_that_it_takes_no_pictures(tiny):
+    assert not asyncio.run(started(tiny).takes_pictures())
+
+
 def test_a_shared_prefix_is_cached_for_later_calls(tiny):
     model = started(tiny)
     ask(model, *map(question, TEXTS[:2]))
