@@ -87,7 +87,7 @@ def compare(
     `path` and any of `columns`, `data_split`, `data_subset`, `encoding`, `id_offset`, `strategy`, `seed`,
     `budget`, `positions` and `cell`. The arguments `columns` and `data_split` apply to both. `method` is
     `jackknife` or `bootstrap`, both over groups, or `item-bootstrap`. `objective` is as in a study file. Left
-    out, it is the one that the sides' folders record, or else it is chosen from the compared items.
+    out, it is the one that the sides record, or else it is chosen from the compared items.
     """
     both = {"columns": dict(columns or {}), "data_split": data_split}
     read = _read([_source(side, both, label) for side, label in ((a, "A"), (b, "B"))])

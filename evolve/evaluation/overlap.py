@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,8 +16,9 @@ from evolve.evaluation.diagnostics import warn
 from evolve.evaluation.task import EvalTask
 from evolve.files.text import read_text
 from evolve.messages import abbreviate
-from evolve.records.folder import Folder, ItemRecord, StudyRecord, open_study
-from evolve.records.overlap import Overlap, SearchedImages, met_in_study, placeholders, without_images
+from evolve.records.folder import Folder, ItemRecord, open_study
+from evolve.records.history import met_behind, met_by_hash
+from evolve.records.overlap import Overlap, SearchedImages, placeholders
 from evolve.rules.base import Block
 from evolve.rules.registry import RULES
 
@@ -62,42 +63,14 @@ class Origin:
 
         The pictures of those in `shown` are also compared with the studies' own, to find near copies.
         """
-        found = _met_by_hash(self.images, items, ignored, with_groups=not studies)
+        # The file names no group, but these items show which groups the met ones are in.
+        found = met_by_hash(self.images, items, ignored, with_groups=not studies)
         digests = {item.id: item.images for item in items}
         copies = _near_copies(studies, [(item, digests[item.id]) for item in shown if item.id in digests])
         for study in studies:
             own = met_behind(study.record(), study.items().values(), items, copies, ignored)
             found = own | found | {id_: kind for id_, kind in own.items() if kind == "item"}
         return {item.id: found[item.id] for item in items if item.id in found}
-
-
-def met_behind(
-    record: StudyRecord,
-    own: Collection[ItemRecord],
-    items: Collection[ItemRecord],
-    copies: Mapping[str, str],
-    ignored: Collection[str] = (),
-) -> dict[str, Overlap]:
-    """Return what each item shares with the search of a study, or with those behind its starts.
-
-    `own` are the study's items. The other arguments are those of `met_in_study`.
-    """
-    idle = {*ignored, *placeholders(own), *placeholders(items)} if record.searched_before else ()
-    before = _met_by_hash(SearchedImages.find(record.searched_before), items, idle, with_groups=True)
-    return before | met_in_study(own, record.joined, items, copies, ignored)
-
-
-def _met_by_hash(
-    hashes: SearchedImages | None,
-    items: Collection[ItemRecord],
-    ignored: Collection[str],
-    *,
-    with_groups: bool,
-) -> dict[str, Overlap]:
-    found = hashes.overlap(without_images(items, ignored)) if hashes else {}
-    # The hashes name no group, but these items show which groups the met ones are in.
-    groups = {item.group for item in items if with_groups and item.id in found}
-    return {i.id: found.get(i.id, "group") for i in items if i.id in found or i.group in groups}
 
 
 def _near_copies(studies: Sequence[Folder], items: Sequence[tuple[Item, Sequence[str]]]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from evolve.errors import InputError
 from evolve.records.folder import StudyRecord, read_record, write_record
 from evolve.records.jsonl import NewerFormat
 from evolve.records.outputs import is_record
+from evolve.stats.objective import Objective
 
 FINGERPRINTS = "fingerprints.json"
 _MARK = "# selected-with/1: "
@@ -69,13 +70,15 @@ class StudyModel:
 
 @dataclass(frozen=True)
 class SelectedWith:
-    """The image settings and the models, by role, with which a study selected a strategy.
+    """The image settings, the models by role, and the objective with which a study selected a strategy.
 
     They are no part of the strategy, so they are left out of comparisons.
     """
 
     images: dict[str, Any] = field(default_factory=dict, compare=False)
     models: dict[str, StudyModel] = field(default_factory=dict, compare=False)
+    # Without its classes and its reason, which describe the study's data.
+    objective: Objective | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, record: StudyRecord, folder: Path, identities: Mapping[str, Mapping[str, Any]]) -> Self:
@@ -88,7 +91,11 @@ class SelectedWith:
             )
             for role, identity in identities.items()
         }
-        return cls(record.image_prep.model_dump(mode="json"), models)
+        return cls(
+            record.image_prep.model_dump(mode="json"),
+            models,
+            replace(record.objective, classes=(), reason=""),
+        )
 
     @classmethod
     def find(cls, text: str, where: str) -> Self:

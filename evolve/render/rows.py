@@ -16,8 +16,8 @@ from evolve.render.tables import escape_formula
 
 log = logging.getLogger(__name__)
 
-# Each column's type: str, int, float or bool, or the keys of a mapping to floats. Any cell may be None.
-RowSchema = Mapping[str, type | tuple[str, ...]]
+# Each column's type: str, int, float or bool, or those of a mapping's values by key. Any cell may be None.
+RowSchema = Mapping[str, type | Mapping[str, type]]
 _Rows = Iterator[Mapping[str, Any]]
 _BATCH = 50_000
 
@@ -76,7 +76,7 @@ def _parquet(file: BinaryIO, schema: RowSchema, rows: _Rows) -> None:
     plain = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
     # A struct is read as a dictionary by pandas and `datasets`, and Parquet's own map type is not.
     arrow = pa.schema(
-        (name, pa.struct([(key, pa.float64()) for key in kind]) if isinstance(kind, tuple) else plain[kind])
+        (name, plain[kind] if isinstance(kind, type) else pa.struct({k: plain[t] for k, t in kind.items()}))
         for name, kind in schema.items()
     )
     with pq.ParquetWriter(file, arrow) as writer:

@@ -71,9 +71,7 @@ class Exporter:
         """Return the comment with which a copy of the file runs as it did in the study."""
         study, models = self._study.study, {role: self._study.models[role] for role in roles_of(candidate)}
         line = SelectedWith.of(study.record, study.folder.path, models).line
-        return (
-            f"# The study's image settings, which are used again, and what its models are known by.\n{line}"
-        )
+        return f"# The study's image settings and objective, and what its models are known by.\n{line}"
 
     def text(self, path: str, origin: Sequence[str], candidate: Candidate) -> str:
         body, notes = self._body(candidate)

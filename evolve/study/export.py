@@ -9,17 +9,21 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from evolve.errors import InputError
+from evolve.evaluation.objective import with_options
 from evolve.evaluation.outcomes import predicted_row
-from evolve.evaluation.overlap import keeps_searched, met_behind
+from evolve.evaluation.overlap import keeps_searched
 from evolve.messages import abbreviate, counted, simulated_prefix
 from evolve.records.evaluation import holds_predictions, read_predicted, require_results
 from evolve.records.events import Candidate, Scoring
 from evolve.records.folder import ItemRecord, Study
+from evolve.records.history import met_behind
 from evolve.records.journal import Run
+from evolve.records.objective import carried_over, study_objective
 from evolve.records.plan import StoredPlan, Transfer, open_plan
 from evolve.render.rows import RowSchema, check_format, write_table
 from evolve.report.results import Results, RunResult
 from evolve.rules.registry import RulePaths
+from evolve.stats.objective import Objective
 from evolve.study.logged import LoggedScorings, study_log, transfer_log
 from evolve.study.rule_files import use_stored_rules
 
@@ -126,7 +130,9 @@ def _unscored_transfers(grid: StoredPlan) -> Iterator[str]:
 
 
 def _schema(letters: str) -> RowSchema:
-    return {**_KEYS, **_OUTCOME, "probabilities": tuple(sorted(set(letters))) or ("A",), **_STRATEGY}
+    keys = sorted(set(letters)) or ["A"]
+    numbers, texts = dict.fromkeys(keys, float), dict.fromkeys(keys, str)
+    return {**_KEYS, **_OUTCOME, "probabilities": numbers, **_STRATEGY, "objective": str, "options": texts}
 
 
 def _protect(file: Path, folder: Path, data: list[str]) -> None:
@@ -152,6 +158,7 @@ def _write(file: Path, schema: RowSchema, rows: Iterable[ExportRow], force: bool
 
 
 def _study_rows(study: Study, finalists: bool, problems: dict[str, None]) -> Iterator[ExportRow]:
+    objective = study_objective(study)
     for run in study.runs:
         logged, results = study_log(study, run, problems), _by_budget(study, run)
         entries = [
@@ -168,7 +175,8 @@ def _study_rows(study: Study, finalists: bool, problems: dict[str, None]) -> Ite
             entries += [(candidates[key[0]], key, _run_cells(study, run, None)) for key in others]
         for candidate, key, cells in entries:
             yield from (
-                cells | row for row in _scoring_rows(candidate, run.scorings[key], study.items, logged)
+                cells | row
+                for row in _scoring_rows(candidate, run.scorings[key], study.items, logged, objective)
             )
 
 
@@ -197,6 +205,12 @@ def _transfer_rows(grid: StoredPlan, problems: dict[str, None]) -> Iterator[Expo
             names = {name: getattr(target, name) for name in _CELL} | {"simulated": grid.simulated}
             names |= {f"from_{name}": getattr(source, name) for name in _CELL}
             met = met_behind(study.record, study.items.values(), items.values(), grid.record.copies or {})
+            own = grid.studies.get(target)
+            objective = (
+                study_objective(own)
+                if own
+                else carried_over(study_objective(study), [*items.values()], "the test-only data")
+            )
             if keeps_searched(False, "test", study.record.data_source):
                 met = {}
             # At a smaller budget, only the selections that lasted to the largest were scored: no fair sample.
@@ -210,25 +224,31 @@ def _transfer_rows(grid: StoredPlan, problems: dict[str, None]) -> Iterator[Expo
             )
             for result, cells in entries:
                 for key in sorted(key for key in scorings if key[0] == result.selection.hash):
-                    rows = _scoring_rows(result.selected, scorings[key], items, logged)
+                    rows = _scoring_rows(result.selected, scorings[key], items, logged, objective)
                     yield from (cells | names | row for row in rows if row["id"] not in met)
 
 
 def _scoring_rows(
-    candidate: Candidate, scoring: Scoring, items: Mapping[str, ItemRecord], logged: LoggedScorings
+    candidate: Candidate,
+    scoring: Scoring,
+    items: Mapping[str, ItemRecord],
+    logged: LoggedScorings,
+    objective: Objective,
 ) -> Iterator[ExportRow]:
     cells: ExportRow = {"part": scoring.part, "positions": scoring.positions, "hash": scoring.hash}
     cells |= {f"scoring_{name}": getattr(scoring.usage, name) for name in _COSTS}
-    cells["generation"] = candidate.generation
-    for outcome in logged.in_full(candidate, scoring):
-        yield cells | predicted_row(items[outcome.id], outcome).stored()
+    cells |= {"generation": candidate.generation, "objective": objective.name}
+    rows = [predicted_row(items[outcome.id], outcome) for outcome in logged.in_full(candidate, scoring)]
+    for row in with_options(rows, [items[row.id] for row in rows], objective):
+        yield cells | row.stored()
 
 
 def _export_predictions(folder: Path, file: Path, force: bool) -> Exported:
     record, rows = read_predicted(folder)
     _protect(file, folder, [record.data.resolved(folder.resolve()).path] if record.data else [])
     cells = {"strategy": record.block.get("rule"), "positions": record.positions, "hash": record.strategy}
-    schema = {**_schema("".join(letter for row in rows for letter in row.probabilities or ()))}
+    cells["objective"] = record.objective
+    schema = {**_schema("".join(letter for row in rows for letter in row.options or row.probabilities or ()))}
     schema |= {key: kind for key, kind in _OPTIONAL.items() if any(getattr(r, key) is not None for r in rows)}
     count = _write(file, schema, (r.stored() | cells | {"simulated": record.simulated} for r in rows), force)
     return Exported(file, count, record.simulated, ())

@@ -1,9 +1,11 @@
 import json
+import shutil
+from dataclasses import replace
 
 import pytest
 from sklearn import metrics
 
-from evolve import audit, compare, evaluate, predict, write_report
+from evolve import audit, compare, evaluate, export_outcomes, predict, run_study, write_report
 from evolve.data.reader import read_items
 from evolve.errors import InputError
 from evolve.models.simulated.items import write_items
@@ -95,3 +97,37 @@ def test_a_lead_on_items_that_the_search_met_is_not_claimed(data, tmp_path, monk
     (skilled / "predictions.jsonl").write_text("\n".join(met))
     assert "B scores higher, but on items that its search had met" in str(compare(timid, skilled))
     assert "but the leader's search had met some of these items" in write_report([timid, skilled]).answers[0]
+
+
+@pytest.mark.parametrize("objective", ["auc", "accuracy", None])
+def test_a_copied_winner_is_judged_as_in_its_studys_folder(data, tmp_path, monkeypatch, objective):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    keys = {"data": str(data), "answerer": SKILLED, "strategies": ["fixed"], "seeds": [0], "budgets": [0]}
+    run_study(keys | {"objective": objective}, tmp_path / "study")
+    copy = shutil.copy(winner := tmp_path / "study/report/winner.yaml", tmp_path / "copy.yaml")
+    at_home = evaluate(winner, data, tmp_path / "home", SKILLED)
+    assert at_home.objective == (objective or "balanced_accuracy")
+    for command in evaluate, predict:
+        away = command(copy, data, tmp_path / command.__name__, SKILLED)
+        assert (away.objective, away.score) == (at_home.objective, at_home.score)
+
+    rows = export_outcomes(tmp_path / "study", tmp_path / "rows.jsonl").path.read_text().splitlines()
+    tested = [row for row in rows if '"part":"test","positions":"published"' in row]
+    (file := tmp_path / "tested.jsonl").write_text("\n".join(tested))
+    assert (compare(file, file).objective, compare(file, file).a) == (at_home.objective, at_home.score)
+
+    evaluate(winner, data, tmp_path / "kept", SKILLED, keep_searched=True)
+    kept = export_outcomes(tmp_path / "kept", tmp_path / "kept.csv").path
+    assert compare(kept, kept).searched == compare(tmp_path / "kept", tmp_path / "kept").searched > (0, 0)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet"])
+@pytest.mark.parametrize("objective", ["auc", "accuracy", None])
+def test_exports_compare_as_their_folders_do(data, tmp_path, objective, suffix):
+    folders = tmp_path / "timid", tmp_path / "skilled"
+    for folder, model in zip(folders, (TIMID, SKILLED), strict=True):
+        evaluate("fixed", data, folder, model, objective=objective, positions="balanced")
+    expected = compare(*folders)
+    found = compare(*(export_outcomes(folder, folder.with_suffix(suffix)).path for folder in folders))
+    assert found.objective == (objective or "balanced_accuracy")
+    assert replace(found, warnings=()) == replace(expected, warnings=())

@@ -229,7 +229,7 @@ def test_a_version_1_folder_needs_no_data_and_is_left_as_it_is(tmp_path):
     assert {path: path.read_bytes() for path in out.rglob("*") if path.is_file()} == before
     for log in out.glob("runs/*/*/calls.jsonl"):
         log.unlink()
-    result = export_outcomes(out, tmp_path / "rows.jsonl")
+    result = export_outcomes(out, tmp_path / "rows.jsonl", force=True)
     assert lines_of(result.path) == [row | {"probabilities": None} for row in rows]
     assert "a call log lacks their replies" in result.warnings[0]
 
@@ -355,7 +355,7 @@ def test_a_file_of_rules_is_run_only_if_it_is_named(tmp_path, monkeypatch):
     predict(tmp_path / "start.yaml", data, tmp_path / "predict", "simulated", rules=rule)
     # As in a new process.
     monkeypatch.setattr("evolve.rules.registry._FROM_FILES", {})
-    result = export_outcomes(out, tmp_path / "rows.jsonl")
+    result = export_outcomes(out, tmp_path / "rows.jsonl", force=True)
     assert result.warnings == ()
     assert all(row["probabilities"] for row in lines_of(result.path))
     id_ = lines_of(result.path)[0]["id"]

@@ -3,10 +3,11 @@
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_args
 
 from evolve.data.formats.rows import BadCell, Row, as_text, column_key, is_blank, unpacked
 from evolve.data.formats.table import read_rows
@@ -30,7 +31,12 @@ from evolve.evaluation.results.source import Answer, Predictions, ResultSource
 from evolve.files.text import require_file
 from evolve.limits import MAX_TEXT_CHARS
 from evolve.messages import abbreviate
+from evolve.records.events import Positions
+from evolve.records.overlap import Overlap
 from evolve.records.setup import Setup
+from evolve.stats.objective import OBJECTIVES
+
+T = TypeVar("T")
 
 # In circular evaluation, an item's k-th rotation has the item's index plus k times this.
 _ROTATION = 1_000_000
@@ -77,7 +83,7 @@ def read_file(path: Path, source: ResultSource) -> Predictions:
         [replace(a, id=item) for a, item in zip(answers, items, strict=True)] if items else answers,
         simulated=any(str(row.cells.get("simulated")).lower() == "true" for row in rows),
         circular=bool(items),
-        setup=Setup(facts),
+        setup=_setup(rows, answers, facts),
         other_ids={} if items else {a.id: other for a, other in zip(answers, others, strict=True)},
         positional=("ids" if columns.of["id"] == "doc_id" else "other_ids") if by_position else None,
         columns=abbreviate(dict.fromkeys(key for row in rows for key in row.cells), 30),
@@ -85,6 +91,19 @@ def read_file(path: Path, source: ResultSource) -> Predictions:
         warnings=tuple(warnings),
     )
     return shifted(results, source.id_offset) if source.id_offset else results
+
+
+def _setup(rows: list[Row], answers: list[Answer], facts: dict[str, str]) -> Setup:
+    """Return the setup, with what the columns of an export say in place of its folder's record."""
+
+    def shared(column: str, values: Iterable[T]) -> T | None:
+        return next((value for value in values if all(row.cells.get(column) == value for row in rows)), None)
+
+    if positions := shared("positions", get_args(Positions)):
+        facts = {"the positions": positions} | facts
+    pairs = zip(answers, rows, strict=True)
+    searched = frozenset(answer.id for answer, row in pairs if row.cells.get("searched") in get_args(Overlap))
+    return Setup(facts, searched=searched, objective=shared("objective", OBJECTIVES))
 
 
 def _flat(cells: dict[str, Any], depth: int, *, unpack: bool) -> dict[str, Any]:
@@ -249,7 +268,8 @@ def _probabilities(row: Row) -> dict[str, float]:
     """Return the probabilities of a row's letters, if it has them as `eval` writes them."""
     cell = unpacked(row.cells.get("probabilities"))
     with suppress(TypeError, ValueError):
-        found = {letter: float(p) for letter, p in cell.items()} if isinstance(cell, dict) else {}
+        # Parquet has a null for each letter that only other items have.
+        found = {k: float(p) for k, p in cell.items() if p is not None} if isinstance(cell, dict) else {}
         return found if all(0 <= p <= 1 for p in found.values()) else {}
     return {}
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
-from evolve.evaluation.overlap import met_behind
 from evolve.records.events import Positions, Scoring
 from evolve.records.folder import ItemRecord
+from evolve.records.history import met_behind
 from evolve.records.objective import carried_over
 from evolve.records.overlap import Overlap
 from evolve.records.plan import GridCell, StoredPlan
