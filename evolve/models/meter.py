@@ -15,8 +15,9 @@ from evolve.records.events import Limit, Usage
 # The calls in flight must fit the allowance even if they cost this many times what is expected.
 _ROOM = 2
 _KEPT_CALLS = 32
-# The last check of a model repeats about this many calls.
-_LAST_CALLS = 12
+# The last check of a model repeats about this many calls. If the work has pictures, so have the calls of its
+# fingerprint, and each then costs about as much as the cheapest call with one.
+_LAST_CALLS, _FINGERPRINT_CALLS = 12, 8
 # A model, whether a call has pictures, and whether it asks for continuations or for text.
 _CallType = tuple[str, bool, bool, bool]
 
@@ -39,7 +40,7 @@ class Meter:
         # For each type of call: what such calls have cost, and their estimated tokens.
         self._seen: dict[_CallType, tuple[float, float]] = {}
         self._first_calls: list[tuple[Call, float]] = []
-        self._in_flight, self._expected = 0, 0.0
+        self._in_flight, self._expected, self._cheapest_pictured = 0, 0.0, 0.0
         self._turn, self._answered = asyncio.Lock(), asyncio.Event()
         self.allow(0)
 
@@ -100,6 +101,8 @@ class Meter:
             self._counted, before = len(self._paid), self._seen.get(type_, (0.0, 0.0))
             self._seen[type_] = before[0] + cost, before[1] + size
             self._first_calls += [(call, cost)] * (len(self._first_calls) < _KEPT_CALLS)
+            if call.pictures:
+                self._cheapest_pictured = min(self._cheapest_pictured or cost, cost)
 
     async def _admit(self, type_: _CallType, size: float) -> float:
         """Wait until a call may be sent, and return what it is expected to cost."""
@@ -109,7 +112,7 @@ class Meter:
                 cost, sizes = self._seen.get(type_, (0.0, 0.0))
                 # The first call of its type is sent alone.
                 expected = size * cost / sizes if sizes else self._allowance
-                left = self._spending.left
+                left = self._spending.left - _FINGERPRINT_CALLS * self._cheapest_pictured
                 if not self._in_flight:
                     if sizes and left < _LAST_CALLS * expected:
                         raise AllowanceSpent
