@@ -17,7 +17,8 @@ from evolve.evaluation.task import EvalTask
 from evolve.files.text import read_text
 from evolve.messages import abbreviate
 from evolve.records.folder import Folder, ItemRecord, open_study
-from evolve.records.overlap import Overlap, SearchedImages, met_in_study, placeholders, without_images
+from evolve.records.history import met_behind, met_by_hash
+from evolve.records.overlap import Overlap, SearchedImages, placeholders
 from evolve.rules.base import Block
 from evolve.rules.registry import RULES
 
@@ -62,15 +63,12 @@ class Origin:
 
         The pictures of those in `shown` are also compared with the studies' own, to find near copies.
         """
-        found = self.images.overlap(without_images(items, ignored)) if self.images else {}
-        if not studies:
-            # The file names no group, but these items show which groups the met ones are in.
-            groups = {item.group for item in items if item.id in found}
-            found = {item.id: found.get(item.id, "group") for item in items if item.group in groups}
+        # The file names no group, but these items show which groups the met ones are in.
+        found = met_by_hash(self.images, items, ignored, with_groups=not studies)
         digests = {item.id: item.images for item in items}
         copies = _near_copies(studies, [(item, digests[item.id]) for item in shown if item.id in digests])
         for study in studies:
-            own = met_in_study(study.items().values(), study.record().joined, items, copies, ignored)
+            own = met_behind(study.record(), study.items().values(), items, copies, ignored)
             found = own | found | {id_: kind for id_, kind in own.items() if kind == "item"}
         return {item.id: found[item.id] for item in items if item.id in found}
 

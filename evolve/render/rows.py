@@ -4,7 +4,6 @@ import codecs
 import csv
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,10 +16,10 @@ from evolve.render.tables import escape_formula
 
 log = logging.getLogger(__name__)
 
-# Each column's type: str, int, float or bool, or the keys of a mapping to floats. Any cell may be None.
-RowSchema = Mapping[str, type | tuple[str, ...]]
+# Each column's type: str, int, float or bool, or those of a mapping's values by key. Any cell may be None.
+RowSchema = Mapping[str, type | Mapping[str, type]]
 _Rows = Iterator[Mapping[str, Any]]
-_BATCH, _LONGEST_LINE = 50_000, 2**20
+_BATCH = 50_000
 
 
 def check_format(path: Path) -> None:
@@ -28,18 +27,6 @@ def check_format(path: Path) -> None:
     if path.is_dir() or path.suffix.lower() not in _WRITERS:
         problem = "is a folder" if path.is_dir() else "has no known format"
         raise InputError(f"{path} {problem}. Give --out a file that ends in .jsonl, .csv or .parquet.")
-
-
-def columns_in(path: Path) -> list[str]:
-    """Return the columns of a file that `write_table` may have written. Any other may give none."""
-    with suppress(ValueError, TypeError, csv.Error), path.open("rb") as file:
-        if path.suffix.lower() == ".parquet":
-            import pyarrow.parquet as pq
-
-            return list(pq.read_schema(file).names)
-        first = file.readline(_LONGEST_LINE).decode()
-        return next(csv.reader([first]), []) if path.suffix.lower() == ".csv" else list(orjson.loads(first))
-    return []
 
 
 def write_table(path: Path, schema: RowSchema, rows: Iterable[Mapping[str, Any]]) -> int:
@@ -89,7 +76,7 @@ def _parquet(file: BinaryIO, schema: RowSchema, rows: _Rows) -> None:
     plain = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
     # A struct is read as a dictionary by pandas and `datasets`, and Parquet's own map type is not.
     arrow = pa.schema(
-        (name, pa.struct([(key, pa.float64()) for key in kind]) if isinstance(kind, tuple) else plain[kind])
+        (name, plain[kind] if isinstance(kind, type) else pa.struct({k: plain[t] for k, t in kind.items()}))
         for name, kind in schema.items()
     )
     with pq.ParquetWriter(file, arrow) as writer:
