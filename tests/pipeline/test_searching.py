@@ -7,6 +7,8 @@ import pytest
 
 from evolve import evaluate, predict, replay_study
 from evolve.errors import ContextOverflow, InputError, Refusal
+from evolve.models.http.dispatch import REPLY_CAPPED
+from evolve.models.simulated.model import Simulator
 from evolve.models.types import Reply
 from evolve.report.exports import strategy_files
 from evolve.report.results import Results
@@ -129,6 +131,23 @@ def test_the_limit_on_a_chain_comes_from_a_few_real_ones(studies, sent, length, 
     study = studies.run(answerer=studies.simulated(thought_tokens=length), search=search, budgets=[1])
     assert readings_tried(study) == [{"score": "reasoned", "think": {"tokens": limit}}]
     assert [call.max_tokens for call in sent if call.think][:5] == [most] * 4 + [limit]
+
+
+@pytest.mark.parametrize(("cap", "limit"), [(1024, 1024), (300, 256)])
+def test_reasoning_is_searched_within_a_servers_cap_on_replies(studies, monkeypatch, cap, limit):
+    studies.use_items(12, 2, 2, images=0)
+    answer = Simulator.answer
+
+    def capped(self, call):
+        if call.max_tokens > cap:
+            raise ContextOverflow(f"{REPLY_CAPPED} {call.max_tokens} tokens")
+        return answer(self, call)
+
+    monkeypatch.setattr(Simulator, "answer", capped)
+    search = {"islands": 1, "space": {"scores": ["reasoned"]}}
+    study = studies.run(answerer=studies.simulated(thought_tokens=250), search=search, budgets=[1])
+    assert readings_tried(study) == [{"score": "reasoned", "think": {"tokens": limit}}]
+    assert replay_study(studies.home / "out").search_repeated
 
 
 def test_no_chain_is_measured_where_no_reading_may_think(studies, sent):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +12,7 @@ from evolve.errors import ContextOverflow, InputError
 from evolve.models.http.arrival import ArrivalCheck
 from evolve.models.http.capabilities import Capabilities
 from evolve.models.http.continuations import ContinuationScorer
-from evolve.models.http.dispatch import Dispatcher
+from evolve.models.http.dispatch import REPLY_CAPPED, Dispatcher
 from evolve.models.http.features import OptionalSupport, probe_optional
 from evolve.models.http.health import HealthMonitor
 from evolve.models.http.reasoning import ROOM_TO_REASON, probe_reasoning
@@ -178,11 +178,13 @@ class HttpModel:
             call = replace(call, max_tokens=room)
         reply = await self._dispatcher.chat(call, **overrides)
         if reply.truncated and read_answer(reply.text, [""] * call.letters, truncated=True) is None:
-            if is_follow_up(call) and call.max_tokens < ROOM_TO_REASON:
-                # No call comes after this one, so our own limit would make the item count as wrong.
-                with suppress(ContextOverflow):
-                    roomy = replace(call, max_tokens=ROOM_TO_REASON)
-                    return await self._dispatcher.chat(roomy, **overrides)
+            # No call comes after a follow-up, so our own limit would make the item count as wrong.
+            room = ROOM_TO_REASON * is_follow_up(call)
+            while room > call.max_tokens:
+                try:
+                    return await self._dispatcher.chat(replace(call, max_tokens=room), **overrides)
+                except ContextOverflow as error:
+                    room = room // 2 if REPLY_CAPPED in str(error) else 0
             self._dispatcher.warn(
                 f"a reply was cut off at {call.max_tokens} tokens, before any letter. If the model reasons "
                 f"first, raise the answerer's `answer_tokens` (`--model-settings '{{answer_tokens: "

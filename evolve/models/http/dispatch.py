@@ -52,6 +52,11 @@ _FIRST_IN_LINE = -1
 _OVERFLOW = re.compile(
     r"context (?:length|size|window)|max_model_len|maximum model length|prompt is too long"
 )
+_TOO_MANY_TOKENS = re.compile(
+    r"max_?\w{0,12}tokens.{0,80}(?:too large|at most|less than|<=|maximum|exceed|range|should be \[)"
+)
+# The start of the error for a server's cap on replies. A call log keeps only an overflow's text.
+REPLY_CAPPED = "the server allows no reply as long as"
 
 
 class Dispatcher:
@@ -284,6 +289,11 @@ def _explain(endpoint: Endpoint, call: Call, rejection: RequestRejected) -> Evol
         fix = "check that it honours `max_tokens`, or ask for fewer tokens"
     elif TOO_FEW_TOKENS.search(message):
         fix = "the model reasons before it answers, so raise its `answer_tokens`"
+    elif _TOO_MANY_TOKENS.search(message):
+        fix = "ask for fewer tokens"
+        # As with images, only a strategy's calls count as overflows.
+        if call.letters or call.words or call.continuations or call.think:
+            return ContextOverflow(f"{REPLY_CAPPED} {call.max_tokens} tokens ({rejection}); {fix}")
     elif re.search(r"\bnan\b|out of range float", message):
         fix = "its probabilities are NaN; a model that overflows needs --dtype bfloat16"
     elif rejection.status == 413:

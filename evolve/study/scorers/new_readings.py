@@ -1,13 +1,13 @@
 """Getting a wave's new readings: what their proposer is told, and the limits that it must keep to."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from math import ceil, log2
 from statistics import median
 from typing import cast
 
 from evolve.errors import ContextOverflow, InputError
+from evolve.models.http.dispatch import REPLY_CAPPED
 from evolve.models.types import Ask, Call, Reply
 from evolve.proposers.base import ProposalContext
 from evolve.proposers.pipeline.guide import reading_feedback, reading_guide
@@ -17,7 +17,7 @@ from evolve.proposers.pipeline.mutator import PipelineMutator
 from evolve.records.events import Candidate, Usage
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
-from evolve.rules.pipeline.keys import Thinking
+from evolve.rules.pipeline.keys import MIN_THINK_TOKENS, Thinking
 from evolve.rules.pipeline.reading import Reading
 from evolve.rules.pipeline.scores import read
 from evolve.search.islands import Request
@@ -85,10 +85,10 @@ class NewReadings:
         limits = Limits(
             space, table.start, study.features, cap, config.images.max_side, table.questions, groups
         )
-        return replace(limits, think_tokens=await self._chain_limit(limits)) if limits.can_think else limits
+        return await self._with_chains(limits) if limits.can_think else limits
 
-    async def _chain_limit(self, limits: Limits) -> int:
-        """Return the tokens that a chain of thought may take, from the lengths of a few real ones."""
+    async def _with_chains(self, limits: Limits) -> Limits:
+        """Return limits with the tokens that a chain of thought may take, from a few real ones."""
         most, table, lengths = limits.space.think_tokens, self._pool.table, list[int]()
 
         async def measuring(call: Call) -> Reply:
@@ -99,10 +99,14 @@ class NewReadings:
 
         reading = Reading(score="reasoned", think=Thinking(tokens=most), model=limits.models[0])
         worded = table.start.with_inherited_wording(reading)
-        with suppress(ContextOverflow):
+        try:
             await self._study.evaluator.map(
                 table.start, table.cases[:_CHAINS], lambda item: read(worded, item.question, measuring)
             )
+        except ContextOverflow as error:
+            if REPLY_CAPPED in str(error) and most // 2 >= MIN_THINK_TOKENS:
+                space = limits.space.model_copy(update={"think_tokens": most // 2})
+                return await self._with_chains(replace(limits, space=space))
         # Where the longest chain does not fit the context, a quarter of it may.
         room = _CHAIN_ROOM * median(lengths) if lengths else most / 4
-        return min(most, 1 << ceil(log2(max(_LEAST_CHAIN, room))))
+        return replace(limits, think_tokens=min(most, 1 << ceil(log2(max(_LEAST_CHAIN, room)))))

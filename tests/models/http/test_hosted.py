@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from evolve.errors import InputError, Refusal
+from evolve.errors import ContextOverflow, InputError, Refusal
 from evolve.models.http.client import HttpModel
 from evolve.models.open import started
 from evolve.models.parsing.choice import ask_choice
@@ -169,5 +169,39 @@ def test_an_item_is_not_lost_to_our_own_limit_on_a_wordy_reply():
             started(HttpModel(ModelSettings(model="m", url=url))) as model,
         ):
             return await ask_choice(model.complete, question(prefix="Answer:", letters=2), ["cyst", "mass"])
+
+    assert asyncio.run(main()).place == 1
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "max_tokens is too large: 2048. This model supports at most 1024 completion tokens",
+        "max_tokens: 2048 > 1024, which is the maximum allowed number of output tokens",
+        "`max_completion_tokens` must be less than or equal to `1024`",
+        "Invalid max_tokens value, the valid range of max_tokens is [1, 1024]",
+    ],
+)
+def test_a_cap_on_replies_is_not_blamed_on_an_item(message):
+    chat = for_item(lambda body: (400, {"error": {"message": message}}))
+    with pytest.raises(ContextOverflow, match="allows no reply as long as 2048 tokens"):
+        exchange(chat, question(think=True, max_tokens=2048))
+    with pytest.raises(InputError, match="ask for fewer tokens") as error:
+        exchange(chat, question(max_tokens=2048))
+    assert not isinstance(error.value, Refusal)
+
+
+def test_a_follow_up_gets_as_much_room_as_the_server_allows():
+    def chat(body):
+        if (tokens := body.get("max_tokens") or body["max_completion_tokens"]) > 600:
+            return 400, {"error": {"message": f"max_tokens is too large: {tokens}"}}
+        return completion("Answer: B") if tokens == 512 else completion("Well, first", finish="length")
+
+    async def main():
+        async with (
+            serving({CHAT: for_item(chat)}) as url,
+            started(HttpModel(ModelSettings(model="m", url=url))) as model,
+        ):
+            return await ask_choice(model.complete, question(letters=4), ["w", "x", "y", "z"])
 
     assert asyncio.run(main()).place == 1
