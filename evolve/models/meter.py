@@ -59,6 +59,11 @@ class Meter:
         """What the present piece of work has cost."""
         return sum((client.usage for client in self._clients.values()), Usage())
 
+    @property
+    def keys(self) -> set[str]:
+        """The keys of the calls that it has paid for."""
+        return {key for client in self._clients.values() for key in client.keys}
+
     def scale(self, estimate: Callable[[Call], float]) -> float:
         """Return what the first calls cost, as a multiple of their estimates."""
         estimated = sum(estimate(call) for call, _ in self._first_calls)

@@ -219,8 +219,8 @@ class Selection:
     limited: Limit | None = field(default=None, compare=False, metadata=_OPTIONAL)
     # The places, in its wave's combination, of the readings that the limit could not pay for.
     left_out: tuple[int, ...] = field(default=(), metadata=_OPTIONAL)
-    # Under a limit: all that the run had spent by now, apart from its committed waves and its start.
-    usage: Usage | None = field(default=None, compare=False, metadata=_OPTIONAL)
+    # If the limit could not pay for checking all that the run had found: about the limit that would.
+    wanted: Limit | None = field(default=None, compare=False, metadata=_OPTIONAL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -258,7 +258,21 @@ class Combination:
     fact: Literal["combination"] = "combination"
 
 
-Event = Wave | Scoring | Selection | Ablation | Combination
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """What a run under a limit has paid so far. A call that another run had paid for is not included."""
+
+    usage: Usage
+    # The keys of the calls that its last step paid for, apart from a wave's.
+    keys: tuple[str, ...] = ()
+    # Whether that step scored the start.
+    start: bool = False
+    # What it has just kept for transferring a selection, as a multiple of the start's transfers.
+    transfers: float = 0.0
+    fact: Literal["charge"] = "charge"
+
+
+Event = Wave | Scoring | Selection | Ablation | Combination | Charge
 
 
 def accuracy(outcomes: tuple[Outcome, ...] | list[Outcome]) -> float:

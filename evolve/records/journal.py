@@ -15,6 +15,7 @@ from evolve.files.atomic import write_atomic
 from evolve.records.events import (
     Ablation,
     Candidate,
+    Charge,
     Combination,
     Event,
     Limit,
@@ -48,10 +49,20 @@ class Run:
     combinations: dict[tuple[int, str], Combination] = field(default_factory=dict)
     # Whether the journal has further events, which must be computed again because items were refused.
     outdated: bool = False
+    charges: list[Charge] = field(default_factory=list, compare=False)
+    # The usage of each event since the last charge.
+    _uncharged: tuple[Usage, ...] = field(default=(), compare=False, repr=False)
 
     def add(self, event: Event) -> None:
+        if isinstance(event, Charge):
+            self.charges.append(event)
+            self._uncharged = ()
+            return
+        if isinstance(event, Scoring | Ablation):
+            self._uncharged += (event.usage,)
         if isinstance(event, Wave):
             self.waves.append(event)
+            self._uncharged += event.answerer, event.proposer
         elif isinstance(event, Combination):
             self.combinations[event.wave, event.candidate.hash or ""] = event
         elif isinstance(event, Ablation):
@@ -129,6 +140,18 @@ class Run:
         usages = [wave.answerer for wave in self.waves] + [event.usage for event in self.ablations.values()]
         usages += [scoring.usage for scoring in (*self.scorings.values(), *self.blind.values())]
         return sum(usage.calls for usage in usages)
+
+    @property
+    def spent(self) -> Usage:
+        """What counts towards a limit. Events that no charge covers count in full, whatever they shared."""
+        return sum(self._uncharged, self.charges[-1].usage if self.charges else Usage())
+
+    @property
+    def paid(self) -> list[str]:
+        """The keys of the calls that `spent` is known to cover."""
+        return [
+            key for keys in (*(w.keys for w in self.waves), *(c.keys for c in self.charges)) for key in keys
+        ]
 
     def usage(self, last_wave: int) -> tuple[Usage, Usage]:
         """Return the answerer's and the proposer's usage up to the end of a wave."""

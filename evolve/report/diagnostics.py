@@ -90,8 +90,10 @@ def _lost_replies(study: Results) -> Iterator[str]:
 
 def _limited(study: Results) -> Iterator[str]:
     if budgets := study.limited:
+        # A run that could not check its last waves has searched further than its result shows.
+        when = "with the results of" if study.wanted_limit else "after"
         yield (
-            f"The limit of {study.record.limit} stopped {counted(len(budgets), 'run')} after "
+            f"The limit of {study.record.limit} stopped {counted(len(budgets), 'run')} {when} "
             f"{span(budgets, 'generation')}, short of budget {study.listed_budget}. To go on, raise `limit` "
             "and repeat the command."
         )

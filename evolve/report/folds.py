@@ -39,6 +39,11 @@ class PooledResult(RunResult):
         )
 
     @property
+    def generations(self) -> int:
+        """The most of any fold, since a limit may have stopped some sooner."""
+        return max(fold.generations for fold in self.folds)
+
+    @property
     def hashes(self) -> tuple[str, ...]:
         return tuple(fold.selection.hash for fold in self.folds)
 

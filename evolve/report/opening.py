@@ -255,9 +255,22 @@ def budget_trend(standing: Standing) -> tuple[bool, str]:
     return round(now - then, 9) > max(_LEAST_RISE, 1 / last.scores().items), figures
 
 
+def cut_short(standings: Sequence[Standing]) -> str | None:
+    """Return the answer on the budget if the limit hid what a search found, or if nothing was searched."""
+    if wanted := [limit for each in standings if (limit := each.study.wanted_limit)]:
+        return (
+            "Perhaps: the limit left too little to check all that the search had found. A limit of about "
+            f"{max(wanted, key=lambda limit: limit.amount)} would do that."
+        )
+    if any(each.curve for each in standings):
+        return None
+    limited = any(each.study.limited for each in standings)
+    return f"Unknown: {'the limit left too little for a search' if limited else 'nothing was searched'}."
+
+
 def _budget(standing: Standing) -> str:
-    if not standing.curve:
-        return "Unknown: nothing was searched."
+    if answer := cut_short([standing]):
+        return answer
     rising, figures = budget_trend(standing)
     text = f"{'Perhaps' if rising else 'No clear sign'}: {figures}."
     text += " The limit stopped the search." * bool(standing.study.limited)

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from evolve.errors import InputError
 from evolve.messages import abbreviate
-from evolve.records.events import Candidate, Outcome, Part, Positions, Scoring, Selection, Usage
+from evolve.records.events import Candidate, Limit, Outcome, Part, Positions, Scoring, Selection, Usage
 from evolve.records.folder import ItemRecord, Study
 from evolve.records.journal import Run
 from evolve.records.objective import study_objective
@@ -261,6 +261,14 @@ class Results:
         runs = (run for study in self.studies for run in study.runs)
         selections = (run.at(self.listed_budget, self.record.limit) for run in runs)
         return [each.budget for each in selections if each and each.budget < self.listed_budget]
+
+    @property
+    def wanted_limit(self) -> Limit | None:
+        """About the limit that would let every run check what it has found, if this one does not."""
+        runs = (run for study in self.studies for run in study.runs)
+        selections = (run.at(self.listed_budget, self.record.limit) for run in runs)
+        wanted = (each.wanted for each in selections if each and each.wanted)
+        return max(wanted, key=lambda limit: limit.amount, default=None)
 
     @property
     def wholly_simulated(self) -> bool:

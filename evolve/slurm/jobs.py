@@ -9,21 +9,22 @@ from evolve.records.plan import read_plan
 from evolve.slurm.logs import logs_folder
 from evolve.slurm.snapshot import snapshot_file
 from evolve.study.keys import StudySettings
-from evolve.study.limit.shares import plan_shares
+from evolve.study.limit.account import CellRun, open_account
+from evolve.study.limit.tasks import task_account
 from evolve.study.plan import load_plan
 from evolve.study.prepare_plan import PreparedPlan, prepare_plan
 from evolve.study.revision import other_revision
 from evolve.study.run import StudyResult, finish_study, raise_failures
-from evolve.study.runner import CellRun, Runner, answerer_runs
+from evolve.study.runner import Runner, answerer_runs
 from evolve.study.status import Status, study_status
 
 
 def run_task(out: Path, index: int, count: int, progress: Watcher | None = None) -> None:
     """Run the share of the study's runs that belongs to array task `index` of `count`."""
-    runner = _runner(out, progress)
-    shares = task_shares(runner.prepared, count)
+    shares = task_shares(prepared := _prepared(out), count)
     if not 0 <= index < len(shares):
         raise InputError(f"There is no task {index} of {count}. Tasks are counted from 0.")
+    runner = Runner(prepared, task_account(prepared, shares[index]), progress)
     runner.visit(shares[index][0][0].answerer, shares[index], transfers=False)
     raise_failures(runner.failures, out)
 
@@ -51,11 +52,13 @@ def run_groups(prepared: PreparedPlan, answerer: str) -> list[list[CellRun]]:
 
 def run_transfers(out: Path, index: int, progress: Watcher | None = None) -> None:
     """Score, with the answerer number `index`, the strategies that its cells lack from the others."""
-    runner = _runner(out, progress)
-    runner.visit(runner.prepared.plan.answerers[index], [], transfers=True)
+    prepared = _prepared(out)
+    Runner(prepared, open_account(prepared), progress).visit(
+        prepared.plan.answerers[index], [], transfers=True
+    )
 
 
-def _runner(out: Path, progress: Watcher | None) -> Runner:
+def _prepared(out: Path) -> PreparedPlan:
     prepared = prepare_plan(load_plan(snapshot_file(out)), out)
     # The command that continues it cannot be given here: the snapshot lacks the study file's `slurm`.
     if other_revision(prepared):
@@ -63,7 +66,7 @@ def _runner(out: Path, progress: Watcher | None) -> Runner:
             f"The study in {out} was queued by a release with another revision of the search. "
             "Repeat the `evolve launch` command, which says how to continue it."
         )
-    return Runner(prepared, plan_shares(prepared), progress)
+    return prepared
 
 
 def _launched_is_done(out: Path, status: Status) -> bool:

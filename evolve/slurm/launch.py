@@ -16,7 +16,8 @@ from evolve.slurm.scripts import job_names, report_script, task_script, transfer
 from evolve.slurm.snapshot import snapshot, snapshot_file
 from evolve.study.checks.machine import require_machine
 from evolve.study.fetch import fetch_study
-from evolve.study.limit.shares import require_enough
+from evolve.study.limit.account import require_enough
+from evolve.study.limit.tasks import store_parts
 from evolve.study.plan import PlanSource, load_plan
 from evolve.study.prepare_plan import PreparedPlan, freeze_plan, preflight_plan, prepare_plan
 from evolve.study.restore import restore_records
@@ -71,6 +72,7 @@ def launch_study(
         prepared = prepare_plan(plan, out, reuse)
         snapshot_text = snapshot(prepared.plan, out)
     freeze_plan(prepared)
+    store_parts(prepared)
     return _queue(launch, out, snapshot_text, [out, *(cell.folder(out).path for cell in plan.every)])
 
 

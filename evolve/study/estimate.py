@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,17 +20,16 @@ from evolve.models.http.capabilities import NoServer
 from evolve.models.open import Models, Oracle, open_models
 from evolve.models.prices import PICTURE_TOKENS, TokenPrices, Tokens, estimated_prompt
 from evolve.models.types import Call, Reply
-from evolve.records.events import Usage
+from evolve.records.events import Limit, Usage
 from evolve.records.plan import TransferFolder
 from evolve.rules.base import Block
 from evolve.rules.pipeline import Pipeline
 from evolve.rules.pipeline.reading import Reading
-from evolve.search.budget import Share
 from evolve.study.checks.machine import has_pipeline
 from evolve.study.context import RunContext
 from evolve.study.images import image_store
+from evolve.study.limit.account import Account, require_enough
 from evolve.study.limit.estimates import CostModel, calls_about
-from evolve.study.limit.shares import require_enough, too_small
 from evolve.study.plan import PlanSource, load_plan
 from evolve.study.prepare import Prepared
 from evolve.study.prepare_plan import PreparedPlan, preflight_plan, prepare_plan
@@ -67,7 +65,7 @@ class CostEstimate:
     tokens: int
     money: float | None
     hours: float | None
-    # Whether the study would pass its limit, and so will stop early. The figures are those without a limit.
+    # Whether the limit covers the starts, but will stop the searches early. The figures are without a limit.
     limited: bool
     # The objective's name. Those of a grid's cells are separated by commas, if they differ.
     objective: str = "accuracy"
@@ -96,7 +94,7 @@ def estimate_study(study: PlanSource, out: str | Path, *, reuse: str | Path | No
     detectable, closed = preflight_plan(prepared), is_closed(prepared, "run")
     runs: list[RunContext] = []
     timings: list[tuple[int, _Timing]] = []
-    shares, costs = {} if closed else require_enough(prepared), []
+    account, costs = None if closed else require_enough(prepared), []
     for answerer in [] if closed else prepared.plan.answerers:
         studies, calls = list(prepared.of_answerer(answerer).values()), _transfer_calls(prepared, answerer)
         for each in studies:
@@ -106,9 +104,9 @@ def estimate_study(study: PlanSource, out: str | Path, *, reuse: str | Path | No
         timings.append((calls, timing))
         if calls:
             costs.append((studies[0].study.settings.answerer, _answer_tokens(studies[0], timing, calls)))
-            _warn_of_limit(
-                studies[0], timing, [s for (cell, _), s in shares.items() if cell.answerer == answerer]
-            )
+            if account and timing.trial:
+                account.sampled[answerer] = _scale(studies[0], timing.trial, timing.usage, account.limit)
+    too_small = _warn_of_limit(account) if account else False
     if any(each.record.reused for each in prepared.studies.values()):
         log.info("The estimate includes the calls that will be answered by reused replies, at no cost.")
     first, total = prepared.plan.first, sum(calls for calls, _ in timings)
@@ -142,7 +140,7 @@ def estimate_study(study: PlanSource, out: str | Path, *, reuse: str | Path | No
         tokens=tokens,
         money=money if costs else None,
         hours=seconds and seconds / 3600,
-        limited=any(share.limit.of(usage) > share.limit.amount for share in shares.values()),
+        limited=bool(account and not too_small and account.limit.of(usage) > account.limit.amount),
         objective=", ".join(dict.fromkeys(each.record.objective.name for each in prepared.studies.values())),
     )
 
@@ -167,13 +165,17 @@ def _per_call(prepared: Prepared, timing: _Timing) -> tuple[float, float]:
     return fmean([estimated_prompt(call) for own in planned for call in own] or [0]), 1
 
 
-def _warn_of_limit(prepared: Prepared, timing: _Timing, shares: Sequence[Share]) -> None:
-    """Warn if the sample's real cost shows that the limit is too small. A run measures that on more items."""
-    if shares and (trial := timing.trial):
-        limit = shares[0].limit
-        estimated = run_blocking(CostModel(limit, prepared.study.models).of_start(trial.block, trial.cases))
-        if (least := shares[0].least(limit.of(timing.usage) / estimated)) > limit.amount:
-            log.warning("%s", too_small(limit, least, "by the sample of calls"))
+def _scale(prepared: Prepared, trial: Trial, usage: Usage, limit: Limit) -> float:
+    """Return what a sample has cost, as a multiple of its estimate."""
+    estimate = run_blocking(CostModel(limit, prepared.study.models).of_start(trial.block, trial.cases))
+    return limit.of(usage) / estimate
+
+
+def _warn_of_limit(account: Account) -> bool:
+    """Warn, and return True, if the samples show that the limit is too small. A run measures more items."""
+    if too_small := account.falls_short:
+        log.warning("%s", account.too_small("by the sample of calls"))
+    return too_small
 
 
 def _transfer_calls(grid: PreparedPlan, answerer: str) -> int:

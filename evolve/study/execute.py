@@ -1,8 +1,10 @@
 """Bringing open runs to their last budget, concurrently and on one queue."""
 
 from collections import ChainMap, Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 from evolve.concurrency import gather
@@ -13,11 +15,13 @@ from evolve.evaluation.diagnostics import warn, warn_of_answers
 from evolve.evaluation.evaluator import Evaluator
 from evolve.evaluation.probabilities import require_probabilities
 from evolve.evaluation.refusals import RefusedItems
+from evolve.models.calllog import CallLog
 from evolve.models.open import Models
 from evolve.progress import Watcher, polling, with_progress
 from evolve.records.fingerprints import add_fingerprints, read_fingerprints
 from evolve.records.folder import StudyRecord
 from evolve.records.journal import Journal, Run
+from evolve.records.plan import GridCell
 from evolve.records.scores import outcome_scores
 from evolve.rules.base import Block
 from evolve.rules.registry import parse_block
@@ -27,7 +31,10 @@ from evolve.study.checks.largest import require_largest_fit
 from evolve.study.checks.ratios import record_ratios
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.images import required_cases
+from evolve.study.limit.account import Account
 from evolve.study.limit.run import LimitedRun
+from evolve.study.limit.selections import Choices
+from evolve.study.limit.turns import Turns
 from evolve.study.prepare import Prepared, note_models
 from evolve.study.refusals import with_refusals
 from evolve.study.repair import read_again, repair_log
@@ -44,6 +51,15 @@ _MAX_INVALID_WAVES = 4
 
 class NoValidProposal(RunError):
     """Every proposal of a run was invalid. That run ends, and the others go on."""
+
+
+@dataclass(frozen=True)
+class Paying:
+    """Where a cell's runs are paid for under a limit, and whether they stop once their starts are scored."""
+
+    account: Account
+    cell: GridCell
+    starts_only: bool = False
 
 
 async def check_same_models(
@@ -80,6 +96,7 @@ async def finish_runs(
     runs: list[RunContext],
     images: ImageStore,
     progress: Watcher | None,
+    paying: Paying | None = None,
 ) -> None:
     """Bring a study's open runs to their last budget, with models that are already open."""
     await record_features(prepared.folder, models, [run.config.start for run in runs])
@@ -99,11 +116,11 @@ async def finish_runs(
 
     async def execute_all() -> None:
         left = [run for run in runs if not run.finished or run.log.damaged]
-        # Under a limit, the searches first measure whether it covers the baselines too.
-        for later in False, True:
-            await gather(
-                _execute(r, study) for r in left if later == bool(r.config.baseline and r.config.limit)
-            )
+        if paying:
+            await gather(_repair(run, study) for run in left)
+            await _execute_limited(runs, study, paying)
+        else:
+            await gather(_execute(run, study) for run in left)
 
     async def work() -> None:
         journals = [cast(Journal, run.sink) for run in runs]
@@ -133,26 +150,62 @@ def _context(prepared: Prepared, models: Models, images: ImageStore) -> StudyCon
     return StudyContext(prepared.cases, evaluator, models, features)
 
 
-async def _execute(run: RunContext, study: StudyContext) -> None:
-    """Search and select concurrently, so that the answerer has work while the proposer writes."""
+async def _repair(run: RunContext, study: StudyContext) -> None:
     if run.log.damaged:
         await repair_log(run.history.name, run.log, repeat_search(run, study))
-    selector, history, waves = Selector(run, study, chooser_for(run)), run.history, run.config.waves
+
+
+async def _execute(run: RunContext, study: StudyContext) -> None:
+    """Search and select concurrently, so that the answerer has work while the proposer writes."""
+    await _repair(run, study)
+    selector, history = Selector(run, study, chooser_for(run)), run.history
 
     def on_wave() -> None:
         _check_start(run, study)
-        if waves == 0 or any(child.status != "invalid" for child in history.candidates[1:]):
+        if _may_select(run):
             selector.notify()
-        elif history.wave >= min(waves, _MAX_INVALID_WAVES):
-            raise NoValidProposal(_invalid_reasons(history))
 
+    with _failing(run):
+        searching = search_run(run, study, lambda: run.config.budget.reached(history), on_wave)
+        await gather([searching, selector.work()])
+
+
+async def _execute_limited(runs: Sequence[RunContext], study: StudyContext, paying: Paying) -> None:
+    """Score the starts and baselines, and let the searches take turns with what is then left."""
+    account, cell = paying.account, paying.cell
+    # The account outlives the answerer's turn, so it must not hold the replies.
+    account.runs |= {(cell, r.config.strategy, r.config.seed): replace(r, log=CallLog()) for r in runs}
+    left = sorted((run for run in runs if not run.finished), key=lambda run: run.config.baseline)
+    limited = [LimitedRun(run, study, account, cell, partial(_check_start, run, study)) for run in left]
+    for each in limited:
+        await each.begin()
+    if limited and account.falls_short:
+        raise limited[0].too_small()
+    for each in limited:
+        await each.score_start()
+    earlier = [Choices(r, study, account.limit) for r in runs if r.finished and not r.config.baseline]
+    searches = [each for each in limited if not each.context.finished]
+    turns = Turns(account, cell, searches, [*earlier, *(each.choices for each in searches)])
+    while not paying.starts_only and (unfinished := turns.unfinished):
+        with _failing(run := unfinished[0].context):
+            # It raises if the run has no valid proposal.
+            _may_select(run)
+            await turns.take(unfinished[0])
+
+
+def _may_select(run: RunContext) -> bool:
+    """Whether a run has something to select from. It raises NoValidProposal if it should give up."""
+    history, waves = run.history, run.config.waves
+    valid = waves == 0 or any(child.status != "invalid" for child in history.candidates[1:])
+    if not valid and history.wave >= min(waves, _MAX_INVALID_WAVES):
+        raise NoValidProposal(_invalid_reasons(history))
+    return valid
+
+
+@contextmanager
+def _failing(run: RunContext) -> Iterator[None]:
     try:
-        if share := run.config.share:
-            if not run.finished:
-                await LimitedRun(run, study, share, on_wave).finish()
-        else:
-            searching = search_run(run, study, lambda: run.config.budget.reached(history), on_wave)
-            await gather([searching, selector.work()])
+        yield
     except NoValidProposal as error:
         run.failure = str(error)
 

@@ -6,7 +6,7 @@ from evolve.errors import ContextOverflow
 from evolve.evaluation.evaluator import Evaluator
 from evolve.evaluation.refusals import RefusedItems
 from evolve.models.cache import MissingReply
-from evolve.records.events import Ablation, Combination, Event, Scoring, Wave
+from evolve.records.events import Ablation, Combination, Event, Scoring, Selection, Wave
 from evolve.records.folder import Study
 from evolve.records.journal import Run
 from evolve.study.cases import SplitCases
@@ -50,6 +50,7 @@ class _Comparer:
             where = f"the {event.part} scoring of {event.hash}"
             stored = self.stored.scorings.get((event.hash, event.part, event.positions))
         else:
+            assert isinstance(event, Selection)
             where, stored = f"the selection at budget {event.budget}", self.stored.selections[event.budget]
         if stored != event:
             raise Divergence(f"{self.history.name} diverges at {where}{difference(stored, event)}.", where)

@@ -12,7 +12,7 @@ from evolve.records.lease import leased, study_lock
 from evolve.records.plan import open_plan, study_folders
 from evolve.report.summary import objective_text, summary_text
 from evolve.study.checks.machine import require_machine
-from evolve.study.limit.shares import require_enough
+from evolve.study.limit.account import require_enough
 from evolve.study.pins import pinned
 from evolve.study.plan import Plan, PlanSource, load_plan
 from evolve.study.prepare_plan import freeze_plan, preflight_plan, prepare_plan

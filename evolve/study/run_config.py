@@ -15,7 +15,7 @@ from evolve.records.events import Limit
 from evolve.records.folder import StudyRecord
 from evolve.rules.base import Block
 from evolve.rules.registry import parse_block
-from evolve.search.budget import Budget, Share
+from evolve.search.budget import Budget
 from evolve.search.settings import SearchSettings
 from evolve.stats.objective import ACCURACY, Objective, OperatingPoint
 
@@ -69,9 +69,7 @@ class RunConfig:
     prices: Mapping[str | None, float | TokenPrices]
     fold: int | None = None
     baseline: bool = False
-    # The study's limit, and for a search that is about to run, its share of that.
     limit: Limit | None = None
-    share: Share | None = None
     objective: Objective = ACCURACY
     operating_point: OperatingPoint | None = None
 
@@ -86,7 +84,7 @@ class RunConfig:
 
     @property
     def budget(self) -> Budget:
-        return Budget(self.search, self.budgets, self.baseline, self.share)
+        return Budget(self.search, self.budgets, self.baseline)
 
     @property
     def waves(self) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import NamedTuple
 
 from evolve.concurrency import run_blocking
 from evolve.data.images.prepare import ImageStore
@@ -19,9 +20,9 @@ from evolve.records.plan import GridCell, StoredPlan, Transfer, TransferFolder, 
 from evolve.serving.placement import required_servers
 from evolve.study.checks.machine import require_machine
 from evolve.study.context import RunContext, open_runs
-from evolve.study.execute import check_same_models, finish_runs
+from evolve.study.execute import Paying, check_same_models, finish_runs
 from evolve.study.images import image_store, items_in_order_of_need
-from evolve.study.limit.shares import Shares, require_unspent, transfer_limit
+from evolve.study.limit.account import Account, CellRun, require_unspent
 from evolve.study.prepare import freeze
 from evolve.study.prepare_plan import PreparedPlan
 from evolve.study.repair import check_logs
@@ -31,9 +32,13 @@ from evolve.study.transfers import TransferScorer, transfer_log
 from evolve.study.workload import calls_left, stored_runs
 
 log = logging.getLogger(__name__)
-# A cell or fold, the name of a starting strategy, and a seed.
-CellRun = tuple[GridCell, str, int]
 _Logs = dict[CellRun | GridCell, CallLog]
+
+
+class _Step(NamedTuple):
+    cell: GridCell
+    runs: list[CellRun]
+    starts_only: bool = False
 
 
 def answerer_runs(prepared: PreparedPlan, answerer: str) -> list[CellRun]:
@@ -59,7 +64,8 @@ class Runner:
     """Does the work that a frozen plan has left, for one command."""
 
     prepared: PreparedPlan
-    shares: Shares
+    # None unless the study has a limit.
+    account: Account | None
     progress: Watcher | None = None
     # Why runs ended early while the others went on.
     failures: list[str] = field(default_factory=list)
@@ -79,17 +85,30 @@ class Runner:
         """Finish every run, and then the transfers that had to wait for a later answerer's selections."""
         # A model that cannot run here is found now, and not after the others have had their turn.
         for cell, study in self.prepared.studies.items():
-            runs = stored_runs(study)
-            if not all(run.finished for run in runs):
+            stored = stored_runs(study)
+            if not all(run.finished for run in stored):
                 self._require_machine(cell.answerer)
-                self._waiting[cell.answerer] += calls_left(runs, study.cases)
-        for answerer in self.prepared.plan.answerers:
+                self._waiting[cell.answerer] += calls_left(stored, study.cases)
+        answerers, account = self.prepared.plan.answerers, self.account
+        # What the searches may spend is known only once every start and baseline is paid for. The first
+        # answerer scores its own just before it searches, so its server is not started twice for that.
+        for answerer in answerers[1:]:
+            runs = [
+                r for r in answerer_runs(self.prepared, answerer) if account and account.lacks_starts(r[0])
+            ]
+            if runs:
+                self.visit(answerer, runs, transfers=False, starts_only=True)
+        for answerer in answerers:
             del self._waiting[answerer]
-            self.visit(answerer, answerer_runs(self.prepared, answerer), transfers=True)
-        for answerer in self.prepared.plan.answerers[:-1]:
+            # Under a limit, the transfers get what all the searches have left.
+            transfers = not account or answerer == answerers[-1]
+            self.visit(answerer, answerer_runs(self.prepared, answerer), transfers=transfers)
+        for answerer in answerers[:-1]:
             self.visit(answerer, [], transfers=True)
 
-    def visit(self, answerer: str, runs: Collection[CellRun], *, transfers: bool) -> None:
+    def visit(
+        self, answerer: str, runs: Collection[CellRun], *, transfers: bool, starts_only: bool = False
+    ) -> None:
         """Finish some of an answerer's runs, and if asked, its transfers. Without work, nothing starts."""
         logs = dict(self._logs(answerer))
         work = {
@@ -97,34 +116,41 @@ class Runner:
         }
         if not work and not (transfers and self._targets(answerer, logs)):
             return
-        limit = next((share.limit for share in self.shares.values()), None)
+        limit = self.account.limit if self.account else None
         require_unspent(limit, self.prepared.path)
         self._require_machine(answerer)
         study, images = self.prepared.plan.of_answerer(answerer).first, image_store(self.prepared)
         cap = study.settings.max_calls
         needed = [item for cell in work for item in items_in_order_of_need(self.prepared.studies[cell])]
+        steps = self._steps(work, starts_only)
         try:
             if cap and self._answered >= cap:
                 raise CapReached
             with self._held:
                 # These runs are leased while the models load, so that the status shows them and any failure.
-                self._opened = self._open(*next(iter(work.items())), logs) if work else []
+                self._opened = self._open(steps[0].cell, steps[0].runs, logs) if work else []
                 with (
                     images.preparing(needed),
                     serving(study, required_servers(study.models)) as served,
                     Spending(limit, self.prepared.path).counting(),
                 ):
-                    run_blocking(self._work(answerer, work, transfers, served, images, logs))
+                    run_blocking(self._work(answerer, steps, transfers, served, images, logs))
         except CapReached:
             raise CapReached(
                 f"Stopped at the cap of {cap:,} new calls. The same command goes on from here."
             ) from None
 
+    def _steps(self, work: dict[GridCell, list[CellRun]], starts_only: bool) -> list[_Step]:
+        """Return the work in order. Under a limit, the later cells score their starts before any searches."""
+        steps = [_Step(cell, own, starts_only) for cell, own in work.items()]
+        if starts_only or not (account := self.account):
+            return steps
+        return [_Step(cell, own, True) for cell, own, _ in steps[1:] if account.lacks_starts(cell)] + steps
+
     def _open(self, cell: GridCell, own: list[CellRun], logs: _Logs) -> list[RunContext]:
         """Lease and open some runs of a cell, until `_held` is closed."""
         each = self.prepared.studies[cell]
         configs = [run_config(each.record, name, seed, each.study.settings.budgets) for _, name, seed in own]
-        configs = [replace(config, share=self.shares.get((cell, config.strategy))) for config in configs]
         runs = self._held.enter_context(open_runs(each.folder, configs))
         if not each.bound and each.folder.record() != each.record:
             # Another command has begun in this folder too. Now that the runs are leased, it cannot again.
@@ -186,7 +212,7 @@ class Runner:
     async def _work(
         self,
         answerer: str,
-        work: dict[GridCell, list[CellRun]],
+        steps: list[_Step],
         transfers: bool,
         served: Served,
         images: ImageStore,
@@ -207,21 +233,22 @@ class Runner:
             await check_same_models(list(cells.values()), models, images, has_replies)
             later = {
                 cell: calls_left(stored_runs(cells[cell], [r[1:] for r in own]), cells[cell].cases)
-                for cell, own in work.items()
+                for cell, own, _ in steps
             }
 
-            async def search(cell: GridCell, own: list[CellRun]) -> None:
+            async def search(cell: GridCell, own: list[CellRun], starts_only: bool = False) -> None:
                 if cell.name:
-                    log.info("Searching in %s.", cell.name)
+                    log.info("%s in %s.", "Scoring the starts" if starts_only else "Searching", cell.name)
                 later.pop(cell, None)
+                paying = Paying(self.account, cell, starts_only) if self.account else None
                 with self._held:
                     runs, self._opened = self._opened or self._open(cell, own, logs), []
                     watcher = self._watcher(cell, sum(later.values()))
-                    await finish_runs(cells[cell], served, models, runs, images, watcher)
+                    await finish_runs(cells[cell], served, models, runs, images, watcher, paying)
                 self.failures += [cell.label(run.failure) for run in runs if run.failure]
 
-            for cell, own in work.items():
-                await search(cell, own)
+            for step in steps:
+                await search(*step)
             stored = cache(lambda: open_plan(self.prepared.path))
             for cell in self._targets(answerer, logs) if transfers else ():
                 scoring = self._transfer(stored(), cell, models, images)
@@ -236,7 +263,7 @@ class Runner:
         """Score in one cell the strategies from other cells that it lacks."""
         given_up = {key for target, key in self._given_up if target == cell}
         settings = self.prepared.plan.first.settings
-        limit = transfer_limit(self.shares, stored, cell, settings.seeds) if self.shares else None
+        limit = self.account.for_transfers(cell) if self.account else None
         scorer = TransferScorer(stored, cell, self.prepared.items, models, images.pictures, given_up, limit)
         await with_progress(scorer.finish(settings.max_refused), scorer.tasks, models, self._watcher(cell, 0))
         self._given_up |= {(cell, key) for key in scorer.obstacles}

@@ -22,7 +22,7 @@ from evolve.records.folder import now
 from evolve.records.journal import Journal
 from evolve.records.lease import leased
 from evolve.records.plan import GridCell, StoredPlan, Transfer, TransferFolder
-from evolve.study.limit.shares import TransferLimit
+from evolve.study.limit.account import TransferLimit
 from evolve.study.repair import read_again, repair_log
 from evolve.study.stored_items import block_of
 from evolve.study.verify import Rescorer, transfer_scorings

@@ -12,6 +12,7 @@ from evolve.records.folder import open_study
 from evolve.records.plan import StoredPlan
 from evolve.report.combined.headline import pool_gains
 from evolve.report.contrasts import contrasts_between
+from evolve.report.curve import budget_curve
 from evolve.report.folds import FoldResults
 from evolve.report.paper.methods import study_methods
 from evolve.report.results import Results
@@ -144,3 +145,11 @@ def test_folds_that_a_limit_stopped_at_different_budgets_are_pooled(limited, tmp
     results = FoldResults([folds[0], replace(folds[1], items=items)], "folds")
     assert [(side.budget, len(side.results)) for side in all_sides(results)] == [(5, 2), (15, 2)]
     assert (results.missing, results.limited) == ([], [10, 10, 15, 15])
+    assert [point.side.generations for point in budget_curve(results, "fixed")] == [0, 5, 15]
+
+
+def test_a_selection_that_the_limit_cut_short_is_not_reported_as_finding_nothing(limited, tmp_path, undrawn):
+    study = limited(tmp_path)
+    study.runs[0].add(replace(study.runs[0].selections[10], wanted=Limit("tokens", 4500)))
+    report = write_report(StoredPlan.of(study))
+    assert any(line.endswith("A limit of about 4,500 tokens would do that.") for line in report.summary)

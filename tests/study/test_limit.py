@@ -22,11 +22,12 @@ from evolve.slurm.launch import launch_study
 from evolve.study.estimate import estimate_study
 from evolve.study.replay import replay_study
 from evolve.study.results import plan_rows, rows_of
-from evolve.study.run import search_study
+from evolve.study.run import finish_study, search_study
 from evolve.study.status import study_status
 
 # Thinking helps, so the leaders cost many times what the start does.
 MODEL = {"model": "simulated", "landscape": {"ability": 0.6, "gains": {"think": 1.2, "option_text": 0.6}}}
+THINKER = {"model": "simulated", "landscape": {"ability": 0.2, "gains": {"think": 3}, "thought_tokens": 300}}
 PRICED = MODEL | {"price": {"new": 2, "generated": 10}}
 KEYS = {"answerer": MODEL, "strategies": ["pipeline"], "budgets": [30]}
 
@@ -103,7 +104,7 @@ def test_too_small_a_limit_is_refused_before_any_call_with_the_least_that_does(
     with pytest.raises(InputError, match="1,000 tokens cannot cover") as refusal:
         search(**keys, limit={"tokens": 1000})
     assert not received and not (tmp_path / "out").exists()
-    least = int(re.search(r"at least ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
+    least = int(re.search(r"about ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
     study = search(**keys, limit={"tokens": least})
     assert all(last_selections(study)) and least / 5 < received["tokens"] <= least
 
@@ -115,7 +116,7 @@ def test_a_model_that_takes_more_tokens_than_expected_stops_the_study_inside_the
     with pytest.raises(InputError, match="by the first replies") as refusal:
         search(**KEYS, limit={"tokens": 60_000})
     assert received["tokens"] <= 60_000
-    least = int(re.search(r"at least ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
+    least = int(re.search(r"about ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
     assert rows_of(search(**KEYS, limit={"tokens": least})) and received["tokens"] <= least
 
 
@@ -183,7 +184,7 @@ def test_a_study_whose_commands_have_used_up_the_limit_names_one_that_lets_it_en
             with suppress(CapReached):
                 search(**keys, limit={"tokens": 40_000}, max_calls=1)
     assert billed["tokens"] <= 40_000
-    least = int(re.search(r"(?:at least|limit to) ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
+    least = int(re.search(r"(?:about|limit to) ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
     assert rows_of(search(**keys, limit={"tokens": least})) and billed["tokens"] <= least
 
 
@@ -221,12 +222,46 @@ def test_folds_and_slurm_tasks_keep_one_limit(study_file, received, program, tmp
 
 
 def test_a_wave_or_a_selection_that_costs_more_than_was_kept_is_abandoned(search, received, monkeypatch):
-    monkeypatch.setattr("evolve.search.budget._SELECTION_MARGIN", 0.05)
+    monkeypatch.setattr("evolve.study.limit.selections.MARGIN", 0.01)
+    monkeypatch.setattr("evolve.study.limit.run.LimitedRun.dearest_wave", 0)
     study = search(**KEYS, limit={"tokens": 200_000})
-    [run] = study.runs
-    assert run.wave > 0 and [row.budget for row in rows_of(study)] == [0]
-    assert run.selections[0].usage.calls and not run.combinations
+    [run], [last] = study.runs, last_selections(study)
+    assert run.wave > 0 and last.wanted and not last.generation and not run.combinations
     assert 180_000 < received["tokens"] <= 200_000
+
+
+def test_a_gain_is_selected_if_it_fits_though_the_dearest_case_would_not(search, received, monkeypatch):
+    keys = KEYS | {"budgets": [3]}
+    [free] = last_selections(search("free", **keys))
+    limit = round(1.1 * received["tokens"])
+    received.clear()
+    monkeypatch.setattr("evolve.study.limit.selections.MARGIN", 1.7)
+    [last] = last_selections(search(**keys, limit={"tokens": limit}))
+    assert last.generation and last.hash == free.hash and received["tokens"] <= limit
+
+
+def test_a_run_that_cannot_check_what_it_found_names_a_limit_that_does(search, received, tmp_path):
+    keys = KEYS | {"answerer": THINKER, "split": {"sizes": [16, 16, 40]}}
+    study = search(**keys, limit={"tokens": 75_000})
+    [run], [last] = study.runs, last_selections(study)
+    assert run.wave and not last.generation and received["tokens"] <= 75_000
+    assert f"A limit of about {last.wanted} would" in "".join(finish_study(tmp_path / "out").summary)
+    [raised] = last_selections(search(**keys, limit={"tokens": int(last.wanted.amount)}))
+    assert raised.generation and received["tokens"] <= last.wanted.amount
+    assert replay_study(tmp_path / "out").search_repeated
+
+
+@pytest.mark.parametrize("unit", ["tokens", "hours"])
+def test_seeds_pay_once_for_the_calls_that_they_share(search, received, unit):
+    keys = KEYS | {"strategies": None, "seeds": [0, 1, 2]}
+    search("free", **keys | {"budgets": [3]})
+    limit = {unit: 1.5 * received[unit] if unit == "hours" else round(1.5 * received[unit])}
+    received.clear()
+    study = search(**keys, limit=limit)
+    searched = [row for row in rows_of(study) if row.strategy == "pipeline"]
+    assert len(searched) == 3 and all(row.budget for row in searched)
+    assert 0.6 * limit[unit] < received[unit] <= limit[unit]
+    assert sum(study.record.limit.of(run.spent) for run in study.runs) <= 1.05 * received[unit]
 
 
 def test_a_run_that_cannot_afford_its_first_combination_selects_with_its_cheaper_readings(
@@ -247,10 +282,74 @@ def test_a_run_that_cannot_afford_its_first_combination_selects_with_its_cheaper
     assert received["tokens"] <= 70_000 and replay_study(tmp_path / "out").search_repeated
 
 
-def test_runs_cannot_be_added_to_a_limit_that_is_spent(search):
+def test_added_runs_get_only_what_is_left_of_the_limit(search, received):
     search(**KEYS, limit={"tokens": 150_000})
-    with pytest.raises(InputError, match="already spent more than their shares of 150,000 tokens"):
-        search(**KEYS, seeds=[0, 1, 2, 3], limit={"tokens": 150_000})
+    study = search(**KEYS, seeds=[0, 1, 2, 3], limit={"tokens": 150_000})
+    assert all(last_selections(study)) and received["tokens"] <= 150_000
+
+
+def test_a_limit_that_is_added_later_counts_the_earlier_work(search):
+    search(**KEYS | {"budgets": [3]})
+    with pytest.raises(InputError, match="already spent more than 50,000 tokens"):
+        search(**KEYS, limit={"tokens": 50_000})
+
+
+@pytest.fixture
+def unequal(received, tmp_path, monkeypatch):
+    """A grid whose second answerer takes ten times the tokens, and what it costs with no search."""
+    write_items(tmp_path, 72, images=1)
+    answer = Simulator.answer
+
+    def dear_images(self, call):
+        reply = answer(self, call)
+        extra = 1500 * len(call.pictures) * (self.landscape.seed == 1)
+        received["tokens"] += extra
+        return replace(reply, prompt_tokens=reply.prompt_tokens + extra)
+
+    monkeypatch.setattr(Simulator, "answer", dear_images)
+    answerers = [MODEL | {"name": "a"}, {"model": "simulated", "landscape": {"seed": 1}, "name": "b"}]
+    keys = {"folder": tmp_path, "data": "items.jsonl", "answerer": answerers, "seeds": [0]}
+    keys["search"] = {"islands": 3, "mini": 16}
+    search_study(keys | {"budgets": [0]}, tmp_path / "free")
+    return keys, received.pop("tokens")
+
+
+def test_a_grid_scores_every_start_before_it_divides_the_rest(unequal, received, tmp_path, caplog):
+    keys, unsearched = unequal
+    keys["limit"] = {"tokens": round(1.4 * unsearched)}
+    assert estimate_study(keys, tmp_path / "out").limited and "cannot cover" not in caplog.text
+    received.clear()
+    search_study(keys, tmp_path / "out")
+    rows = [row for row in plan_rows(open_plan(tmp_path / "out")) if row.strategy == "pipeline"]
+    assert len(rows) == 2 and received["tokens"] <= keys["limit"]["tokens"]
+    assert replay_study(tmp_path / "out").search_repeated
+
+
+def test_a_grid_is_refused_before_any_search_with_about_its_real_cost(unequal, received, tmp_path, caplog):
+    keys, unsearched = unequal
+    keys["limit"] = {"tokens": unsearched // 2}
+    assert not estimate_study(keys, tmp_path / "out").limited and "cannot cover" in caplog.text
+    received.clear()
+    with pytest.raises(InputError, match="by the first replies") as refusal:
+        search_study(keys, tmp_path / "out")
+    least = int(re.search(r"about ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
+    assert received["tokens"] < unsearched / 4 and unsearched < least < 1.4 * unsearched
+    search_study(keys | {"limit": {"tokens": least}}, tmp_path / "out")
+    assert study_status(tmp_path / "out").done and received["tokens"] <= least
+
+
+def test_a_second_launch_divides_the_rest_by_the_real_costs(unequal, received, program, tmp_path):
+    program("sbatch", "echo 7")
+    program("squeue", "true")
+    keys, unsearched = unequal
+    keys |= {"limit": {"tokens": round(1.5 * unsearched)}, "budgets": [3], "transfer": False}
+    launch_study(keys, tmp_path / "out")
+    run_task(tmp_path / "out", 0, 2)
+    with pytest.raises(InputError, match="this task's 50% of"):
+        run_task(tmp_path / "out", 1, 2)
+    launch_study(keys, tmp_path / "out")
+    run_task(tmp_path / "out", 1, 2)
+    assert study_status(tmp_path / "out").done and received["tokens"] <= keys["limit"]["tokens"]
 
 
 def test_a_grid_keeps_one_limit_for_its_cells_and_transfers(received, tmp_path):

@@ -16,6 +16,7 @@ from evolve.report.opening import (
     actions,
     alerts_of,
     budget_trend,
+    cut_short,
     primary_sentences,
     relative_cost,
     rounded,
@@ -117,10 +118,13 @@ def _cost(standings: Sequence[Standing]) -> str:
 
 
 def _budget(standings: Sequence[Standing]) -> str:
-    if not (trends := [budget_trend(each) for each in standings if each.curve]):
-        return "Unknown: nothing was searched."
+    if answer := cut_short(standings):
+        return answer
+    trends = [budget_trend(each) for each in standings if each.curve]
     if any(rising := [rose for rose, _ in trends]):
         return f"Perhaps: the search was still changing in {sum(rising)} of {counted(len(rising), 'cell')}."
     if any(reason == LACK_THRESHOLD for _, reason in trends):
         return f"No clear sign: {LACK_THRESHOLD}."
+    if any(each.study.limited for each in standings):
+        return "No clear sign, but the limit stopped the search."
     return "No clear sign: every search had levelled off."

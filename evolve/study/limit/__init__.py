@@ -1,1 +1,1 @@
-"""A limit on what a whole study spends: its estimates, each run's share, and a run that keeps to it."""
+"""A limit on what a whole study spends: its estimates, its account, and runs that keep to it."""

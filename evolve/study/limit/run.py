@@ -1,29 +1,25 @@
-"""A run under a limit. It takes one step at a time, so that timing never decides what it can afford."""
+"""A run under a limit, whose steps are paid for from the study's account."""
 
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from math import inf
 
 from evolve.errors import InputError
 from evolve.models.meter import AllowanceSpent, Meter
 from evolve.models.spending import SPENDING
-from evolve.records.events import Event, Selection, Usage
+from evolve.records.events import Charge, Event, Limit, Selection, Usage
 from evolve.records.journal import Run
-from evolve.search.budget import Share, selections_usage, settled_hashes
+from evolve.records.plan import GridCell
 from evolve.study.context import RunContext, StudyContext
-from evolve.study.limit.logged import LoggedCosts
-from evolve.study.limit.shares import too_small
-from evolve.study.scorers.pool import readings_of
+from evolve.study.limit.account import Account
+from evolve.study.limit.estimates import CostModel
+from evolve.study.limit.selections import MARGIN, Choice, Choices
 from evolve.study.searching import RunSearch, chooser_for
-from evolve.study.selection import Scorings, Selector
-
-log = logging.getLogger(__name__)
+from evolve.study.selection import Selector
 
 
 @dataclass
 class _HeldBack:
-    """An event sink that holds a selection's events back until it is complete."""
+    """An event sink that holds a step's events back until it is complete."""
 
     history: Run
     events: list[Event] = field(default_factory=list)
@@ -34,168 +30,151 @@ class _HeldBack:
 
 
 class LimitedRun:
-    """Brings a run to its last budget, or as far as its share of the limit allows.
-
-    A wave or a selection that costs more than is left for it is abandoned, and commits nothing.
-    """
+    """Takes one run's steps. A step that costs more than it is allowed commits nothing but that cost."""
 
     def __init__(
-        self, run: RunContext, study: StudyContext, share: Share, on_wave: Callable[[], None]
+        self,
+        run: RunContext,
+        study: StudyContext,
+        account: Account,
+        cell: GridCell,
+        on_wave: Callable[[], None],
     ) -> None:
-        self._run, self._history, self._share, self._budget = run, run.history, share, run.config.budget
-        self._meter = Meter(study.models, run.log, share.limit)
-        self._costs = LoggedCosts(run, study, share.limit)
+        self.context, self.history, self.budget = run, run.history, run.config.budget
+        self.choices = Choices(run, study, account.limit)
+        self._account, self._key = account, (cell, run.config.strategy, run.config.seed)
+        self._meter = Meter(study.models, run.log, account.limit)
         self._study = replace(study, models=self._meter.models)
         self._search = RunSearch(run, self._study, on_wave)
-        # After work is abandoned: what it cost, and the most that is then left.
-        self._abandoned, self._most = Usage(), inf
-
-    async def finish(self) -> None:
-        await self._score_start()
-        for generations in (
-            each for each in self._budget.generations if each not in self._history.selections
-        ):
-            wave = self._budget.wave(generations)
-            if not (await self._search_to(wave) and await self._select(generations, wave)):
-                return await self._stop()
-        return None
-
-    async def _score_start(self) -> None:
-        """Score the start, or raise an InputError as soon as its cost shows that the limit is too small."""
-        share, history = self._share, self._history
-        scale = share.scale(history) or 0.0
-        try:
-            self._allow(share.left(history))
-            await self._search.until(lambda: True)
-            scale = scale or await self._costs.scale()
-            if share.scale(history) is None and share.least(scale) > share.limit.amount:
-                raise self._too_small(share.least(scale))
-            self._allow(share.left(history, scale))
-            scorings = Scorings(self._run, self._study)
-            scorings.throttle.lift()
-            await scorings.score_fully(history.candidates[0])
-        except AllowanceSpent:
-            scale = max(scale, self._meter.scale(self._costs.estimates.of_call))
-            raise self._too_small(max(share.least(scale), 1.25 * share.limit.amount)) from None
-        if not (history.wave or history.selections) and share.left(history) < 0:
-            raise self._too_small(share.least(share.scale(history) or scale, share.spent(history)))
-
-    def _too_small(self, least: float) -> InputError:
-        # This command's checks are spent, and the next one repeats them.
-        least += 2 * SPENDING.get().unlogged
-        basis = f"by the first replies of {self._history.name}, which are kept"
-        return too_small(self._share.limit, least, basis)
-
-    async def _search_to(self, wave: int) -> bool:
-        """Add waves while the run could still select after them, and return whether it has reached `wave`."""
-        history = self._history
-        while history.wave < wave:
-            # The next wave may find a first finalist.
-            multiples, number = await self._costs.of_finalists(history.wave) or [1.0], history.wave
-            if self._budget.reached(history, multiples):
-                return False
-            reserve = self._share.reserve(history, multiples)
-            self._allow(self._share.left(history) - reserve)
-            try:
-                await self._search.until(lambda: history.wave > number)  # noqa: B023 (it is awaited at once)
-            except AllowanceSpent:
-                self._abandon(reserve)
-                return False
-        return True
-
-    async def _stop(self) -> None:
-        """Select at the last wave that the run can afford, or else with fewer readings, or else the start."""
-        history, budget = self._history, self._budget
-        waves = range(min(history.wave, budget.waves), 0, -1)
-        for wave in waves:
-            if await self._select_last(wave):
-                return
-        # A listed budget keeps its whole combination, so that a higher limit gives the results of none.
-        for wave in [each for each in waves if each not in map(budget.wave, budget.generations)][:1]:
-            if (left_out := await self._too_dear(wave)) and await self._select_last(wave, left_out):
-                return
-        if self._run.config.operating_point:
-            raise InputError(
-                f"limit: {self._share.limit} leaves {history.name} too little to set its threshold, and the "
-                "start has none. Raise the limit and repeat the command, which keeps the replies, or give "
-                "fewer seeds or strategies."
-            )
-        await self._select_last(0)
-
-    async def _select_last(self, wave: int, left_out: tuple[int, ...] = ()) -> bool:
-        made = (budget for budget, selection in self._history.selections.items() if selection.wave == wave)
-        generations = max(made, default=wave * self._run.config.search.islands)
-        if selected := await self._select(generations, wave, left_out, last=True):
-            say = log.info if wave else log.warning
-            say("%s stops at the limit, after %d generations.", self._history.name, generations)
-        return selected
-
-    async def _too_dear(self, wave: int) -> tuple[int, ...]:
-        """Return the places of the readings that a wave's combination must do without, unless that is all."""
-        combined = self._history.waves[wave].combined
-        places = range(len(readings_of(combined)) if combined else 0)
-        left_out = tuple(places)
-        # They are in the order in which they were chosen, so the most useful are kept.
-        for place in places:
-            fewer = tuple(other for other in left_out if other != place)
-            left_out = fewer if await self._affords(wave, fewer) else left_out
-        return left_out if len(left_out) < len(places) else ()
 
     @property
-    def _left(self) -> float:
-        return max(0.0, min(self._most, self._share.left(self._history)))
+    def dearest_wave(self) -> float:
+        of = self._account.limit.of
+        return max((of(wave.answerer) + of(wave.proposer) for wave in self.history.waves[1:]), default=0.0)
 
-    async def _affords(self, wave: int, left_out: tuple[int, ...]) -> bool:
-        return (
-            self._share.reserve(self._history, await self._costs.of_finalists(wave, left_out)) <= self._left
-        )
+    async def choice(self, wave: int) -> Choice:
+        return await self.choices.at(wave, sum(self._account.transfers(self._key).values()))
 
-    async def _select(
-        self, generations: int, wave: int, left_out: tuple[int, ...] = (), *, last: bool = False
+    def selected_at(self, wave: int) -> Selection | None:
+        return next((each for each in self.history.selections.values() if each.wave == wave), None)
+
+    async def begin(self) -> None:
+        """Score the start on the pool's first items, or raise an InputError if the limit is too small."""
+        if not (self.history.waves or await self._step(self._account.unspent, self._add_wave, start=True)):
+            raise self.too_small(ran_out=True)
+
+    async def score_start(self) -> None:
+        """Score the start on the holdout and the test part, or raise the same error."""
+        account, history, baseline = self._account, self.history, self.context.config.baseline
+
+        async def score(selector: Selector) -> None:
+            await selector.scorings.score_fully(history.candidates[0])
+            # A baseline has nothing else to do.
+            for budget in self.budget.generations if baseline else ():
+                if budget not in history.selections:
+                    await selector.select(budget, 0)
+
+        async def commit() -> None:
+            self._commit(await self._draft(score))
+
+        if not await self._step(account.unspent, commit, start=True):
+            raise self.too_small(ran_out=True)
+
+    async def add_wave(self, allowance: float) -> bool:
+        return await self._step(allowance, self._add_wave)
+
+    async def select(
+        self, generations: int, choice: Choice, allowance: float, *, last: bool, wanted: Limit | None = None
     ) -> bool:
-        """Commit the selection at a wave, and return True, unless the run cannot afford it."""
-        history = self._history
-        self._allow(self._left)
-        events: Sequence[Event] = [s for s in history.selections.values() if s.wave == wave][:1]
-        if not events:
-            if not await self._affords(wave, left_out):
-                return False
-            try:
-                events = await self._draft(generations, wave, left_out)
-            except AllowanceSpent:
-                self._abandon(0.0)
-                return False
-        *scorings, selection = events
-        assert isinstance(selection, Selection)
-        usage = selections_usage(history) + self._abandoned + self._meter.usage
-        limited = self._share.limit if last else None
-        for event in *scorings, replace(selection, budget=generations, limited=limited, usage=usage):
-            self._run.sink.add(event)
+        """Commit a selection, and return True, unless it costs more than it is allowed."""
+        history, earlier = self.history, self.selected_at(choice.wave)
+
+        async def commit() -> None:
+            *scorings, made = (
+                [earlier]
+                if earlier
+                else await self._draft(lambda s: s.select(generations, choice.wave, choice.left_out))
+            )
+            assert isinstance(made, Selection)
+            limited = self._account.limit if last else None
+            self._commit([*scorings, replace(made, budget=generations, limited=limited, wanted=wanted)])
+
+        if not await self._step(allowance, commit):
+            return False
+        made = history.selections[generations]
+        # The transfers of what an earlier limit had selected are already kept for.
+        if (
+            self.context.finished
+            and made.generation
+            and choice.transfers
+            and not (earlier and earlier.limited)
+        ):
+            start = history.candidates[0].hash or ""
+            own, usual = (history.scorings[h, "test", "balanced"].usage.tokens for h in (made.hash, start))
+            multiple, left = MARGIN * own / max(1, usual), self._account.for_search(self._key[0])
+            # A transfer that does not fit must not take from the cells that have yet to search.
+            self._commit([Charge(history.spent, transfers=min(multiple, max(0.0, left) / choice.transfers))])
         return True
 
-    async def _draft(self, generations: int, wave: int, left_out: tuple[int, ...]) -> list[Event]:
-        """Return the events of a selection. It has the same cost whether or not it was interrupted before."""
-        history, settled = self._history, settled_hashes(self._history)
+    async def _add_wave(self) -> None:
+        waves = len(self.history.waves)
+        await self._search.until(lambda: len(self.history.waves) > waves)
+
+    async def _step(self, allowance: float, work: Callable[[], Awaitable[None]], start: bool = False) -> bool:
+        """Do some work, and charge the run for the calls that no run has paid for yet."""
+        history, meter = self.history, self._meter
+        before, waves = history.spent, len(history.waves)
+        meter.allow(allowance, self._account.paid(self._key[0].answerer))
+        try:
+            await work()
+        except AllowanceSpent:
+            self.context.pending.clear()
+            # A start is taken up again under a higher limit, and is paid for then.
+            if not start:
+                self._commit([Charge(before + _at_most(meter.usage, allowance, self._account.limit))])
+            return False
+        if meter.keys or history.spent != before:
+            in_waves = {key for wave in history.waves[waves:] for key in wave.keys}
+            self._commit([Charge(before + meter.usage, tuple(sorted(meter.keys - in_waves)), start)])
+        return True
+
+    async def _draft(self, work: Callable[[Selector], Awaitable[None]]) -> list[Event]:
+        """Return the events of some scorings, which so cost the same whether or not they were interrupted."""
+        history = self.history
         draft = _HeldBack(
             replace(
                 history,
-                scorings={key: s for key, s in history.scorings.items() if s.hash in settled},
-                blind={key: s for key, s in history.blind.items() if key in settled},
+                scorings=dict(history.scorings),
+                blind=dict(history.blind),
                 selections={},
                 ablations=dict(history.ablations),
                 combinations=dict(history.combinations),
             )
         )
-        selector = Selector(
-            replace(self._run, history=draft.history, sink=draft), self._study, chooser_for(self._run)
-        )
+        run = replace(self.context, history=draft.history, sink=draft)
+        selector = Selector(run, self._study, chooser_for(run))
         selector.scorings.throttle.lift()
-        await selector.select(generations, wave, left_out)
+        await work(selector)
         return draft.events
 
-    def _allow(self, amount: float) -> None:
-        self._meter.allow(amount, (key for wave in self._history.waves for key in wave.keys))
+    def _commit(self, events: Sequence[Event]) -> None:
+        # The replies must reach the disk before a charge says that they are free.
+        self.context.log.sync()
+        for event in events:
+            self.context.sink.add(event)
 
-    def _abandon(self, left: float) -> None:
-        self._abandoned, self._most = self._abandoned + self._meter.usage, left
-        self._run.pending.clear()
+    def too_small(self, *, ran_out: bool = False) -> InputError:
+        account, limit = self._account, self._account.limit
+        if ran_out:
+            costs = CostModel(limit, {role: model.settings for role, model in self._study.models.items()})
+            account.sampled[self._key[0].answerer] = self._meter.scale(costs.of_call)
+        # This command's checks are spent, and the next one repeats them.
+        least = max(account.least, 1.25 * account.amount * ran_out) + 2 * SPENDING.get().unlogged
+        return account.too_small("by the first replies, which are kept", least)
+
+
+def _at_most(usage: Usage, allowance: float, limit: Limit) -> Usage:
+    """Return the cost of abandoned work. By how much it passed its allowance depends on timing."""
+    part = min(1.0, max(0.0, allowance) / cost) if (cost := limit.of(usage)) else 0.0
+    tokens = round(part * (usage.tokens + usage.repeated_tokens))
+    return Usage(prompt_tokens=tokens, seconds=part * usage.seconds, money=part * usage.money)

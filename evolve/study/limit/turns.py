@@ -1,0 +1,133 @@
+"""A cell's searches under a limit. They take turns, so that timing never decides what they can afford."""
+
+import logging
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, replace
+
+from evolve.errors import InputError
+from evolve.records.events import Limit
+from evolve.records.plan import GridCell
+from evolve.study.limit.account import Account
+from evolve.study.limit.run import LimitedRun
+from evolve.study.limit.selections import MARGIN, Choice, Choices, reserve
+
+log = logging.getLogger(__name__)
+# A selection is tried with as little as this part of its reserve. With less, the try would be wasted.
+_WORTH_TRYING = 0.6
+
+
+@dataclass(frozen=True)
+class Turns:
+    """Brings a cell's searches to their last budget, or as far as the limit allows."""
+
+    account: Account
+    cell: GridCell
+    runs: Sequence[LimitedRun]
+    # Those of all the cell's searches, the finished ones too.
+    choices: Sequence[Choices]
+
+    @property
+    def unfinished(self) -> list[LimitedRun]:
+        """The runs that have work left. The first is furthest behind, and has the next turn."""
+        left = (run for run in self.runs if not (run.context.finished or run.context.failure))
+        return sorted(left, key=lambda run: run.history.wave)
+
+    async def take(self, run: LimitedRun) -> None:
+        """Add a wave to a run, or select for its next budget. If it cannot afford that, it ends."""
+        generations = next(each for each in run.budget.generations if each not in run.history.selections)
+        if (wave := run.budget.wave(generations)) > run.history.wave:
+            done = await self._add_wave(run)
+        else:
+            choice = await run.choice(wave)
+            done = await self._affords(run, choice)
+            done = done and await run.select(generations, choice, self._left, last=False)
+        if not done:
+            await self._stop(run)
+
+    @property
+    def _left(self) -> float:
+        return max(0.0, self.account.for_search(self.cell))
+
+    async def _reserve(self, choices: Sequence[Choice]) -> float:
+        return reserve(choices, [key for each in self.choices for key in await each.tested()])
+
+    async def _add_wave(self, run: LimitedRun) -> bool:
+        """Add a wave if every run could still select after it."""
+        own = await run.choice(run.history.wave)
+        unselected = [other for other in self.unfinished if not other.selected_at(other.history.wave)]
+        kept = await self._reserve([await r.choice(r.history.wave) for r in unselected])
+        # The wave may find a first finalist.
+        allowance = self._left - max(kept, MARGIN * (own.holdout + own.test))
+        # Seeds propose much the same, so a wave that another has made may cost little or nothing.
+        behind = any(other.history.wave > run.history.wave for other in self.runs)
+        return (behind or allowance > run.dearest_wave) and await run.add_wave(allowance)
+
+    async def _affords(self, run: LimitedRun, choice: Choice) -> bool:
+        """Whether a selection leaves the other runs enough for theirs, at the wave before."""
+        if run.selected_at(choice.wave) or not await self._reserve([choice]):
+            return True
+        waves = [(r, min(r.history.wave, choice.wave - 1)) for r in self.unfinished if r is not run]
+        others = [await other.choice(wave) for other, wave in waves if not other.selected_at(wave)]
+        return await self._reserve([choice, *others]) <= self._left
+
+    async def _stop(self, run: LimitedRun) -> None:
+        """Select among as much of what a run has found as it can afford."""
+        history, whole = run.history, await run.choice(min(run.history.wave, run.budget.waves))
+        async for choice in self._affordable(run, whole):
+            made = [budget for budget, each in history.selections.items() if each.wave == choice.wave]
+            generations = max(made, default=choice.wave * run.context.config.search.islands)
+            if not choice.wave and run.context.config.operating_point:
+                break
+            earlier = run.selected_at(choice.wave)
+            cut = choice.wave < whole.wave or choice.left_out or (earlier and earlier.left_out)
+            wanted = await self._wanted(run, whole) if cut else None
+            if await run.select(generations, choice, self._left, last=True, wanted=wanted):
+                say = log.info if choice.wave else log.warning
+                return say(
+                    "%s stops at the limit, with the result of %d generations.", history.name, generations
+                )
+        raise InputError(
+            f"limit: {self.account.limit} leaves {history.name} too little to set its threshold, and the "
+            "start has none. Raise the limit and repeat the command, which keeps the replies, or give "
+            "fewer seeds or strategies."
+        )
+
+    async def _affordable(self, run: LimitedRun, whole: Choice) -> AsyncIterator[Choice]:
+        """Yield the selections to try, from the latest and fullest to the start."""
+        cheapest: list[Choice] = []
+        for wave in range(whole.wave, 0, -1):
+            choice = await run.choice(wave)
+            # An earlier wave that has only the start would drop what was found later.
+            if wave < whole.wave and not choice.new_places:
+                continue
+            if await self._affords(run, choice):
+                yield choice
+            cheapest.append(least := self._best_reading(run, choice))
+            if least.left_out and await self._affords(run, least):
+                for place in least.left_out:
+                    more = least.with_reading(place)
+                    least = more if await self._affords(run, more) else least
+                yield least
+        # The reserve assumes the dearest case, and a result here matters more than its transfers.
+        costs = [await self._reserve([replace(choice, transfers=0)]) for choice in cheapest]
+        if costs and _WORTH_TRYING * min(costs) <= self._left:
+            yield cheapest[costs.index(min(costs))]
+        # A pipeline may still be fitted, or given its threshold, on the start's own readings.
+        if self._may_leave_out(run, whole) and 0 < len(whole.new_places) < len(whole.parts):
+            yield replace(whole, left_out=tuple(whole.new_places))
+        yield await run.choice(0)
+
+    def _best_reading(self, run: LimitedRun, choice: Choice) -> Choice:
+        """Return a selection with only the most useful of the readings that cost anything."""
+        fewer = replace(choice, left_out=tuple(choice.new_places[1:]))
+        return fewer if self._may_leave_out(run, choice) else choice
+
+    def _may_leave_out(self, run: LimitedRun, choice: Choice) -> bool:
+        # A listed budget keeps its whole combination, so that a higher limit gives the results of none.
+        return choice.combined and choice.wave not in map(run.budget.wave, run.budget.generations)
+
+    async def _wanted(self, run: LimitedRun, whole: Choice) -> Limit:
+        """Return about the limit with which a run could make a further wave, and all could select."""
+        others = [await r.choice(r.history.wave) for r in self.runs if r is not run]
+        lacking = await self._reserve([whole, *others]) - self.account.for_search(self.cell)
+        return self.account.raised_for(self.cell, max(0.0, lacking) + MARGIN * run.dearest_wave)
