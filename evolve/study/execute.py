@@ -33,7 +33,7 @@ from evolve.study.context import RunContext, StudyContext
 from evolve.study.images import required_cases
 from evolve.study.limit.account import Account
 from evolve.study.limit.run import LimitedRun
-from evolve.study.limit.selections import Choices
+from evolve.study.limit.selections import Prospects
 from evolve.study.limit.turns import Turns
 from evolve.study.prepare import Prepared, note_models
 from evolve.study.refusals import with_refusals
@@ -183,9 +183,9 @@ async def _execute_limited(runs: Sequence[RunContext], study: StudyContext, payi
         raise limited[0].too_small()
     for each in limited:
         await each.score_start()
-    earlier = [Choices(r, study, account.limit) for r in runs if r.finished and not r.config.baseline]
+    earlier = [Prospects(r, study, account.limit) for r in runs if r.finished and not r.config.baseline]
     searches = [each for each in limited if not each.context.finished]
-    turns = Turns(account, cell, searches, [*earlier, *(each.choices for each in searches)])
+    turns = Turns(account, cell, searches, [*earlier, *(each.prospects for each in searches)])
     while not paying.starts_only and (unfinished := turns.unfinished):
         with _failing(run := unfinished[0].context):
             # It raises if the run has no valid proposal.

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 _Logs = dict[CellRun | GridCell, CallLog]
 
 
-class _Step(NamedTuple):
+class _CellWork(NamedTuple):
     cell: GridCell
     runs: list[CellRun]
     starts_only: bool = False
@@ -140,12 +140,14 @@ class Runner:
                 f"Stopped at the cap of {cap:,} new calls. The same command goes on from here."
             ) from None
 
-    def _steps(self, work: dict[GridCell, list[CellRun]], starts_only: bool) -> list[_Step]:
+    def _steps(self, work: dict[GridCell, list[CellRun]], starts_only: bool) -> list[_CellWork]:
         """Return the work in order. Under a limit, the later cells score their starts before any searches."""
-        steps = [_Step(cell, own, starts_only) for cell, own in work.items()]
+        steps = [_CellWork(cell, own, starts_only) for cell, own in work.items()]
         if starts_only or not (account := self.account):
             return steps
-        return [_Step(cell, own, True) for cell, own, _ in steps[1:] if account.lacks_starts(cell)] + steps
+        return [
+            _CellWork(cell, own, True) for cell, own, _ in steps[1:] if account.lacks_starts(cell)
+        ] + steps
 
     def _open(self, cell: GridCell, own: list[CellRun], logs: _Logs) -> list[RunContext]:
         """Lease and open some runs of a cell, until `_held` is closed."""
@@ -212,7 +214,7 @@ class Runner:
     async def _work(
         self,
         answerer: str,
-        steps: list[_Step],
+        steps: list[_CellWork],
         transfers: bool,
         served: Served,
         images: ImageStore,

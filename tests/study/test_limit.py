@@ -109,6 +109,13 @@ def test_too_small_a_limit_is_refused_before_any_call_with_the_least_that_does(
     assert all(last_selections(study)) and least / 5 < received["tokens"] <= least
 
 
+def test_a_limit_that_covers_the_real_cost_of_the_baselines_is_not_refused(search, received):
+    keys = KEYS | {"strategies": None, "seeds": [0, 1, 2]}
+    search("free", **keys | {"budgets": [0]})
+    limit = round(1.35 * received.pop("tokens"))
+    assert all(last_selections(search(**keys, limit={"tokens": limit}))) and received["tokens"] <= limit
+
+
 def test_a_model_that_takes_more_tokens_than_expected_stops_the_study_inside_the_limit(
     search, received, monkeypatch
 ):

@@ -50,6 +50,8 @@ class Account:
     part: float = 1.0
     # By answerer: what some calls have cost as a multiple of their estimate, for the time before any wave.
     sampled: dict[str, float] = field(default_factory=dict)
+    # Whether baselines with no reply yet are taken at their highest cost. No limit is refused on that.
+    cautious: bool = False
 
     def only(self, runs: Collection[CellRun], part: float) -> "Account":
         return replace(self, runs={key: self.runs[key] for key in runs}, part=part)
@@ -149,9 +151,10 @@ class Account:
                 f"{rounded_up(self.limit, self.least)} or more."
             )
         if self.falls_short:
-            guessed = f"if an image takes {LEAST_PICTURE_TOKENS} tokens (--dry-run measures that)"
-            begun = any(run.history.waves for run in self.runs.values())
-            raise self.too_small("by the replies so far, which are kept" if begun else guessed)
+            if any(run.history.waves for run in self.runs.values()):
+                raise self.too_small("by the first replies, which are kept")
+            basis = f"if an image takes {LEAST_PICTURE_TOKENS} tokens (--dry-run measures that)"
+            raise replace(self, cautious=True).too_small(basis)
 
     def _is_measured(self, key: CellRun) -> bool:
         """Whether any seed has scored a run's start."""
@@ -218,11 +221,7 @@ class Account:
             firsts = (self.limit.of(r.charges[0].usage) / len(r.candidates[0].outcomes) for r in runs)
             cost = work.baseline_items * sum(firsts)
         else:
-            # The highest cost would refuse limits that do, unless images are taken to be at their cheapest.
-            measured = self._measured_scale(cell, strategy)
-            cost = (
-                measured * work.baselines[0] if measured else self._scale(cell, strategy) * work.baselines[1]
-            )
+            cost = self._scale(cell, strategy) * (max if self.cautious else min)(work.baselines)
         return max(0.0, _MARGIN * cost - self._spent(own))
 
     def _kept(self, key: CellRun) -> dict[GridCell, float]:

@@ -12,7 +12,7 @@ from evolve.records.plan import GridCell
 from evolve.study.context import RunContext, StudyContext
 from evolve.study.limit.account import Account
 from evolve.study.limit.estimates import CostModel
-from evolve.study.limit.selections import MARGIN, Choice, Choices
+from evolve.study.limit.selections import MARGIN, Prospect, Prospects
 from evolve.study.searching import RunSearch, chooser_for
 from evolve.study.selection import Selector
 
@@ -41,7 +41,7 @@ class LimitedRun:
         on_wave: Callable[[], None],
     ) -> None:
         self.context, self.history, self.budget = run, run.history, run.config.budget
-        self.choices = Choices(run, study, account.limit)
+        self.prospects = Prospects(run, study, account.limit)
         self._account, self._key = account, (cell, run.config.strategy, run.config.seed)
         self._meter = Meter(study.models, run.log, account.limit)
         self._study = replace(study, models=self._meter.models)
@@ -52,8 +52,8 @@ class LimitedRun:
         of = self._account.limit.of
         return max((of(wave.answerer) + of(wave.proposer) for wave in self.history.waves[1:]), default=0.0)
 
-    async def choice(self, wave: int) -> Choice:
-        return await self.choices.at(wave, sum(self._account.transfers(self._key).values()))
+    async def prospect(self, wave: int) -> Prospect:
+        return await self.prospects.at(wave, sum(self._account.transfers(self._key).values()))
 
     def selected_at(self, wave: int) -> Selection | None:
         return next((each for each in self.history.selections.values() if each.wave == wave), None)
@@ -84,16 +84,22 @@ class LimitedRun:
         return await self._step(allowance, self._add_wave)
 
     async def select(
-        self, generations: int, choice: Choice, allowance: float, *, last: bool, wanted: Limit | None = None
+        self,
+        generations: int,
+        prospect: Prospect,
+        allowance: float,
+        *,
+        last: bool,
+        wanted: Limit | None = None,
     ) -> bool:
         """Commit a selection, and return True, unless it costs more than it is allowed."""
-        history, earlier = self.history, self.selected_at(choice.wave)
+        history, earlier = self.history, self.selected_at(prospect.wave)
 
         async def commit() -> None:
             *scorings, made = (
                 [earlier]
                 if earlier
-                else await self._draft(lambda s: s.select(generations, choice.wave, choice.left_out))
+                else await self._draft(lambda s: s.select(generations, prospect.wave, prospect.left_out))
             )
             assert isinstance(made, Selection)
             limited = self._account.limit if last else None
@@ -106,14 +112,16 @@ class LimitedRun:
         if (
             self.context.finished
             and made.generation
-            and choice.transfers
+            and prospect.transfers
             and not (earlier and earlier.limited)
         ):
             start = history.candidates[0].hash or ""
             own, usual = (history.scorings[h, "test", "balanced"].usage.tokens for h in (made.hash, start))
             multiple, left = MARGIN * own / max(1, usual), self._account.for_search(self._key[0])
             # A transfer that does not fit must not take from the cells that have yet to search.
-            self._commit([Charge(history.spent, transfers=min(multiple, max(0.0, left) / choice.transfers))])
+            self._commit(
+                [Charge(history.spent, transfers=min(multiple, max(0.0, left) / prospect.transfers))]
+            )
         return True
 
     async def _add_wave(self) -> None:

@@ -23,7 +23,7 @@ Calls = Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
-class Choice:
+class Prospect:
     """A selection that a run could make, with the calls that it takes on some pool items."""
 
     wave: int
@@ -49,7 +49,7 @@ class Choice:
         kept = [calls for place, calls in enumerate(self.parts) if place not in self.left_out]
         return [{key: cost for calls in kept for key, cost in calls.items()}] if self.combined else kept
 
-    def with_reading(self, place: int) -> "Choice":
+    def with_reading(self, place: int) -> "Prospect":
         return replace(self, left_out=tuple(other for other in self.left_out if other != place))
 
     def multiple(self, calls: Calls, paid: Iterable[str] = ()) -> float:
@@ -60,26 +60,26 @@ class Choice:
         return max([a / b for a, b in pairs if b], default=len(own) / max(1, len(start)))
 
 
-def reserve(choices: Iterable[Choice], paid: Iterable[str] = ()) -> float:
+def reserve(prospects: Iterable[Prospect], paid: Iterable[str] = ()) -> float:
     """Return what to keep for some selections and their transfers. Pipelines pay once for a reading."""
     total, known = 0.0, set(paid)
-    for choice in choices:
-        known |= choice.start.keys()
-        added = [choice.multiple(calls, known) for calls in choice.entrants]
-        total += sum(added) * choice.holdout + max(added, default=0) * choice.test
-        total += max(map(choice.multiple, choice.entrants), default=0) * choice.transfers
-        known.update(*choice.entrants if choice.combined else ())
+    for prospect in prospects:
+        known |= prospect.start.keys()
+        added = [prospect.multiple(calls, known) for calls in prospect.entrants]
+        total += sum(added) * prospect.holdout + max(added, default=0) * prospect.test
+        total += max(map(prospect.multiple, prospect.entrants), default=0) * prospect.transfers
+        known.update(*prospect.entrants if prospect.combined else ())
     return MARGIN * total
 
 
-class Choices:
+class Prospects:
     """The selections that one run could make after its committed waves. No new call is made."""
 
     def __init__(self, run: RunContext, study: StudyContext, limit: Limit) -> None:
         self._run, self._study, self._limit = run, study, limit
-        self._found: dict[int, Choice] = {}
+        self._found: dict[int, Prospect] = {}
 
-    async def at(self, wave: int, transfers: float) -> Choice:
+    async def at(self, wave: int, transfers: float) -> Prospect:
         if wave not in self._found:
             self._found[wave] = await self._find(wave)
         return replace(self._found[wave], transfers=transfers)
@@ -96,7 +96,7 @@ class Choices:
                 keys.update(*(c for c, own in zip(parts, readings_of(combined), strict=True) if own in won))
         return keys
 
-    async def _find(self, wave: int) -> Choice:
+    async def _find(self, wave: int) -> Prospect:
         history, search = self._run.history, self._run.config.search
         pool = {case.item.id: case for case in self._study.cases.part("pool")}
         cases = [pool[outcome.id] for outcome in history.candidates[0].outcomes[:_COMPARED_ITEMS]]
@@ -109,7 +109,7 @@ class Choices:
         holdout, test = (start_scorings(history, "holdout"), start_scorings(history, "test"))
         costs = [sum(self._limit.of(scoring.usage) for scoring in part) for part in (holdout, test)]
         start = await self._of(history.candidates[0], cases)
-        return Choice(wave, start, parts, bool(combined), costs[0], costs[1], 0.0)
+        return Prospect(wave, start, parts, bool(combined), costs[0], costs[1], 0.0)
 
     async def _of(self, candidate: Candidate, cases: Sequence[Case]) -> Calls:
         block = block_of(candidate)

@@ -9,7 +9,7 @@ from evolve.records.events import Limit
 from evolve.records.plan import GridCell
 from evolve.study.limit.account import Account
 from evolve.study.limit.run import LimitedRun
-from evolve.study.limit.selections import MARGIN, Choice, Choices, reserve
+from evolve.study.limit.selections import MARGIN, Prospect, Prospects, reserve
 
 log = logging.getLogger(__name__)
 # A selection is tried with as little as this part of its reserve. With less, the try would be wasted.
@@ -24,7 +24,7 @@ class Turns:
     cell: GridCell
     runs: Sequence[LimitedRun]
     # Those of all the cell's searches, the finished ones too.
-    choices: Sequence[Choices]
+    prospects: Sequence[Prospects]
 
     @property
     def unfinished(self) -> list[LimitedRun]:
@@ -38,9 +38,9 @@ class Turns:
         if (wave := run.budget.wave(generations)) > run.history.wave:
             done = await self._add_wave(run)
         else:
-            choice = await run.choice(wave)
-            done = await self._affords(run, choice)
-            done = done and await run.select(generations, choice, self._left, last=False)
+            prospect = await run.prospect(wave)
+            done = await self._affords(run, prospect)
+            done = done and await run.select(generations, prospect, self._left, last=False)
         if not done:
             await self._stop(run)
 
@@ -48,41 +48,41 @@ class Turns:
     def _left(self) -> float:
         return max(0.0, self.account.for_search(self.cell))
 
-    async def _reserve(self, choices: Sequence[Choice]) -> float:
-        return reserve(choices, [key for each in self.choices for key in await each.tested()])
+    async def _reserve(self, prospects: Sequence[Prospect]) -> float:
+        return reserve(prospects, [key for each in self.prospects for key in await each.tested()])
 
     async def _add_wave(self, run: LimitedRun) -> bool:
         """Add a wave if every run could still select after it."""
-        own = await run.choice(run.history.wave)
+        own = await run.prospect(run.history.wave)
         unselected = [other for other in self.unfinished if not other.selected_at(other.history.wave)]
-        kept = await self._reserve([await r.choice(r.history.wave) for r in unselected])
+        kept = await self._reserve([await r.prospect(r.history.wave) for r in unselected])
         # The wave may find a first finalist.
         allowance = self._left - max(kept, MARGIN * (own.holdout + own.test))
         # Seeds propose much the same, so a wave that another has made may cost little or nothing.
         behind = any(other.history.wave > run.history.wave for other in self.runs)
         return (behind or allowance > run.dearest_wave) and await run.add_wave(allowance)
 
-    async def _affords(self, run: LimitedRun, choice: Choice) -> bool:
+    async def _affords(self, run: LimitedRun, prospect: Prospect) -> bool:
         """Whether a selection leaves the other runs enough for theirs, at the wave before."""
-        if run.selected_at(choice.wave) or not await self._reserve([choice]):
+        if run.selected_at(prospect.wave) or not await self._reserve([prospect]):
             return True
-        waves = [(r, min(r.history.wave, choice.wave - 1)) for r in self.unfinished if r is not run]
-        others = [await other.choice(wave) for other, wave in waves if not other.selected_at(wave)]
-        return await self._reserve([choice, *others]) <= self._left
+        waves = [(r, min(r.history.wave, prospect.wave - 1)) for r in self.unfinished if r is not run]
+        others = [await other.prospect(wave) for other, wave in waves if not other.selected_at(wave)]
+        return await self._reserve([prospect, *others]) <= self._left
 
     async def _stop(self, run: LimitedRun) -> None:
         """Select among as much of what a run has found as it can afford."""
-        history, whole = run.history, await run.choice(min(run.history.wave, run.budget.waves))
-        async for choice in self._affordable(run, whole):
-            made = [budget for budget, each in history.selections.items() if each.wave == choice.wave]
-            generations = max(made, default=choice.wave * run.context.config.search.islands)
-            if not choice.wave and run.context.config.operating_point:
+        history, whole = run.history, await run.prospect(min(run.history.wave, run.budget.waves))
+        async for prospect in self._affordable(run, whole):
+            made = [budget for budget, each in history.selections.items() if each.wave == prospect.wave]
+            generations = max(made, default=prospect.wave * run.context.config.search.islands)
+            if not prospect.wave and run.context.config.operating_point:
                 break
-            earlier = run.selected_at(choice.wave)
-            cut = choice.wave < whole.wave or choice.left_out or (earlier and earlier.left_out)
+            earlier = run.selected_at(prospect.wave)
+            cut = prospect.wave < whole.wave or prospect.left_out or (earlier and earlier.left_out)
             wanted = await self._wanted(run, whole) if cut else None
-            if await run.select(generations, choice, self._left, last=True, wanted=wanted):
-                say = log.info if choice.wave else log.warning
+            if await run.select(generations, prospect, self._left, last=True, wanted=wanted):
+                say = log.info if prospect.wave else log.warning
                 return say(
                     "%s stops at the limit, with the result of %d generations.", history.name, generations
                 )
@@ -92,42 +92,42 @@ class Turns:
             "fewer seeds or strategies."
         )
 
-    async def _affordable(self, run: LimitedRun, whole: Choice) -> AsyncIterator[Choice]:
+    async def _affordable(self, run: LimitedRun, whole: Prospect) -> AsyncIterator[Prospect]:
         """Yield the selections to try, from the latest and fullest to the start."""
-        cheapest: list[Choice] = []
+        cheapest: list[Prospect] = []
         for wave in range(whole.wave, 0, -1):
-            choice = await run.choice(wave)
+            prospect = await run.prospect(wave)
             # An earlier wave that has only the start would drop what was found later.
-            if wave < whole.wave and not choice.new_places:
+            if wave < whole.wave and not prospect.new_places:
                 continue
-            if await self._affords(run, choice):
-                yield choice
-            cheapest.append(least := self._best_reading(run, choice))
+            if await self._affords(run, prospect):
+                yield prospect
+            cheapest.append(least := self._best_reading(run, prospect))
             if least.left_out and await self._affords(run, least):
                 for place in least.left_out:
                     more = least.with_reading(place)
                     least = more if await self._affords(run, more) else least
                 yield least
         # The reserve assumes the dearest case, and a result here matters more than its transfers.
-        costs = [await self._reserve([replace(choice, transfers=0)]) for choice in cheapest]
+        costs = [await self._reserve([replace(prospect, transfers=0)]) for prospect in cheapest]
         if costs and _WORTH_TRYING * min(costs) <= self._left:
             yield cheapest[costs.index(min(costs))]
         # A pipeline may still be fitted, or given its threshold, on the start's own readings.
         if self._may_leave_out(run, whole) and 0 < len(whole.new_places) < len(whole.parts):
             yield replace(whole, left_out=tuple(whole.new_places))
-        yield await run.choice(0)
+        yield await run.prospect(0)
 
-    def _best_reading(self, run: LimitedRun, choice: Choice) -> Choice:
+    def _best_reading(self, run: LimitedRun, prospect: Prospect) -> Prospect:
         """Return a selection with only the most useful of the readings that cost anything."""
-        fewer = replace(choice, left_out=tuple(choice.new_places[1:]))
-        return fewer if self._may_leave_out(run, choice) else choice
+        fewer = replace(prospect, left_out=tuple(prospect.new_places[1:]))
+        return fewer if self._may_leave_out(run, prospect) else prospect
 
-    def _may_leave_out(self, run: LimitedRun, choice: Choice) -> bool:
+    def _may_leave_out(self, run: LimitedRun, prospect: Prospect) -> bool:
         # A listed budget keeps its whole combination, so that a higher limit gives the results of none.
-        return choice.combined and choice.wave not in map(run.budget.wave, run.budget.generations)
+        return prospect.combined and prospect.wave not in map(run.budget.wave, run.budget.generations)
 
-    async def _wanted(self, run: LimitedRun, whole: Choice) -> Limit:
+    async def _wanted(self, run: LimitedRun, whole: Prospect) -> Limit:
         """Return about the limit with which a run could make a further wave, and all could select."""
-        others = [await r.choice(r.history.wave) for r in self.runs if r is not run]
+        others = [await r.prospect(r.history.wave) for r in self.runs if r is not run]
         lacking = await self._reserve([whole, *others]) - self.account.for_search(self.cell)
         return self.account.raised_for(self.cell, max(0.0, lacking) + MARGIN * run.dearest_wave)
