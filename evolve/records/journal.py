@@ -98,9 +98,9 @@ class Run:
         return {candidate.hash: candidate for candidate in reversed(every) if candidate.hash}
 
     def at(self, budget: int, limit: Limit | None) -> Selection | None:
-        """Return the selection that stands for a budget: its own, or the last if `limit` stopped the run."""
-        stopped = (each for each in reversed(self.selections.values()) if limit and each.limited == limit)
-        return self.selections.get(budget) or next(stopped, None)
+        """Return the selection that stands for a budget: its own, or an earlier one that `limit` ended at."""
+        stopped = [n for n, each in self.selections.items() if limit and each.limited == limit and n < budget]
+        return self.selections.get(budget) or (self.selections[max(stopped)] if stopped else None)
 
     def finished(self, budgets: Iterable[int], limit: Limit | None) -> bool:
         """Whether the run has reached all the budgets, or has stopped at this limit."""

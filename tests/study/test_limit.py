@@ -69,6 +69,10 @@ def billed(monkeypatch):
     return total
 
 
+def named_limit(refusal):
+    return int(re.search(r"(?:about|limit to) ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
+
+
 def last_selections(study):
     return [run.at(max(study.record.budgets), study.record.limit) for run in study.runs]
 
@@ -104,7 +108,7 @@ def test_too_small_a_limit_is_refused_before_any_call_with_the_least_that_does(
     with pytest.raises(InputError, match="1,000 tokens cannot cover") as refusal:
         search(**keys, limit={"tokens": 1000})
     assert not received and not (tmp_path / "out").exists()
-    least = int(re.search(r"about ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
+    least = named_limit(refusal)
     study = search(**keys, limit={"tokens": least})
     assert all(last_selections(study)) and least / 5 < received["tokens"] <= least
 
@@ -123,7 +127,7 @@ def test_a_model_that_takes_more_tokens_than_expected_stops_the_study_inside_the
     with pytest.raises(InputError, match="by the first replies") as refusal:
         search(**KEYS, limit={"tokens": 60_000})
     assert received["tokens"] <= 60_000
-    least = int(re.search(r"about ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
+    least = named_limit(refusal)
     assert rows_of(search(**KEYS, limit={"tokens": least})) and received["tokens"] <= least
 
 
@@ -191,7 +195,7 @@ def test_a_study_whose_commands_have_used_up_the_limit_names_one_that_lets_it_en
             with suppress(CapReached):
                 search(**keys, limit={"tokens": 40_000}, max_calls=1)
     assert billed["tokens"] <= 40_000
-    least = int(re.search(r"(?:about|limit to) ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
+    least = named_limit(refusal)
     assert rows_of(search(**keys, limit={"tokens": least})) and billed["tokens"] <= least
 
 
@@ -295,6 +299,55 @@ def test_added_runs_get_only_what_is_left_of_the_limit(search, received):
     assert all(last_selections(study)) and received["tokens"] <= 150_000
 
 
+@pytest.mark.parametrize("budgets", [[3], [3, 300]])
+def test_a_stopped_run_does_not_stand_for_a_smaller_budget(search, received, tmp_path, budgets):
+    keys = KEYS | {"strategies": ["fixed"], "limit": {"tokens": 50_000}}
+    [stopped] = last_selections(search(**keys | {"budgets": [300]}))
+    study = search(**keys | {"budgets": budgets})
+    [run], limit = study.runs, study.record.limit
+    assert run.at(3, limit).wave <= 1 < stopped.wave and run.at(300, limit) == stopped
+    assert received["tokens"] <= 50_000 and replay_study(tmp_path / "out").search_repeated
+
+
+def test_a_selection_that_only_just_fits_has_the_listed_budget(search, monkeypatch):
+    async def never(self, run, prospect):
+        return False
+
+    monkeypatch.setattr("evolve.study.limit.turns.Turns._affords", never)
+    study = search(**KEYS | {"budgets": [2]}, limit={"tokens": 10**6})
+    assert [row.budget for row in rows_of(study)] == [2]
+
+
+def test_a_raised_limit_that_is_refused_leaves_the_study_finished(search, tmp_path):
+    search(**KEYS, limit={"tokens": 40_000})
+    spent = sum(each.total("tokens") for each in read_spending(tmp_path / "out"))
+    write_spending(tmp_path / "out", "checks", Spent({"tokens": 0}, {"tokens": 40_000 - spent}))
+    with pytest.raises(InputError, match="has used up"):
+        search(**KEYS, limit={"tokens": 41_000})
+    assert study_status(tmp_path / "out").done
+
+
+def test_a_grid_keeps_enough_for_the_checks_at_every_turn(study_file, serve, billed, tmp_path):
+    answerers = [serve().settings | {"name": name, "revision": name} for name in "abc"]
+    keys = {"answerer": answerers, "strategies": ["fixed"], "budgets": [300]}
+    with pytest.raises(InputError) as refusal:
+        search_study(study_file(**keys, limit={"tokens": 1000}), tmp_path / "out")
+    search_study(study_file(**keys, limit={"tokens": named_limit(refusal)}), tmp_path / "out")
+    assert study_status(tmp_path / "out").done and billed["tokens"] <= named_limit(refusal)
+
+
+def test_the_limits_that_are_named_for_an_operating_point_set_its_threshold(search, received, tmp_path):
+    write_items(tmp_path, 72, images=1, classes=["Absent", "Present"], group_size=1)
+    keys = KEYS | {"data": "items.jsonl", "operating_point": {"class": "Present", "sensitivity": 0.7}}
+    with pytest.raises(InputError, match="one wave that a threshold needs") as refusal:
+        search(**keys, limit={"tokens": 1000})
+    least = named_limit(refusal)
+    assert last_selections(search(**keys, limit={"tokens": least}))[0].wave and received["tokens"] <= least
+    with pytest.raises(InputError, match="too little to set its threshold") as refusal:
+        search("low", **keys, limit={"tokens": round(0.72 * least)})
+    assert last_selections(search("low", **keys, limit={"tokens": named_limit(refusal)}))[0].wave
+
+
 def test_a_limit_that_is_added_later_counts_the_earlier_work(search):
     search(**KEYS | {"budgets": [3]})
     with pytest.raises(InputError, match="already spent more than 50,000 tokens"):
@@ -339,7 +392,7 @@ def test_a_grid_is_refused_before_any_search_with_about_its_real_cost(unequal, r
     received.clear()
     with pytest.raises(InputError, match="by the first replies") as refusal:
         search_study(keys, tmp_path / "out")
-    least = int(re.search(r"about ([\d,]+) tokens", str(refusal.value))[1].replace(",", ""))
+    least = named_limit(refusal)
     assert received["tokens"] < unsearched / 4 and unsearched < least < 1.4 * unsearched
     search_study(keys | {"limit": {"tokens": least}}, tmp_path / "out")
     assert study_status(tmp_path / "out").done and received["tokens"] <= least

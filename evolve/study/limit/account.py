@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from math import ceil, floor, log10
 from pathlib import Path
+from statistics import median
 
 from evolve.concurrency import run_blocking
 from evolve.errors import InputError
@@ -24,6 +25,8 @@ _MARGIN = 1.1
 # For these a study keeps this part of its limit and the cost of each search's start on this many items, or
 # what they have really cost if that is more.
 _UNCOUNTED, _UNCOUNTED_ITEMS = 0.02, 24
+# In a grid, an answerer is checked at each of its turns: for its starts, its searches and its transfers.
+_MOST_TURNS = 3
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Account:
     part: float = 1.0
     # By answerer: what some calls have cost as a multiple of their estimate, for the time before any wave.
     sampled: dict[str, float] = field(default_factory=dict)
-    # Whether baselines with no reply yet are taken at their highest cost. No limit is refused on that.
+    # Whether baselines and thresholds are taken at their highest estimate. No limit is refused on that.
     cautious: bool = False
 
     def only(self, runs: Collection[CellRun], part: float) -> "Account":
@@ -84,6 +87,10 @@ class Account:
         """Return about the limit that gives a cell this much more."""
         fraction = self.part * self._fraction(cell, self._searches) * (1 - _UNCOUNTED)
         return rounded_up(self.limit, self.limit.amount + lacking / fraction)
+
+    def for_thresholds(self, cell: GridCell) -> float:
+        """Return a high estimate of the first waves and selections that a cell's operating point needs."""
+        return sum(map(replace(self, cautious=True)._threshold, (k for k in self._searches if k[0] == cell)))
 
     def transfers(self, key: CellRun) -> dict[GridCell, float]:
         """Return what it costs to score a strategy like a run's start in each other cell."""
@@ -122,8 +129,9 @@ class Account:
 
     @property
     def least(self) -> float:
-        """The lowest limit, or part of one, that covers the starts and baselines of these runs."""
+        """The lowest limit, or part of one, that covers these runs' starts, baselines and thresholds."""
         counted = self._spent(self.runs) + sum(map(self._owed, self.runs))
+        counted += sum(map(self._threshold, self._searches))
         return max((counted + self._checks) / (1 - _UNCOUNTED), counted + self.part * self.unlogged)
 
     @property
@@ -136,8 +144,11 @@ class Account:
         if round(self.part, 6) < 1:
             has = f"this task's {self.part:.0%} of {self.limit}"
             advice = "When the other tasks have ended, `evolve launch` divides the rest by the real costs."
+        search = "no search"
+        if any(map(self._threshold, self._searches)):
+            search = "only the one wave that a threshold needs"
         return InputError(
-            f"limit: {has} cannot cover the holdout and the test part, even with no search. That takes "
+            f"limit: {has} cannot cover the holdout and the test part, even with {search}. That takes "
             f"about {rounded_up(self.limit, least or self.least)}, {basis}. {advice}"
         )
 
@@ -192,8 +203,20 @@ class Account:
 
     @property
     def _checks(self) -> float:
-        items = (self.works[key[:2]].item * self._scale(*key[:2]) for key in self._searches)
-        return _UNCOUNTED_ITEMS * sum(items)
+        items: dict[str, list[float]] = {}
+        for key in self._searches:
+            items.setdefault(key[0].answerer, []).append(self.works[key[:2]].item * self._scale(*key[:2]))
+        turns = min(len(items), _MOST_TURNS)
+        return _UNCOUNTED_ITEMS * sum(max(sum(own), turns * max(own)) for own in items.values())
+
+    def _threshold(self, key: CellRun) -> float:
+        """Return a run's part of a first wave and selection, if it has no result without them."""
+        run, work = self.runs[key], self.works[key[:2]]
+        if not run.config.operating_point or run.history.wave:
+            return 0.0
+        minis, selections = (run.config.search.islands, 2) if self.cautious else (1, 1)
+        cost = minis * work.mini + selections * work.selection
+        return cost * self._scale(*key[:2]) / len(self._seeds(key))
 
     def _weight(self, key: CellRun) -> float:
         own = self.works[key[:2]].selection * self._scale(*key[:2])
@@ -267,6 +290,9 @@ def open_account(prepared: PreparedPlan) -> Account | None:
     }
     earlier = [spent.unlogged[limit.unit] for spent in read_spending(prepared.path)]
     unlogged = sum(earlier) + max(earlier, default=0.0)
+    if earlier:
+        # Every answerer but one has two more turns.
+        unlogged += 2 * (len(prepared.plan.answerers) - 1) * median(earlier)
     return Account(limit, run_blocking(workloads(prepared, limit)), runs, unlogged)
 
 
@@ -274,6 +300,9 @@ def require_enough(prepared: PreparedPlan) -> Account | None:
     """Return a study's account, or raise an InputError if its limit cannot cover the work that is left."""
     if account := open_account(prepared):
         account.require_enough()
+        # Once the new limit is stored, the results at the last one no longer count as finished.
+        if not all(run.finished for run in account.runs.values()):
+            require_unspent(account.limit, prepared.path)
     return account
 
 

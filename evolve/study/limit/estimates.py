@@ -71,7 +71,8 @@ class Workload:
     blind_item: float
     test: float
     start: float
-    # Selecting a strategy like the start.
+    # Scoring a strategy like the start on the mini, and selecting it.
+    mini: float
     selection: float
     # The items that a baseline is asked about, and the lowest and highest cost of all the cell's baselines.
     baseline_items: int
@@ -116,6 +117,7 @@ async def workloads(prepared: PreparedPlan, limit: Limit) -> dict[tuple[GridCell
                 blind_item=blind / len([*mini, *test]),
                 test=await costs.of_start(start, test),
                 start=on_mini + selecting + blind,
+                mini=on_mini,
                 selection=selecting,
                 baseline_items=len(scored),
                 baselines=added,

@@ -72,10 +72,15 @@ class Turns:
 
     async def _stop(self, run: LimitedRun) -> None:
         """Select among as much of what a run has found as it can afford."""
-        history, whole = run.history, await run.prospect(min(run.history.wave, run.budget.waves))
+        history, listed, islands = run.history, run.budget.generations, run.context.config.search.islands
+        # This is the largest, unless a smaller one was added after the run had stopped.
+        budget = max(each for each in listed if not history.at(each, self.account.limit))
+        whole = await run.prospect(min(history.wave, run.budget.wave(budget)))
         async for prospect in self._affordable(run, whole):
-            made = [budget for budget, each in history.selections.items() if each.wave == prospect.wave]
-            generations = max(made, default=prospect.wave * run.context.config.search.islands)
+            made = [n for n, each in history.selections.items() if each.wave == prospect.wave and n <= budget]
+            # A budget is rounded up to whole waves, and keeps its own number.
+            named = [n for n in listed if run.budget.wave(n) == prospect.wave]
+            generations = max(made, default=min(named, default=prospect.wave * islands))
             if not prospect.wave and run.context.config.operating_point:
                 break
             earlier = run.selected_at(prospect.wave)
@@ -88,8 +93,8 @@ class Turns:
                 )
         raise InputError(
             f"limit: {self.account.limit} leaves {history.name} too little to set its threshold, and the "
-            "start has none. Raise the limit and repeat the command, which keeps the replies, or give "
-            "fewer seeds or strategies."
+            f"start has none. Raise the limit to about {await self._for_threshold(run, whole)} and repeat "
+            "the command, which keeps the replies."
         )
 
     async def _affordable(self, run: LimitedRun, whole: Prospect) -> AsyncIterator[Prospect]:
@@ -125,6 +130,13 @@ class Turns:
     def _may_leave_out(self, run: LimitedRun, prospect: Prospect) -> bool:
         # A listed budget keeps its whole combination, so that a higher limit gives the results of none.
         return prospect.combined and prospect.wave not in map(run.budget.wave, run.budget.generations)
+
+    async def _for_threshold(self, run: LimitedRun, whole: Prospect) -> Limit:
+        """Return about the limit with which a run could select something other than its start."""
+        if whole.wave:
+            return await self._wanted(run, whole)
+        # A first wave that was abandoned has used up what was left for it.
+        return self.account.raised_for(self.cell, self.account.for_thresholds(self.cell))
 
     async def _wanted(self, run: LimitedRun, whole: Prospect) -> Limit:
         """Return about the limit with which a run could make a further wave, and all could select."""
