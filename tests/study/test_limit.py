@@ -346,6 +346,9 @@ def test_the_limits_that_are_named_for_an_operating_point_set_its_threshold(sear
     with pytest.raises(InputError, match="too little to set its threshold") as refusal:
         search("low", **keys, limit={"tokens": round(0.72 * least)})
     assert last_selections(search("low", **keys, limit={"tokens": named_limit(refusal)}))[0].wave
+    # These cannot pay for the readings that think, so the start's own get the threshold.
+    for tokens in 39_500, 42_000:
+        assert last_selections(search(str(tokens), **keys, limit={"tokens": tokens}))[0].wave
 
 
 def test_a_limit_that_is_added_later_counts_the_earlier_work(search):

@@ -35,6 +35,8 @@ class Prospect:
     holdout: float
     test: float
     transfers: float
+    # What the start would cost on the further pool items that an operating point needs.
+    rest: float = 0.0
     # The places of the readings that it does without.
     left_out: tuple[int, ...] = ()
 
@@ -62,9 +64,12 @@ class Prospect:
 
 def reserve(prospects: Iterable[Prospect], paid: Iterable[str] = ()) -> float:
     """Return what to keep for some selections and their transfers. Pipelines pay once for a reading."""
-    total, known = 0.0, set(paid)
+    total, known, fitted = 0.0, set(paid), set(paid)
     for prospect in prospects:
         known |= prospect.start.keys()
+        if prospect.rest:
+            total += prospect.multiple(prospect.entrants[0], fitted) * prospect.rest
+            fitted.update(*prospect.entrants)
         added = [prospect.multiple(calls, known) for calls in prospect.entrants]
         total += sum(added) * prospect.holdout + max(added, default=0) * prospect.test
         total += max(map(prospect.multiple, prospect.entrants), default=0) * prospect.transfers
@@ -109,7 +114,12 @@ class Prospects:
         holdout, test = (start_scorings(history, "holdout"), start_scorings(history, "test"))
         costs = [sum(self._limit.of(scoring.usage) for scoring in part) for part in (holdout, test)]
         start = await self._of(history.candidates[0], cases)
-        return Prospect(wave, start, parts, bool(combined), costs[0], costs[1], 0.0)
+        rest = 0.0
+        if combined and self._run.config.operating_point:
+            depth = len(combined.outcomes)
+            further = RunReadings(self._run, self._study, depth).from_pool - depth
+            rest = costs[0] * further / len(holdout[0].outcomes)
+        return Prospect(wave, start, parts, bool(combined), costs[0], costs[1], 0.0, rest)
 
     async def _of(self, candidate: Candidate, cases: Sequence[Case]) -> Calls:
         block = block_of(candidate)

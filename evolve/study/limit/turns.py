@@ -86,7 +86,10 @@ class Turns:
             earlier = run.selected_at(prospect.wave)
             cut = prospect.wave < whole.wave or prospect.left_out or (earlier and earlier.left_out)
             wanted = await self._wanted(run, whole) if cut else None
-            if await run.select(generations, prospect, self._left, last=True, wanted=wanted):
+            # If this try is abandoned, a threshold can still be set on the start's own readings.
+            risked = not earlier and set(prospect.new_places) - set(prospect.left_out)
+            allowance = self._left - (MARGIN * whole.rest if risked else 0)
+            if await run.select(generations, prospect, allowance, last=True, wanted=wanted):
                 say = log.info if prospect.wave else log.warning
                 return say(
                     "%s stops at the limit, with the result of %d generations.", history.name, generations
