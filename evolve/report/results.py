@@ -258,16 +258,18 @@ class Results:
     @property
     def limited(self) -> list[int]:
         """The budget at which the limit stopped each run that it kept from the main budget."""
+        return [each.budget for each in self._last_selections if each.budget < self.listed_budget]
+
+    @property
+    def _last_selections(self) -> list[Selection]:
+        """The selection that stands for the listed budget, in each run that has one."""
         runs = (run for study in self.studies for run in study.runs)
-        selections = (run.at(self.listed_budget, self.record.limit) for run in runs)
-        return [each.budget for each in selections if each and each.budget < self.listed_budget]
+        return [each for run in runs if (each := run.at(self.listed_budget, self.record.limit))]
 
     @property
     def wanted_limit(self) -> Limit | None:
         """About the limit that would let every run check what it has found, if this one does not."""
-        runs = (run for study in self.studies for run in study.runs)
-        selections = (run.at(self.listed_budget, self.record.limit) for run in runs)
-        wanted = (each.wanted for each in selections if each and each.wanted)
+        wanted = (each.wanted for each in self._last_selections if each.wanted)
         return max(wanted, key=lambda limit: limit.amount, default=None)
 
     @property

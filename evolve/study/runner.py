@@ -92,12 +92,10 @@ class Runner:
         answerers, account = self.prepared.plan.answerers, self.account
         # What the searches may spend is known only once every start and baseline is paid for. The first
         # answerer scores its own just before it searches, so its server is not started twice for that.
-        for answerer in answerers[1:]:
-            runs = [
-                r for r in answerer_runs(self.prepared, answerer) if account and account.lacks_starts(r[0])
-            ]
-            if runs:
-                self.visit(answerer, runs, transfers=False, starts_only=True)
+        if account:
+            for answerer in answerers[1:]:
+                if runs := [r for r in answerer_runs(self.prepared, answerer) if account.lacks_starts(r[0])]:
+                    self.visit(answerer, runs, transfers=False, starts_only=True)
         for answerer in answerers:
             del self._waiting[answerer]
             # Under a limit, the transfers get what all the searches have left.

@@ -54,11 +54,12 @@ def declines(option: str) -> bool:
 @lru_cache(4096)
 def _options(question: str, options: tuple[str, ...], total: int) -> Options:
     texts = [option.strip(" .!") for option in options]
+    if (polar := _as_yes_and_no(texts)) or total < 2:
+        return polar or Options("texts")
     # Only the question tells whether "2" is a frame or a count.
     which = bool(_WHICH_FRAME.search(question)) and not _HOW_MANY.search(question)
     numbers, frames = _as_numbers(texts, total), _as_frames(texts, total, which)
-    about_frames = ((frames or numbers) if which else (numbers or frames)) if total > 1 else None
-    return _as_yes_and_no(texts) or about_frames or Options("texts")
+    return ((frames or numbers) if which else (numbers or frames)) or Options("texts")
 
 
 def _as_yes_and_no(texts: list[str]) -> Options | None:
